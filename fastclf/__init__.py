@@ -1,0 +1,3 @@
+"""Probabilistic classifiers on Numba kernels."""
+
+__version__ = "0.1.0"
