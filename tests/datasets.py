@@ -48,7 +48,7 @@ def path(name):
 
 @cache
 def _table(name):
-    return pd.read_csv(path(name), float_precision="round_trip")
+    return pd.read_csv(path(name))
 
 
 def load(name, columns=None):

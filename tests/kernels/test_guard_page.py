@@ -1,0 +1,78 @@
+"""No kernel touches memory outside its arrays.
+
+Each array lies flush against a page that cannot be read or written, so an overrun ends the test run with a
+segmentation fault, and pytest's fault handler shows the call.
+"""
+
+import ctypes
+import errno
+import mmap
+import os
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tests import datasets
+from tests.lineup import GAUSSIAN, build
+
+pytestmark = [
+    pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect"),
+    pytest.mark.parametrize("edge", ["start", "end"]),
+]
+
+PROT_NONE = 0
+SHAPES = [(61, 1, 2), (127, 3, 3), (257, 7, 2), (511, 9, 5), (1025, 17, 13), (1023, 33, 2), (40_001, 15, 3)]
+orders = pytest.mark.parametrize("order", ["C", "F"])
+
+
+def guarded(array, edge, order="C"):
+    """A copy of the array with a forbidden page right before its start or right after its end."""
+    page = mmap.PAGESIZE
+    room = -(-array.nbytes // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, page + room + page), dtype=np.uint8)
+    mprotect = ctypes.CDLL(None).mprotect
+    mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+    for offset in (0, page + room):
+        assert mprotect(memory.ctypes.data + offset, page, PROT_NONE) == 0
+    start = page if edge == "start" else page + room - array.nbytes
+    copy = np.ndarray(array.shape, array.dtype, buffer=memory, offset=start, order=order)
+    copy[...] = array
+    return copy
+
+
+def test_the_byte_beyond_the_edge_is_forbidden(edge, tmp_path):
+    array = guarded(np.ones(5), edge)
+    beyond = array.ctypes.data + (-1 if edge == "start" else array.nbytes)
+    # A system call reports a forbidden address as an error, where a load would crash.
+    with (tmp_path / "sink").open("wb") as sink, pytest.raises(OSError, match=os.strerror(errno.EFAULT)):
+        os.write(sink.fileno(), (ctypes.c_char * 1).from_address(beyond))
+
+
+@orders
+@pytest.mark.parametrize("weighted", [False, True], ids=["unweighted", "weighted"])
+def test_fit_stays_inside_its_arrays(name, dtype, order, edge, weighted):
+    for shape in SHAPES:
+        X, y = datasets.correlated(*shape, dtype=dtype)
+        arrays = [np.asarray(X, order=order), y] + [datasets.weights(len(y))] * weighted
+        model = build(name).fit(*(guarded(array, edge, order) for array in arrays))
+        assert_allclose(model.predict_proba(X), build(name).fit(*arrays).predict_proba(X), atol=1e-4)
+
+
+@orders
+def test_scoring_stays_inside_its_arrays(name, dtype, order, edge):
+    methods = ["predict_proba", "predict_log_proba", "decision_function", "predict"]
+    methods += ["predict_joint_log_proba", "score_samples"] * (name in GAUSSIAN)
+    for shape in SHAPES:
+        X, y = datasets.correlated(*shape, dtype=dtype)
+        model = build(name).fit(X, y)
+        for rows in (1, 2, 7, 15, 16, 17, 33, len(X)):
+            free = np.asarray(X[:rows], order=order)
+            fenced = guarded(free, edge, order)
+            for method in methods:
+                assert_array_equal(getattr(model, method)(fenced), getattr(model, method)(free))
+            assert_array_equal(model.predict_top_k(fenced, 2), model.predict_top_k(free, 2))
+            out = guarded(np.full((rows, len(model.classes_)), np.nan, dtype), edge)
+            model.predict_proba(fenced, out=out)
+            assert_array_equal(out, model.predict_proba(free))
