@@ -76,8 +76,10 @@ def test_grid_search_in_worker_processes(name):
 @pytest.mark.parametrize("classes", [2, 3])
 def test_calibration(name, method, classes):
     X, y = datasets.plain(600, classes=classes)
-    calibrated = CalibratedClassifierCV(build(name), method=method, cv=3).fit(X, y)
-    assert np.mean(calibrated.predict(X) == build(name).fit(X, y).predict(X)) > 0.85
+    calibrated = CalibratedClassifierCV(build(name), method=method, cv=FOLDS).fit(X, y)
+    for member, (train, _) in zip(calibrated.calibrated_classifiers_, FOLDS.split(X, y), strict=True):
+        assert_right_fit(member.estimator, X[train], y[train])
+    assert log_loss(y, calibrated.predict_proba(X)) < 0.75 * np.log(classes)
 
 
 def test_clone_keeps_the_settings_and_drops_the_fit(name):
