@@ -1,0 +1,17 @@
+"""Parquet, Arrow IPC, CSV and TSV files, read and written a batch at a time."""
+
+from fastclf.tables.batch import Batch, Columns
+from fastclf.tables.errors import BadRowError, ColumnError, TableError
+from fastclf.tables.table import Table
+from fastclf.tables.writer import refuse_overwriting, writing
+
+__all__ = [
+    "BadRowError",
+    "Batch",
+    "ColumnError",
+    "Columns",
+    "Table",
+    "TableError",
+    "refuse_overwriting",
+    "writing",
+]

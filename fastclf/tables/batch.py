@@ -1,0 +1,109 @@
+"""A run of rows from one file, and the reasons why some of them cannot be used."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import polars as pl
+
+from fastclf.tables.errors import BadRowError, shown
+from fastclf.tables.numerals import NUMERAL
+
+_MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?"]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What to read. A column may be in several groups, and batches spell its name as it is here."""
+
+    numbers: Sequence[str] = ()
+    """Features and weights, which must be finite numbers."""
+    text: Sequence[str] = ()
+    """Labels and categorical columns, which are read unaltered and must be filled."""
+    kept: Sequence[str] = ()
+    """Columns that are read unaltered and unchecked."""
+    allow_missing: bool = False
+    """Whether an empty, NaN or `NA` cell among the numbers is passed on as null or NaN."""
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.numbers, *self.text, *self.kept]))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The columns asked for, in that order. A group with no columns is an empty frame."""
+
+    numbers: pl.DataFrame
+    text: pl.DataFrame
+    kept: pl.DataFrame
+    source: Path
+    rows: range | pl.Series
+    """Row numbers from 1. In a text file they are a spreadsheet's, so the header counts."""
+    size: float
+    """How many of the file's bytes on disk these rows stand for."""
+    reasons: pl.Series | None = None
+    """Why each row is bad, and null for a good one; None when all are good.
+
+    A reason starts with a word of ours, so no spreadsheet takes it for a formula.
+    """
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def flagging(self, bad: pl.Series, cells: pl.Series, problem: Callable[[str], str]) -> "Batch":
+        """Mark the rows where `bad` is true, saying what `problem` finds in each of their `cells`.
+
+        A row keeps its first reason.
+        """
+        if self.reasons is not None:
+            bad = bad & self.reasons.is_null()
+        if not bad.any():
+            return self
+        texts = cells.filter(bad).cast(pl.String).fill_null("")
+        told = {text: f"column {shown(cells.name)} {problem(text)}" for text in texts.unique()}
+        reasons = pl.repeat(None, len(self), dtype=pl.String, eager=True)
+        reasons.scatter(bad.arg_true(), texts.replace_strict(told))
+        return replace(self, reasons=reasons if self.reasons is None else self.reasons.fill_null(reasons))
+
+    def raise_if_bad(self) -> None:
+        if self.reasons is not None:
+            first = self.reasons.is_not_null().arg_true()[0]
+            raise BadRowError(f"{self.source}: row {self.rows[first]}, {self.reasons[first]}")
+
+
+def checked(batch: Batch, cells: pl.DataFrame, columns: Columns) -> Batch:
+    """Flag the bad cells of a batch, quoting them from `cells`, which holds them as they were read."""
+    for number in batch.numbers:
+        # A sum is the cheapest pass that any NaN or infinity spoils.
+        if number.has_nulls() or (number.dtype.is_float() and number.sum() * 0 != 0):
+            cell = cells[number.name]
+            bad = ~number.cast(pl.Float64).is_finite().fill_null(False)
+            if columns.allow_missing:
+                bad &= ~_stripped(cell).str.to_lowercase().is_in(_MISSING)
+            batch = batch.flagging(bad, cell, _number_problem)
+    for text in batch.text:
+        if text.dtype.is_float():
+            batch = batch.flagging(text.is_nan().fill_null(True), text, _unfilled_problem)
+        elif text.dtype in (pl.String, pl.Categorical, pl.Enum):
+            batch = batch.flagging(_stripped(text) == "", text, _unfilled_problem)
+        else:
+            batch = batch.flagging(text.is_null(), text, _unfilled_problem)
+    return batch
+
+
+def _stripped(cells: pl.Series) -> pl.Series:
+    return cells.cast(pl.String).str.strip_chars().fill_null("")
+
+
+def _unfilled_problem(cell: str) -> str:
+    return f"is {cell.strip() or 'empty'}; fill it or remove the row"
+
+
+def _number_problem(cell: str) -> str:
+    if not cell.strip():
+        return _unfilled_problem(cell)
+    if re.match(NUMERAL, cell) and re.search("[.,]", cell):
+        return f"holds {shown(cell)}, whose decimal mark is in doubt; correct it, or give --decimal . or ,"
+    return f"holds {shown(cell)}, which is not a finite number; correct it or remove the row"

@@ -1,0 +1,49 @@
+"""What can be wrong with a table, and how its text is shown in a message."""
+
+import gzip
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+
+class TableError(ValueError):
+    """A file cannot be read or written as a table."""
+
+
+class ColumnError(TableError):
+    """A column is missing, ambiguous or of the wrong type."""
+
+
+class BadRowError(TableError):
+    """One row cannot be used; the others may be fine."""
+
+
+def shown(value: object) -> str:
+    """Quote a cell or name, cut short and with control characters escaped."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(names: Sequence[str]) -> str:
+    """Quote the first few names and count the rest."""
+    rest = f" and {len(names) - 8} more" if len(names) > 8 else ""
+    return ", ".join(map(shown, names[:8])) + rest
+
+
+def first_line(error: BaseException) -> str:
+    """Polars follows its message with advice on its own API, which our users cannot take."""
+    return str(error).partition("\n")[0]
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report a damaged or unreadable file by its name."""
+    try:
+        yield
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise TableError(f"{path}: is not a whole gzip file ({error})") from error
+    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise TableError(f"{path}: cannot be read ({first_line(error)})") from error

@@ -1,0 +1,52 @@
+"""Column names, matched whatever their letter case and stray spaces."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from fastclf.tables.errors import ColumnError, listed, shown
+
+
+def tidied(name: str) -> str:
+    """Drop outer and repeated spaces, and the invisible characters that come with pasted text."""
+    return " ".join("".join(letter for letter in name if unicodedata.category(letter) != "Cf").split())
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", tidied(name)).casefold()
+
+
+class Names:
+    """The names in one file's header."""
+
+    def __init__(self, path: Path, spellings: Sequence[str]) -> None:
+        self.path = path
+        self.spellings = list(spellings)
+        self._positions: dict[str, list[int]] = defaultdict(list)
+        for position, name in enumerate(spellings):
+            self._positions[_folded(name)].append(position)
+
+    @property
+    def named(self) -> list[str]:
+        """The tidied names, without the blank ones."""
+        return [name for name in map(tidied, self.spellings) if name]
+
+    def missing(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if _folded(name) not in self._positions]
+
+    def require(self, names: Iterable[str]) -> None:
+        if missing := self.missing(names):
+            raise ColumnError(f"{self.path}: has no column {listed(missing)}; it has {listed(self.named)}")
+
+    def position(self, name: str) -> int:
+        """Find a column. Letter case decides only between columns that differ in nothing else."""
+        self.require([name])
+        alike = self._positions[_folded(name)]
+        found = [at for at in alike if tidied(self.spellings[at]) == tidied(name)] or alike
+        if len(found) > 1:
+            raise ColumnError(
+                f"{self.path}: columns {found[0] + 1} and {found[1] + 1} are both named {shown(name)}; "
+                "rename one"
+            )
+        return found[0]

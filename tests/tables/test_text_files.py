@@ -1,0 +1,160 @@
+"""A table as people save it reads as the clean one, or fails with the cause."""
+
+import csv
+import gzip
+import io
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fastclf.tables import BadRowError, ColumnError, Columns, Table, TableError
+
+COLUMNS = Columns(numbers=["x", "Sp. Def"], text=["label"], kept=["id"])
+CLEAN = "id,x,Sp. Def,label\n0000123,1,2.5,NA\n007,-3,1234.25,01\n008,1,0.125,é\n"
+ROWS = [(1, 2.5, "NA", "0000123"), (-3, 1234.25, "01", "007"), (1, 0.125, "é", "008")]
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",").replace("Sp,", "Sp.")
+SAVED = {
+    "clean": CLEAN,
+    "byte-order mark": "\ufeff" + CLEAN.replace("id", '"id"'),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.rstrip(),
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": SEMICOLONS,
+    "tabs and decimal commas": SEMICOLONS.replace(";", "\t"),
+    "grouped thousands": SEMICOLONS.replace("1234", "1.234"),
+    "title": 'Scores; 2024, "final"\nlabel\n\n' + CLEAN,
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"),
+    "names": CLEAN.replace("id,x,Sp. Def,label", " ID , X,sp.  def ,Label\xa0"),
+    "padded numbers": CLEAN.replace(",1,", ", 1 ,"),
+    "a space after each separator": CLEAN.replace(",", ", "),
+    "spaces, then quotes": CLEAN.replace(",", ", ").replace("NA", '"NA"'),
+    "truth values": CLEAN.replace(",1,", ",True,"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "all quoted": '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
+}
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(content, name="data.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return save
+
+
+def read(path, columns=COLUMNS, **options):
+    with Table([path], columns.names, **options) as table:
+        return [
+            row
+            for batch in table.batches(columns)
+            for row in pl.DataFrame([*batch.numbers, *batch.text, *batch.kept]).rows()
+        ]
+
+
+@pytest.mark.parametrize("batch_bytes", [7, 1000])
+@pytest.mark.parametrize("form", SAVED)
+def test_saved_forms_read_as_the_clean_one(save, form, batch_bytes):
+    assert read(save(SAVED[form]), batch_bytes=batch_bytes) == ROWS
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_another_encoding_must_be_named(save, encoding):
+    path = save(gzip.compress(CLEAN.encode(encoding)), "data.csv.gz")
+    assert read(path, encoding=encoding) == ROWS
+    with pytest.raises(TableError, match=r"data\.csv\.gz: is not utf-8 text.*--encoding"):
+        read(path)
+
+
+@pytest.mark.parametrize(("separator", "mark"), [(",", "."), (";", ","), (";", "."), ("\t", ",")])
+def test_the_first_decimal_may_come_late(save, separator, mark):
+    path = save(f"x{separator}y\n" + f"1{separator}2\n" * 5000 + f"1{mark}5{separator}2\n")
+    assert read(path, Columns(["x", "y"]), batch_bytes=4096) == [(1, 2)] * 5000 + [(1.5, 2)]
+
+
+@pytest.mark.parametrize(
+    ("text", "by_point", "by_comma"), [("x;y\n1.234;2\n", 1.234, 1234), ("x\ty\n1,234\t2\n", 1234, 1.234)]
+)
+def test_an_ambiguous_mark_is_asked_about(save, text, by_point, by_comma):
+    path, columns = save(text), Columns(["x", "y"])
+    with pytest.raises(TableError, match=r"row 2, column 'x' holds '1.234'.*--decimal"):
+        read(path, columns)
+    assert read(path, columns, decimal=".") == [(by_point, 2)]
+    assert read(path, columns, decimal=",") == [(by_comma, 2)]
+
+
+@pytest.mark.parametrize(
+    ("text", "error", "message"),
+    [
+        ("Title\nx,y\n1,2\n\n3,oops\n", BadRowError, "row 5, column 'y' holds 'oops'"),
+        ('x,y,z\n1,2,"a\nb"\n,,c\n', BadRowError, "row 3, column 'x' is empty"),
+        ("x,y\n1,inf\n", BadRowError, "row 2, column 'y' holds 'inf'"),
+        ("x,y\n1,2\n3\n", BadRowError, "row 3, column 'y' is empty"),
+        ("x,y,z\n1,2,a\n1,5,2,a\n", BadRowError, "row 3, more cells than the header's 3"),
+        ("x;y\n1,5;2,5\n1.234;2\n", BadRowError, "row 3, column 'x' holds '1.234'.*--decimal"),
+        ('x,y,z\n1,2,a\n1,2,"b\n1,2,c\n', TableError, "row 3 never ends"),
+        ("Title\nx;z\n1;2\n", ColumnError, "has no column 'y'; it has 'x', 'z'"),
+        ("x,y,x\n1,2,3\n", ColumnError, "columns 1 and 3 are both named 'x'"),
+        ("\n\n", TableError, "is empty"),
+    ],
+)
+@pytest.mark.parametrize("batch_bytes", [5, 1000])
+def test_errors_say_where(save, text, error, message, batch_bytes):
+    with pytest.raises(error, match=rf"data\.csv: {message}") as raised:
+        read(save(text), Columns(["x", "y"]), batch_bytes=batch_bytes)
+    assert "\n" not in str(raised.value)
+
+
+def test_the_decimal_mark_may_not_change_halfway(save):
+    path = save("x\ty\n" + "1.234\t2\n" * 50 + "1,5\t2\n")
+    with pytest.raises(BadRowError, match=r"row 52, column 'x' holds '1,5'.*--decimal"):
+        read(path, Columns(["x", "y"]), batch_bytes=8)
+
+
+def test_spaces_in_names_do_not_strip_cells(save):
+    assert read(save("x, y, id\n1,2, a \n"), Columns(["x"], kept=["id"])) == [(1, " a ")]
+
+
+def test_inch_marks_do_not_join_rows(save):
+    path = save('x,name\n1,5" nail\n2,"a,b"\n3,6" nail\n')
+    assert read(path, Columns(["x"], ["name"])) == [(1, '5" nail'), (2, "a,b"), (3, '6" nail')]
+
+
+def test_letter_case_tells_apart_otherwise_equal_names(save):
+    assert read(save("x,X\n1,2\n"), Columns(["X", "x"])) == [(2, 1)]
+
+
+def test_flagged_rows_keep_their_place_and_give_harmless_reasons(save):
+    columns = Columns(["=x"], ["label"], ["=x"])
+    path = save("=x,label\n01,a\n\x1b[31m,a\n2, \n")
+    (batch,) = Table([path], columns.names).batches(columns, flag_bad_rows=True)
+    assert batch.numbers["=x"].to_list() == [1, None, 2]
+    assert batch.kept["=x"].to_list() == ["01", "\x1b[31m", "2"]
+    assert batch.reasons[0] is None
+    assert batch.reasons[1].startswith(r"column '=x' holds '\x1b[31m'")
+    assert batch.reasons[2].startswith("column 'label' is empty")
+
+
+def test_missing_numbers_can_be_allowed(save):
+    columns = Columns(["x", "y"], allow_missing=True)
+    assert read(save("x,y\nNA,1\n,2\n"), columns) == [(None, 1), (None, 2)]
+    with pytest.raises(BadRowError, match="'oops'"):
+        read(save("x,y\noops,1\n"), columns)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    rows=st.lists(st.tuples(st.floats(-1e9, 1e9), st.text('a ,;"\n\té', min_size=1)), max_size=8),
+    separator=st.sampled_from(",\t"),
+    batch_bytes=st.integers(1, 200),
+)
+def test_reads_what_the_csv_module_writes(tmp_path_factory, rows, separator, batch_bytes):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows([("x", "note"), *rows])
+    path = tmp_path_factory.mktemp("random") / "data.csv"
+    path.write_bytes(text.getvalue().encode())
+    assert read(path, Columns(["x"], kept=["note"]), batch_bytes=batch_bytes) == rows
