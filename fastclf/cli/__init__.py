@@ -1,0 +1,1 @@
+"""The `fastclf` command: options, progress and reports."""
