@@ -65,7 +65,9 @@ class ColumnarFile:
 
     def _piece(self, query: pl.LazyFrame, columns: Columns, start: int, rows: int) -> Batch:
         with reading(self.path):
-            return self._batch(query.slice(start, rows).collect(), columns, start)
+            cells = query.slice(start, rows).collect()
+        # A copy lets go of the mapped pages and row groups around the piece, as many are held at once.
+        return self._batch(cells[:1].vstack(cells[1:]).rechunk(), columns, start)
 
     def _dtype(self, name: str) -> pl.DataType:
         return self._dtypes[self.names.position(name)]

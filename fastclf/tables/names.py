@@ -10,7 +10,9 @@ from fastclf.tables.errors import ColumnError, listed, shown
 
 def tidied(name: str) -> str:
     """Drop outer and repeated spaces, and the invisible characters that come with pasted text."""
-    return " ".join("".join(letter for letter in name if unicodedata.category(letter) != "Cf").split())
+    if not name.isascii():
+        name = "".join(letter for letter in name if unicodedata.category(letter) != "Cf")
+    return " ".join(name.split())
 
 
 def _folded(name: str) -> str:
