@@ -1,0 +1,39 @@
+"""Whether two answers are the same."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from benchmarks.lines import Line
+
+CHECKED_ROWS = 2000
+# Peers sum float32 rows in float32, so their own error sets the first figure.
+FLOAT32_TOLERANCE = 5e-3
+FLOAT64_TOLERANCE = 1e-5
+
+
+def check_agreement(line: Line, method: str, ours: Any, theirs: Any, dtype: np.dtype) -> None:
+    """Compare two results of a scoring method, on rows spread over the whole output."""
+    if method == "predict_top_k":
+        ours, theirs = ours[1], theirs[1]
+    step = max(1, len(ours) // CHECKED_ROWS)
+    ours, theirs = np.asarray(ours[::step]), np.asarray(theirs[::step])
+    if method == "predict":
+        difference = float(np.mean(ours.astype(str) != theirs.ravel().astype(str)))
+        line.evidence = f"{difference:.2%} of labels differ"
+    else:
+        difference = float(np.abs(_probabilities(method, ours) - _probabilities(method, theirs)).max())
+        line.evidence = f"to {difference:.0e}"
+    line.agrees = difference <= (FLOAT32_TOLERANCE if dtype == np.float32 else FLOAT64_TOLERANCE)
+
+
+def _probabilities(method: str, scores: np.ndarray) -> np.ndarray:
+    if method == "predict_log_proba":
+        return np.exp(scores)
+    if method != "decision_function":
+        return scores
+    # Scores are defined only up to a constant for each row.
+    return np.column_stack([expit(-scores), expit(scores)]) if scores.ndim == 1 else softmax(scores, axis=1)
