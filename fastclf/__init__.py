@@ -1,3 +1,44 @@
-"""Probabilistic classifiers on Numba kernels."""
+"""Probabilistic classifiers on Numba kernels, with a scikit-learn API.
+
+Names are imported on first use, so that a program pays for Numba and scikit-learn only if it needs them.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fastclf.estimators.discriminant import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis
+    from fastclf.estimators.discriminant import QuadraticDiscriminantAnalysis as QuadraticDiscriminantAnalysis
+    from fastclf.estimators.gaussian import SingularCovarianceWarning as SingularCovarianceWarning
+    from fastclf.estimators.naive_bayes import GaussianNB as GaussianNB
+    from fastclf.gaussian.moments import ClassMoments as ClassMoments
+    from fastclf.kernels.single_row import score_row as score_row
 
 __version__ = "0.1.0"
+
+_MODULES = {
+    "ClassMoments": "gaussian.moments",
+    "DiscriminantAnalysisCV": "estimators.discriminant_cv",
+    "GaussianNB": "estimators.naive_bayes",
+    "LinearDiscriminantAnalysis": "estimators.discriminant",
+    "LogisticRegression": "estimators.logistic",
+    "MiniBatchLogisticRegression": "estimators.minibatch",
+    "QuadraticDiscriminantAnalysis": "estimators.discriminant",
+    "SingularCovarianceWarning": "estimators.gaussian",
+    "from_sklearn": "estimators.conversion",
+    "load": "estimators.persistence",
+    "score_row": "kernels.single_row",
+    "warm_up": "estimators.warming",
+}
+__all__ = [*_MODULES, "__version__"]  # noqa: PLE0604
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'fastclf' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"fastclf.{_MODULES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

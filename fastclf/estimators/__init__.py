@@ -1,0 +1,1 @@
+"""The scikit-learn API: parameters, fitted attributes and warnings, and no mathematics."""

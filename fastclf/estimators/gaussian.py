@@ -1,0 +1,130 @@
+"""What LDA, QDA and naive Bayes share: each is a function of `ClassMoments`."""
+
+import copy
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar, Self
+
+from sklearn.utils._param_validation import StrOptions
+
+from fastclf.estimators.base import Classifier, fitted
+from fastclf.gaussian.measuring import Covariance
+from fastclf.gaussian.models import Likelihoods
+from fastclf.gaussian.moments import ClassMoments, moments_of
+from fastclf.gaussian.priors import resolve_priors
+from fastclf.gaussian.state import GaussianState
+from fastclf.rows.base import Array
+from fastclf.rows.labelled import Dataset
+from fastclf.rows.labels import encode_labels, require_two_classes
+from fastclf.scoring.predictor import Predictor
+
+
+class SingularCovarianceWarning(UserWarning):
+    """The data does not determine the covariances, and the fit used a rule in their place."""
+
+
+def warn_of(model: Callable[[ClassMoments], Likelihoods], moments: ClassMoments) -> Likelihoods:
+    likelihoods = model(moments)
+    if likelihoods.warning:
+        warnings.warn(likelihoods.warning, SingularCovarianceWarning, stacklevel=2)
+    return likelihoods
+
+
+class GaussianScoring(Classifier):
+    """The methods and attributes of any model whose state is a `GaussianState`."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **Classifier._parameter_constraints,
+        "priors": [None, dict, "array-like"],
+        "unbiased": ["boolean"],
+        "missing": [StrOptions({"error", "marginalize"})],
+    }
+    priors: Any
+    unbiased: bool
+    missing: str
+
+    @fitted
+    def moments_(self) -> ClassMoments:
+        return self._fit.moments  # type: ignore[no-any-return]
+
+    @fitted
+    def priors_(self) -> Array:
+        return self._fit.priors  # type: ignore[no-any-return]
+
+    @fitted
+    def means_(self) -> Array:
+        return self.moments_.means
+
+    def predict_joint_log_proba(self, X: Any) -> Array:
+        """log P(k) + log f_k(x) for each row and class, (n, K)."""
+        return self._apply(Predictor.predict_joint_log_proba, X)
+
+    def score_samples(self, X: Any) -> Array:
+        """The log-density of each row, (n,). It is low for a row that is unlike every class."""
+        return self._apply(Predictor.score_samples, X)
+
+    def with_priors(self, priors: Any) -> Self:
+        """A copy of the fitted model, for a population with another mix of classes."""
+        state = self._fit.with_priors(copy.deepcopy(priors))
+        _ = state.predictor
+        other = copy.copy(self)
+        other.priors, other._state = priors, state
+        return other
+
+    def _nan_advice(self) -> str:
+        if self.missing == "error":
+            return ""
+        return f'. {type(self).__name__} cannot be fitted exactly on incomplete rows: missing="marginalize" only scores them'
+
+
+class GaussianClassifier(GaussianScoring):
+    _covariance: ClassVar[Covariance]
+
+    def _model(self) -> Callable[[ClassMoments], Likelihoods]:
+        """The function from moments to likelihoods that the parameters stand for."""
+        raise NotImplementedError
+
+    def _measure(self, data: Dataset) -> ClassMoments:
+        return moments_of(data, self._covariance, self.n_jobs, nan_advice=self._nan_advice())
+
+    def _state_for(self, moments: ClassMoments) -> GaussianState:
+        model, priors = partial(warn_of, self._model()), copy.deepcopy(self.priors)
+        return GaussianState(type(self).__name__, moments, model, priors, self.missing == "marginalize")
+
+    def _adopt(self, moments: ClassMoments) -> Self:
+        require_two_classes(moments.classes[moments.counts > 0])
+        state = self._state_for(moments)
+        _ = state.priors, state.predictor
+        self._state = state
+        return self
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit in one pass over X. An integer weight counts as that many copies of its row."""
+        return self._adopt(self._measure(self._training_data(X, y, sample_weight)))
+
+    def fit_moments(self, moments: ClassMoments) -> Self:
+        """Fit on moments that are already measured, with no pass over any rows."""
+        self._validate_params()
+        if not isinstance(moments, ClassMoments):
+            raise TypeError(
+                f"moments is a {type(moments).__name__}; pass the result of ClassMoments.from_data"
+            )
+        return self._adopt(moments.reduced_to(self._covariance))
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows to the fit. Any chunk may bring new classes; naming `classes` reserves their columns."""
+        earlier = self._fit.moments if self.__sklearn_is_fitted__() else None
+        if earlier and not earlier.scatter.size:
+            raise ValueError("a model converted from scikit-learn has no moments to add to; call fit instead")
+        moments = self._measure(
+            self._training_data(X, y, sample_weight, earlier.columns if earlier else None)
+        )
+        if earlier:
+            moments = earlier + moments
+        if classes is not None:
+            moments = moments.with_classes(encode_labels(classes)[0])
+        if self.priors is not None and len(self.priors) <= len(moments.classes):
+            resolve_priors(self.priors, moments.classes, moments.counts + 1)
+        self._state = self._state_for(moments)
+        return self

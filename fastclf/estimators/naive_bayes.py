@@ -1,0 +1,77 @@
+"""Gaussian naive Bayes."""
+
+import numbers
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+
+from sklearn.utils._param_validation import Interval
+
+from fastclf.estimators.base import fitted
+from fastclf.estimators.gaussian import GaussianClassifier
+from fastclf.gaussian.models import Likelihoods, naive_bayes
+from fastclf.gaussian.moments import ClassMoments, moments_of
+from fastclf.rows.base import Array
+from fastclf.rows.labelled import Dataset
+
+
+class GaussianNB(GaussianClassifier):
+    """Gaussian classes whose columns are independent.
+
+    Parameters
+    ----------
+    priors, n_jobs : as in `LinearDiscriminantAnalysis`.
+    var_smoothing : the share of a column's own overall variance that is added to each class's.
+    unbiased : divide each scatter by N_k - 1, not N_k.
+    missing : "error", or "marginalize" to pass over NaN, both in fitting and in scoring.
+    """
+
+    _covariance = "diagonal"
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **GaussianClassifier._parameter_constraints,
+        "var_smoothing": [Interval(numbers.Real, 0, None, closed="left")],
+    }
+
+    def __init__(
+        self,
+        *,
+        priors: Any = None,
+        var_smoothing: float = 1e-9,
+        unbiased: bool = False,
+        missing: str = "error",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.priors = priors
+        self.var_smoothing = var_smoothing
+        self.unbiased = unbiased
+        self.missing = missing
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "marginalize"
+        return tags
+
+    def _model(self) -> Callable[[ClassMoments], Likelihoods]:
+        return partial(naive_bayes, var_smoothing=self.var_smoothing, unbiased=self.unbiased)
+
+    def _measure(self, data: Dataset) -> ClassMoments:
+        return moments_of(
+            data, "diagonal", self.n_jobs, self.missing == "marginalize", ', or pass missing="marginalize"'
+        )
+
+    @fitted
+    def theta_(self) -> Array:
+        return self.means_
+
+    @fitted
+    def var_(self) -> Array:
+        return self._fit.likelihoods.covariance  # type: ignore[no-any-return]
+
+    @fitted
+    def class_prior_(self) -> Array:
+        return self.priors_
+
+    @fitted
+    def class_count_(self) -> Array:
+        return self.moments_.counts

@@ -1,0 +1,130 @@
+"""Measuring one batch's moments, in float32 where that is exact enough and otherwise in float64."""
+
+import numpy as np
+
+from fastclf.gaussian.accumulating import Covariance, Totals, accumulate
+from fastclf.linalg import diagonal_of, exceeds, serial_blas
+from fastclf.rows.base import Array
+from fastclf.rows.errors import check_finite, overflow_error
+from fastclf.rows.labelled import Batch
+
+__all__ = ["Covariance", "check_size", "measure"]
+
+MAX_SCATTER_BYTES = 4 * 2**30
+# float32 products leave about 1e-7 of noise in a correlation, which an eigenvalue of 1e-2 turns into 1e-5.
+_WELL_CONDITIONED = 1e-2
+# How many times the scatter itself may be added by a shift that misses the mean, and then taken off.
+_TOLERATED_DRIFT = {np.float32: 30.0, np.float64: 1e3}
+# With fewer cells, float32 would save less time than checking it takes.
+_WORTH_SINGLE = 2**19
+
+
+def check_size(covariance: Covariance, n_classes: int, n_columns: int) -> None:
+    n_lines = (
+        n_classes * n_columns
+        if covariance == "full"
+        else max(n_classes, n_columns * (covariance == "pooled"))
+    )
+    if (size := 8 * n_lines * n_columns) > MAX_SCATTER_BYTES:
+        instead = (
+            "fewer columns or classes" if covariance == "diagonal" else "GaussianNB or LogisticRegression"
+        )
+        raise ValueError(
+            f"{covariance} covariances of {n_columns:,} columns would need {size / 1e9:,.1f} GB or more, and the "
+            f"limit is {MAX_SCATTER_BYTES / 1e9:.1f} GB; use {instead}"
+        )
+
+
+def measure(
+    batch: Batch, covariance: Covariance, n_jobs: int | None, allow_nan: bool, nan_advice: str
+) -> Totals:
+    rows, n_classes = batch.rows, len(batch.classes)
+    check_size(covariance, n_classes, rows.n_columns)
+    with serial_blas(), np.errstate(all="ignore"):
+        # Starting from one of the class's own rows makes a constant column's scatter exactly zero.
+        shifts = np.nan_to_num(rows.take(_representatives(batch)).dense())
+        if (
+            rows.real is np.float32
+            and (pilot := _pilot_shifts(batch, covariance, shifts, allow_nan)) is not None
+        ):
+            totals, drift = accumulate(batch, covariance, np.float32, pilot, n_jobs, allow_nan)
+            if _single_suffices(totals, drift, covariance, _WELL_CONDITIONED) and _is_centred(
+                totals, drift, covariance, np.float32
+            ):
+                return totals
+        totals, drift = accumulate(batch, covariance, np.float64, shifts, n_jobs, allow_nan)
+        if not np.isfinite(totals.means).all():
+            check_finite(rows, allow_nan=allow_nan, nan_advice=nan_advice)
+        if not _is_centred(totals, drift, covariance, np.float64):
+            totals, drift = accumulate(batch, covariance, np.float64, totals.means, n_jobs, allow_nan)
+        squares = _squares(totals, covariance)
+        is_finite = np.isfinite(squares.sum(axis=0) + np.ptp(totals.means, axis=0) ** 2)
+    if not is_finite.all():
+        raise overflow_error(rows, int(is_finite.argmin()))
+    np.maximum(squares, 0, out=squares)
+    return totals
+
+
+def _representatives(batch: Batch) -> Array:
+    """One row with some weight from each class, found without reading every label if possible."""
+    n_rows, chosen = batch.rows.n_rows, np.full(len(batch.classes), -1)
+    step = 2**20
+    searches = [
+        (0, n_rows, n_rows // (64 * len(chosen)) + 1),
+        *((start, start + step, 1) for start in range(0, n_rows, step)),
+    ]
+    for start, stop, stride in searches:
+        candidates = np.arange(start, min(stop, n_rows), stride)
+        if len(batch.weights):
+            candidates = candidates[batch.weights[candidates] > 0]
+        chosen[batch.codes[candidates]] = candidates
+        if chosen.min() >= 0:
+            break
+    # A class with no weight may take any row.
+    return chosen.clip(min=0)
+
+
+def _pilot_shifts(batch: Batch, covariance: Covariance, shifts: Array, allow_nan: bool) -> Array | None:
+    """Class means from a sample, or None if the sample shows that float32 will not do."""
+    n_rows, (n_classes, d) = batch.rows.n_rows, shifts.shape
+    if (
+        n_rows * d < _WORTH_SINGLE
+        or n_rows < {"full": 2 * d * n_classes, "pooled": 2 * d, "diagonal": 0}[covariance]
+    ):
+        return None
+    size = 512 + 8 * n_classes
+    # Conditioning shows only in a sample with several rows for each column.
+    is_judged = covariance != "diagonal" and 32 * (size + 4 * d) < n_rows
+    pilot = batch.take(np.arange(0, n_rows, max(4, n_rows // (size + 4 * d * is_judged)) | 1))
+    kind: Covariance = "pooled" if is_judged else "diagonal"
+    totals, drift = accumulate(pilot, kind, np.float32, shifts, 1, allow_nan)
+    if not _single_suffices(totals, drift, kind, _WELL_CONDITIONED / 8):
+        return None
+    return totals.means
+
+
+def _squares(totals: Totals, covariance: Covariance) -> Array:
+    """A view of the scatter's diagonals, a line for each matrix."""
+    return totals.scatter if covariance == "diagonal" else np.atleast_2d(diagonal_of(totals.scatter))
+
+
+def _is_centred(totals: Totals, drift: Array, covariance: Covariance, real: type) -> bool:
+    added = drift.sum(axis=0) if covariance == "pooled" else drift
+    return bool((added <= _TOLERATED_DRIFT[real] * _squares(totals, covariance)).all())
+
+
+def _single_suffices(totals: Totals, drift: Array, covariance: Covariance, least_eigenvalue: float) -> bool:
+    squares, counts = _squares(totals, covariance), totals.counts
+    variances = squares / counts.sum()
+    is_constant = np.abs(squares) <= 0
+    in_range = (is_constant | ((variances > 1e-24) & (variances < 1e24))).all()
+    if not (
+        in_range
+        and np.isfinite(drift).all()
+        and counts[counts > 0].min(initial=np.inf) > 1e-12 * counts.max()
+    ):
+        return False
+    if covariance == "diagonal":
+        return True
+    floors = np.where(is_constant, -1.0, least_eigenvalue * squares)
+    return all(map(exceeds, totals.scatter.reshape(-1, *totals.scatter.shape[-2:]), floors))

@@ -1,0 +1,139 @@
+"""The three Gaussian classifiers, as functions from moments to scorers of the log-likelihoods."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf.gaussian.moments import ClassMoments
+from fastclf.gaussian.shrinkage import Shrinkage
+from fastclf.gaussian.whitening import VARIANCE_FLOOR, Columnwise, Subspace, Whitening
+from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, SHARED
+from fastclf.linalg import serial_blas
+from fastclf.rows.base import Array
+from fastclf.scorers import Scorer
+
+# With a singular class, far better on real tables than a small floor under its variances.
+FALLBACK_POOLING = 0.9
+
+
+class Likelihoods(NamedTuple):
+    """`density` scores log f_k(x). `scorer` does too, but may leave out what all classes share."""
+
+    scorer: Scorer
+    density: Scorer
+    # After regularisation: (d, d) for LDA, (K, d, d) for QDA, and variances (K, d) for naive Bayes.
+    covariance: Array
+    pooling: float = 0.0
+    warning: str = ""
+
+
+@serial_blas()
+def linear_discriminant(moments: ClassMoments, shrinkage: Shrinkage, unbiased: bool) -> Likelihoods:
+    columns = Columnwise(moments)
+    counts = moments.counts.sum(keepdims=True)
+    (covariance,) = shrinkage.applied(moments.pooled_covariance(unbiased)[None], counts, columns.varies)
+    whitening, redundancies, warning = columns.plain_whitening(covariance), columns.constants(), ""
+    if whitening is None:
+        subspace = Subspace(columns, covariance)
+        whitening, redundancies = subspace.whitening(covariance), subspace.redundancies()
+        warning = _too_few_rows(moments, columns, whitening.was_floored)
+
+    # Two classes need one line of weights if the first class's mean is the origin.
+    is_binary = len(moments.classes) == 2
+    means = _centred_means(moments, columns.centre) @ whitening.factor.T
+    origin = means[0] if is_binary else np.zeros(means.shape[1])
+    ends = means[1:] if is_binary else means
+    lines = np.column_stack(
+        [-np.einsum("kj,kj->k", ends - origin, ends + origin) / 2, (ends - origin) @ whitening.factor]
+    )
+    weights = np.vstack([np.column_stack([-origin, whitening.factor]), lines])
+    offsets = np.zeros(len(means))
+    scorer = Scorer(LINEAR, columns.centre, np.ascontiguousarray(lines), offsets, redundancies)
+    density = Scorer(
+        SHARED, columns.centre, np.ascontiguousarray(weights), offsets + whitening.log_scale, redundancies
+    )
+    return Likelihoods(scorer, density, covariance, 1.0, warning)
+
+
+@serial_blas()
+def quadratic_discriminant(
+    moments: ClassMoments, shrinkage: Shrinkage, unbiased: bool, pooling: float | None
+) -> Likelihoods:
+    """A `pooling` of None is 0 if every class's covariance has full rank, and otherwise the fallback."""
+    columns, is_seen = Columnwise(moments), moments.counts > 0
+    covariances = moments.class_covariances(unbiased)
+    if pooling or not is_seen.all():
+        amounts = np.where(is_seen, pooling or 0.0, 1.0)[:, None, None]
+        covariances *= 1 - amounts
+        covariances += amounts * moments.pooled_covariance(unbiased)
+    covariances = shrinkage.applied(covariances, moments.counts, columns.varies)
+
+    (n_classes, d), redundancies, subspace = moments.means.shape, columns.constants(), None
+    weights, offsets, was_floored = np.empty((n_classes, d, 1 + d)), np.empty(n_classes), False
+    for k, mean in enumerate(_centred_means(moments, columns.centre)):
+        whitening: Whitening | None = (
+            None
+            if subspace and subspace.rank < len(columns.scale)
+            else columns.plain_whitening(covariances[k])
+        )
+        if whitening is None:
+            if subspace is None:
+                subspace = Subspace(
+                    columns, np.tensordot(moments.counts / moments.counts.sum(), covariances, 1)
+                )
+                redundancies = subspace.redundancies()
+                if pooling is None and (
+                    singular := [
+                        k for k in np.flatnonzero(is_seen) if not subspace.has_full_rank(covariances[k])
+                    ]
+                ):
+                    pooled = quadratic_discriminant(moments, shrinkage, unbiased, FALLBACK_POOLING)
+                    return pooled._replace(
+                        warning=f"{_singular_classes(moments.classes[singular])} {pooled.warning}".strip()
+                    )
+            whitening = subspace.whitening(covariances[k])
+        weights[k, :, 0], weights[k, :, 1:] = -whitening.factor @ mean, whitening.factor
+        offsets[k] = whitening.log_scale
+        was_floored |= whitening.was_floored
+    scorer = Scorer(QUADRATIC, columns.centre, weights.reshape(-1, 1 + d), offsets, redundancies)
+    return Likelihoods(
+        scorer, scorer, covariances, pooling or 0.0, _too_few_rows(moments, columns, was_floored)
+    )
+
+
+def naive_bayes(moments: ClassMoments, var_smoothing: float, unbiased: bool) -> Likelihoods:
+    centre, overall = moments.overall()
+    # A class that never had a value in a column learns nothing from it.
+    variances = np.where(moments.cell_counts > 0, moments.class_covariances(unbiased), overall)
+    variances += var_smoothing * overall
+    variances = np.where(variances > 0, variances, VARIANCE_FLOOR * overall)
+    return diagonal_likelihoods(centre, _centred_means(moments, centre), np.where(overall > 0, variances, 0))
+
+
+def diagonal_likelihoods(centre: Array, centred_means: Array, variances: Array) -> Likelihoods:
+    """A column whose variances are zero is left out."""
+    varies = variances > 0
+    slopes = np.divide(1, np.sqrt(variances), out=np.zeros_like(variances), where=varies)
+    weights = np.zeros((2 * len(slopes), 1 + len(centre)))
+    weights[::2, 1:], weights[1::2, 1:] = slopes, -slopes * centred_means
+    offsets = -np.log(2 * np.pi * variances, out=np.zeros_like(variances), where=varies).sum(axis=1) / 2
+    scorer = Scorer(DIAGONAL, centre, weights, offsets, np.empty((0, len(centre))))
+    return Likelihoods(scorer, scorer, variances)
+
+
+def _centred_means(moments: ClassMoments, centre: Array) -> Array:
+    return np.where(moments.cell_counts > 0, moments.means - centre, 0)
+
+
+def _singular_classes(classes: Array) -> str:
+    names = ", ".join(map(repr, classes[:20].tolist())) + (" and others" if len(classes) > 20 else "")
+    return (
+        f"The covariance of class {names} is singular, so QDA has no maximum-likelihood fit, and used "
+        f"pooling={FALLBACK_POOLING}. Set pooling, shrinkage or reg_param yourself, or let DiscriminantAnalysisCV choose."
+    )
+
+
+def _too_few_rows(moments: ClassMoments, columns: Columnwise, was_floored: bool) -> str:
+    if was_floored and moments.n_rows - np.count_nonzero(moments.counts) < len(columns.scale):
+        return 'There are too few rows to estimate a covariance of this many columns; pass shrinkage="auto".'
+    return ""

@@ -1,0 +1,210 @@
+"""`ClassMoments`: all that a Gaussian classifier needs to know of its training data."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastclf.gaussian.measuring import Covariance, check_size, measure
+from fastclf.linalg import serial_blas
+from fastclf.rows.base import Array
+from fastclf.rows.columns import Columns
+from fastclf.rows.labelled import Batch, Dataset
+from fastclf.rows.labels import merged_classes
+from fastclf.rows.sources import as_dataset
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClassMoments:
+    """Each class's total weight, mean and centred scatter. `a + b` gives those of both sets of rows.
+
+    `scatter` is the weighted sum of (x - mean)(x - mean)', of shape (K, d, d) if `covariance` is
+    "full", summed over classes to (d, d) if "pooled", and only its diagonals, (K, d), if "diagonal".
+    """
+
+    covariance: Covariance
+    columns: Columns
+    classes: Array
+    counts: Array
+    means: Array
+    scatter: Array
+    # The rows that have any weight.
+    n_rows: int
+    # The relative rounding error of each column as it was given, which bears on what counts as redundant.
+    rounding: Array
+    # The weight that each class saw in each column, (K, d), if cells were allowed to be missing.
+    observed: Array | None = None
+
+    @classmethod
+    def from_data(
+        cls,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        covariance: Covariance = "full",
+        *,
+        n_jobs: int | None = None,
+    ) -> "ClassMoments":
+        """Measure the moments in one pass. A class whose rows all have weight zero is left out."""
+        if covariance not in ("full", "pooled", "diagonal"):
+            raise ValueError(f'covariance is {covariance!r}; pass "full", "pooled" or "diagonal"')
+        return moments_of(as_dataset(X, y, sample_weight, n_jobs=n_jobs), covariance, n_jobs)
+
+    def __repr__(self) -> str:
+        n_classes, n_columns = self.means.shape
+        return f"<ClassMoments: {self.covariance}, {n_classes} classes, {n_columns} columns, weight {self.counts.sum():g}>"
+
+    @property
+    def cell_counts(self) -> Array:
+        """The weight behind each mean, (K, d) or (K, 1)."""
+        return self.counts[:, None] if self.observed is None else self.observed
+
+    def __add__(self, other: "ClassMoments") -> "ClassMoments":
+        """The pairwise update of Chan, Golub and LeVeque."""
+        if not isinstance(other, ClassMoments):
+            return NotImplemented
+        if self.covariance != other.covariance or self.means.shape[1] != other.means.shape[1]:
+            raise ValueError(
+                f"cannot add {self} and {other}; measure both with the same covariance and columns"
+            )
+        if self.columns.names and other.columns.names and self.columns != other.columns:
+            raise ValueError(
+                "cannot add moments whose columns differ in name or order; select the same columns for both"
+            )
+        a, b = self.with_classes(other.classes), other.with_classes(self.classes)
+        counts = a.cell_counts + b.cell_counts
+        share = np.divide(b.cell_counts, counts, out=np.zeros_like(counts), where=counts > 0)
+        step = b.means - a.means
+        root = step * np.sqrt(a.cell_counts * share)
+        if self.covariance == "diagonal":
+            scatter = root * root
+        else:
+            with serial_blas():
+                scatter = (
+                    root.T @ root if self.covariance == "pooled" else root[:, :, None] * root[:, None, :]
+                )
+        scatter += a.scatter
+        scatter += b.scatter
+        return ClassMoments(
+            self.covariance,
+            self.columns if self.columns.names else other.columns,
+            a.classes,
+            a.counts + b.counts,
+            a.means + step * share,
+            scatter,
+            a.n_rows + b.n_rows,
+            np.maximum(a.rounding, b.rounding),
+            None if a.observed is None and b.observed is None else counts,
+        )
+
+    def __radd__(self, other: object) -> "ClassMoments":
+        """Let `sum` start from its default of 0."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def with_classes(self, classes: Array) -> "ClassMoments":
+        """These moments, with the given classes among theirs. The new ones have no weight."""
+        union = merged_classes(self.classes, classes)
+        if len(union) == len(self.classes):
+            return self
+        check_size(self.covariance, len(union), self.means.shape[1])
+
+        def spread(array: Array) -> Array:
+            wider = np.zeros((len(union), *array.shape[1:]))
+            wider[union.searchsorted(self.classes)] = array
+            return wider
+
+        scatter = self.scatter if self.covariance == "pooled" else spread(self.scatter)
+        observed = None if self.observed is None else spread(self.observed)
+        return replace(
+            self,
+            classes=union,
+            counts=spread(self.counts),
+            means=spread(self.means),
+            scatter=scatter,
+            observed=observed,
+        )
+
+    def reduced_to(self, covariance: Covariance) -> "ClassMoments":
+        """Full moments hold the other two kinds."""
+        if covariance == self.covariance:
+            return self
+        if self.covariance != "full":
+            raise ValueError(
+                f'{self.covariance} moments do not give this; measure them with covariance="{covariance}"'
+            )
+        scatter = (
+            self.scatter.sum(axis=0) if covariance == "pooled" else np.einsum("kii->ki", self.scatter).copy()
+        )
+        return replace(self, covariance=covariance, scatter=scatter)
+
+    def pooled_covariance(self, unbiased: bool = False) -> Array:
+        """The total scatter over N, or over N - K if `unbiased`: (d, d), or (d,) for diagonal moments."""
+        counts = self.cell_counts
+        divisor = counts.sum(axis=0) - unbiased * (counts > 0).sum(axis=0)
+        if unbiased and not (divisor > 0).all():
+            raise ValueError(
+                f"unbiased=True divides by N - K, which is {divisor.min():g} here, since weights are read as counts; "
+                "add rows, scale the weights up, or pass unbiased=False"
+            )
+        return _divided(self.scatter if self.covariance == "pooled" else self.scatter.sum(axis=0), divisor)
+
+    def class_covariances(self, unbiased: bool = False) -> Array:
+        """Each scatter over N_k, or over N_k - 1 if `unbiased`: (K, d, d), or (K, d) for diagonal moments."""
+        if self.covariance == "pooled":
+            raise ValueError(
+                'pooled moments have no covariance for each class; measure them with covariance="full"'
+            )
+        counts = self.cell_counts
+        if unbiased and (is_short := (counts > 0) & (counts <= 1)).any():
+            k = is_short.any(axis=1).argmax()
+            raise ValueError(
+                f"unbiased=True divides by N_k - 1, and class {self.classes.tolist()[k]!r} has a weight of only "
+                f"{counts[k].min():g}; add rows, scale the weights up, or pass unbiased=False"
+            )
+        divisor = counts - unbiased
+        return _divided(self.scatter, divisor[:, :, None] if self.covariance == "full" else divisor)
+
+    def overall(self) -> tuple[Array, Array]:
+        """Each column's mean and variance over all classes. A constant column's variance is exactly 0."""
+        counts = np.broadcast_to(self.cell_counts, self.means.shape)
+        shares = _divided(counts, counts.sum(axis=0))
+        # Measuring from a class's own mean keeps a constant exact.
+        origin = np.take_along_axis(self.means, counts.argmax(axis=0)[None], axis=0)[0]
+        mean = origin + np.einsum("kj,kj->j", shares, self.means - origin)
+        squares = self.scatter if self.covariance == "diagonal" else np.einsum("...ii->...i", self.scatter)
+        variance = _divided(np.atleast_2d(squares).sum(axis=0), counts.sum(axis=0))
+        variance += np.einsum("kj,kj->j", shares, np.where(shares > 0, self.means - mean, 0) ** 2)
+        # 0.1 + 0.2 beside 0.3 is still a constant.
+        return mean, np.where(np.sqrt(variance) > 2.0**-52 * np.abs(mean), variance, 0)
+
+
+def _divided(total: Array, divisor: Array) -> Array:
+    """What has no weight has a total of zero, and stays zero."""
+    return np.asarray(total / np.where(divisor > 0, divisor, 1))
+
+
+def moments_of(
+    data: Dataset, covariance: Covariance, n_jobs: int | None, allow_nan: bool = False, nan_advice: str = ""
+) -> ClassMoments:
+    """`allow_nan` is for diagonal moments only."""
+    check_size(covariance, 1, data.columns.n_features)
+    return data.total(partial(_batch_moments, covariance, n_jobs, allow_nan, nan_advice))
+
+
+def _batch_moments(
+    covariance: Covariance, n_jobs: int | None, allow_nan: bool, nan_advice: str, batch: Batch
+) -> ClassMoments:
+    counts, means, scatter, observed = measure(batch, covariance, n_jobs, allow_nan, nan_advice)
+    kept = slice(None) if counts.all() else counts > 0
+    return ClassMoments(
+        covariance,
+        batch.columns,
+        batch.classes[kept],
+        counts[kept],
+        means[kept],
+        scatter if covariance == "pooled" else scatter[kept],
+        int(np.count_nonzero(batch.weights)) if len(batch.weights) else batch.rows.n_rows,
+        batch.rows.rounding(),
+        None if observed is None else observed[kept],
+    )

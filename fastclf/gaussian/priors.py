@@ -1,0 +1,51 @@
+"""Class priors: checking the user's, and putting them into a scorer."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastclf.rows.base import Array
+from fastclf.scorers import Scorer
+from fastclf.scoring.predictor import Predictor
+
+
+def resolve_priors(priors: Any, classes: Array, counts: Array) -> Array:
+    """One for each class, summing to 1. A mapping or a labelled series is matched by label."""
+    if priors is None:
+        return np.asarray(counts / counts.sum())
+    labels = classes.tolist()
+    if isinstance(priors, Mapping) or hasattr(priors, "items"):
+        by_label = dict(priors.items())
+        if by_label.keys() != set(labels):
+            raise ValueError(
+                f"priors are given for {list(by_label)}, but the classes are {labels}; give one for each class"
+            )
+        priors = [by_label[label] for label in labels]
+    values = np.array(priors, np.float64)
+    if values.shape != classes.shape:
+        raise ValueError(
+            f"priors has shape {values.shape}, but there are {len(classes)} classes; give one for each class"
+        )
+    if not (values >= 0).all() or not 0 < values.sum() < np.inf:
+        raise ValueError(f"priors are {values.tolist()}; they must be finite, non-negative and not all zero")
+    # A class that partial_fit has been told of, but has not seen, has no density to weigh.
+    if not (values * (counts > 0)).any():
+        raise ValueError("priors are zero for every class that has rows; give some of those a positive prior")
+    values *= counts > 0
+    return np.asarray(values / values.sum())
+
+
+def with_priors(likelihoods: Predictor, priors: Array) -> Predictor:
+    """The predictor of posteriors, from one whose scores are log-likelihoods."""
+    with np.errstate(divide="ignore"):
+        log_priors = np.log(priors)
+
+    def weighted(scorer: Scorer) -> Scorer:
+        return scorer._replace(offsets=scorer.offsets + log_priors)
+
+    assert likelihoods.density is not None
+    density = weighted(likelihoods.density)
+    scorer = density if likelihoods.scorer is likelihoods.density else weighted(likelihoods.scorer)
+    return replace(likelihoods, scorer=scorer, density=density)

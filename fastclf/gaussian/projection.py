@@ -1,0 +1,53 @@
+"""Fisher's discriminant directions: the projection that spreads the class means most."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastclf.gaussian.moments import ClassMoments
+from fastclf.linalg import serial_blas
+from fastclf.rows.base import Array
+from fastclf.scorers import Scorer
+from fastclf.scoring.engine import Engine
+from fastclf.scoring.passes import Results
+from fastclf.scoring.predictor import Predictor
+from fastclf.kernels.outputs import SCORES
+from fastclf.kernels.single_row import LINEAR
+
+
+class Projection(NamedTuple):
+    """(x - origin) @ scalings has unit variance within classes, in order of the variance between them."""
+
+    origin: Array
+    scalings: Array
+    variance_ratios: Array
+
+
+@serial_blas()
+def discriminant_projection(moments: ClassMoments, density: Scorer, priors: Array) -> Projection:
+    d = len(density.centre)
+    factor, centred = density.weights[:d, 1:], moments.means - density.centre
+    origin = priors @ centred
+    _, spreads, directions = np.linalg.svd(
+        np.sqrt(priors)[:, None] * (centred - origin) @ factor.T, full_matrices=False
+    )
+    count = min(d, len(priors) - 1)
+    scalings = factor.T @ directions[:count].T
+    # The sign of a singular vector is arbitrary; this one does not depend on LAPACK or on units.
+    heights = (centred - origin) @ scalings
+    scalings *= np.where(heights[np.abs(heights).round(9).argmax(axis=0), np.arange(count)] < 0, -1, 1)
+    variances = spreads[:count] ** 2
+    return Projection(density.centre + origin, scalings, variances / (variances.sum() or 1))
+
+
+def project(projection: Projection, count: int, predictor: Predictor, X: Any, n_jobs: int | None) -> Array:
+    """The first `count` coordinates of each row, which are the scores of a linear scorer."""
+    rows, d = predictor.rows_of(X), len(projection.origin)
+    # A scorer reads two classes as one line of weights, so two coordinates get a third, of zeros.
+    n_lines = 3 if count == 2 else max(1, count)
+    weights = np.zeros((n_lines, 1 + d))
+    weights[:count, 1:] = projection.scalings[:, :count].T
+    values = np.empty((rows.n_rows, count), rows.real)
+    scorer = Scorer(LINEAR, projection.origin, weights, np.zeros(n_lines), np.empty((0, d)))
+    Engine(scorer).run(rows, Results(SCORES, values, np.empty((rows.n_rows, 0), np.intp)), n_jobs)
+    return values

@@ -1,0 +1,72 @@
+"""`GaussianState`: a Gaussian classifier's moments, and the model that follows from them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastclf.gaussian.models import Likelihoods
+from fastclf.gaussian.moments import ClassMoments
+from fastclf.gaussian.priors import resolve_priors, with_priors
+from fastclf.gaussian.projection import Projection, discriminant_projection
+from fastclf.kernels.single_row import QUADRATIC
+from fastclf.rows.base import Array
+from fastclf.rows.columns import Columns
+from fastclf.scoring.predictor import Predictor
+
+
+@dataclass(eq=False)
+class GaussianState:
+    """The model is derived on first use, so that `partial_fit` only adds moments.
+
+    A model that came from a file or from scikit-learn has its `Likelihoods` as the `model` from the start,
+    and in the second case no scatter among its moments.
+    """
+
+    name: str
+    moments: ClassMoments
+    model: Likelihoods | Callable[[ClassMoments], Likelihoods]
+    given_priors: Any
+    marginalize: bool
+
+    @property
+    def columns(self) -> Columns:
+        return self.moments.columns
+
+    @property
+    def classes(self) -> Array:
+        return self.moments.classes
+
+    @property
+    def likelihoods(self) -> Likelihoods:
+        if not isinstance(self.model, Likelihoods):
+            if not self.moments.counts.any():
+                raise ValueError(
+                    "every sample_weight so far is zero; pass partial_fit some rows that have weight"
+                )
+            self.model = self.model(self.moments)
+        return self.model
+
+    @cached_property
+    def priors(self) -> Array:
+        return resolve_priors(self.given_priors, self.classes, self.moments.counts)
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        scorer, density = self.likelihoods[:2]
+        # scikit-learn's QDA leaves the Gaussian's 2 pi out of its decision function.
+        rank = len(scorer.centre) - len(scorer.redundancies)
+        level = rank * np.log(2 * np.pi) / 2 if scorer.kind == QUADRATIC else 0.0
+        predictor = Predictor(
+            self.name, self.columns, self.classes, scorer, density, self.marginalize, float(level)
+        )
+        return with_priors(predictor, self.priors)
+
+    @cached_property
+    def projection(self) -> Projection:
+        return discriminant_projection(self.moments, self.likelihoods.density, self.priors)
+
+    def with_priors(self, priors: Any) -> "GaussianState":
+        return replace(self, model=self.likelihoods, given_priors=priors)

@@ -1,0 +1,133 @@
+"""From a covariance matrix, singular or not, to the map that whitens it.
+
+Everything is judged on standardised columns, so that nothing depends on a column's unit.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf.gaussian.moments import ClassMoments
+from fastclf.linalg import exceeds, inverse_cholesky
+from fastclf.rows.base import Array
+
+# A direction that varies only between classes is given this share of its overall variance within them.
+VARIANCE_FLOOR = 1e-9
+# A standardised variance below this is what float64 arithmetic left of zero.
+_ARITHMETIC_NOISE = 1e-12
+# A column of float32 timestamps may be mostly rounding. It is still not redundant by itself.
+_MOST_ROUNDING_NOISE = 1e-4
+
+
+class Whitening(NamedTuple):
+    """The density of a centred row x is exp(log_scale - |factor x|^2 / 2). `factor` is lower triangular."""
+
+    factor: Array
+    log_scale: float
+    was_floored: bool = False
+
+
+class Columnwise:
+    """Each column's overall mean and spread, and the noise that its dtype leaves in a standardised variance."""
+
+    def __init__(self, moments: ClassMoments) -> None:
+        self.centre, variance = moments.overall()
+        self.varies = variance > 0
+        self.scale = np.sqrt(variance[self.varies])
+        rounding = 2 * moments.rounding[self.varies] * np.hypot(1, self.centre[self.varies] / self.scale)
+        self.noise = np.minimum(rounding**2, _MOST_ROUNDING_NOISE) + _ARITHMETIC_NOISE
+        shares = np.sqrt(moments.counts / moments.counts.sum())
+        self.between = shares[:, None] * (moments.means - self.centre)[:, self.varies] / self.scale
+
+    def varying_part(self, matrix: Array) -> Array:
+        return matrix if self.varies.all() else matrix[np.ix_(self.varies, self.varies)]
+
+    def standardised(self, matrix: Array) -> Array:
+        return np.asarray(self.varying_part(matrix) / self.scale / self.scale[:, None])
+
+    def embedded(self, factor: Array) -> Array:
+        """A factor of the varying columns as one of all columns, still lower triangular."""
+        if self.varies.all():
+            return factor
+        whole = np.zeros((len(self.varies), len(self.varies)))
+        whole[np.ix_(self.varies, self.varies)] = factor
+        return whole
+
+    def constants(self) -> Array:
+        """The redundancies that constant columns are."""
+        (constant,) = np.nonzero(~self.varies)
+        lines = np.zeros((len(constant), len(self.varies)))
+        lines[np.arange(len(constant)), constant] = 1
+        return lines
+
+    def plain_whitening(self, covariance: Array) -> Whitening | None:
+        """By a Cholesky factor alone, if that proves the covariance far from singular."""
+        if not len(self.scale):
+            return Whitening(np.zeros_like(covariance), 0.0)
+        if (factor := inverse_cholesky(self.varying_part(covariance))) is None:
+            return None
+        # The smallest eigenvalue is at least 1 / trace(inverse), and the largest overall one at most d.
+        trace = np.einsum("ij,ij->j", factor, factor) @ self.scale**2
+        if not trace * (VARIANCE_FLOOR * len(factor) + self.noise.max()) < 1:
+            return None
+        return Whitening(self.embedded(factor), np.log(factor.diagonal() / np.sqrt(2 * np.pi)).sum())
+
+
+class Subspace:
+    """The directions in which the data as a whole varies, given its covariance within classes."""
+
+    def __init__(self, columns: Columnwise, within: Array) -> None:
+        self.columns = columns
+        variances, directions = np.linalg.eigh(
+            columns.standardised(within) + columns.between.T @ columns.between
+        )
+        is_kept = variances > columns.noise @ directions**2
+        self.variances, self.basis, self._null = (
+            variances[is_kept],
+            directions[:, is_kept],
+            directions[:, ~is_kept],
+        )
+        self.rank = len(self.variances)
+
+    def redundancies(self) -> Array:
+        columns = self.columns
+        # Rounding gives every column a tiny part in every redundancy.
+        takes_part = np.einsum("ij,ij->i", self._null, self._null) > 1e-8
+        lines = np.zeros((self._null.shape[1], len(columns.varies)))
+        lines[:, columns.varies] = self._null.T * takes_part / columns.scale
+        return np.vstack([columns.constants(), lines])
+
+    def has_full_rank(self, covariance: Array) -> bool:
+        lowered = self.columns.standardised(covariance) - np.diag(self.columns.noise)
+        return exceeds(self.basis.T @ lowered @ self.basis, 0.0)
+
+    @cached_property
+    def _log_volume(self) -> float:
+        """Of a unit cube of this basis, in the units of as many columns as there are directions."""
+        from scipy.linalg import qr
+
+        is_kept = np.ones(len(self.basis), bool)
+        if n_null := self._null.shape[1]:
+            # Of columns that are equally redundant, drop the later.
+            preference = 1 + 1e-6 * np.arange(len(self.basis))
+            is_kept[qr(self._null.T * preference, mode="r", pivoting=True)[1][:n_null]] = False
+        return float(np.linalg.slogdet(self.basis[is_kept])[1] + np.log(self.columns.scale[is_kept]).sum())
+
+    def whitening(self, covariance: Array) -> Whitening:
+        unit_overall = self.basis / np.sqrt(self.variances)
+        within = unit_overall.T @ self.columns.standardised(covariance) @ unit_overall
+        factor, was_floored = inverse_cholesky(within), False
+        if factor is not None and np.vdot(factor, factor) * VARIANCE_FLOOR < 1:
+            log_det = np.log(factor.diagonal()).sum()
+        else:
+            shares, directions = np.linalg.eigh(within)
+            shares, was_floored = np.maximum(shares, VARIANCE_FLOOR), bool(shares[0] < VARIANCE_FLOOR)
+            factor, log_det = (directions / np.sqrt(shares)).T, -np.log(shares).sum() / 2
+        log_scale = log_det - np.log(2 * np.pi * self.variances).sum() / 2 - self._log_volume
+        # Rotating a whitening map changes no length, and a QL factorisation makes it triangular.
+        lower = np.zeros((len(self.basis), len(self.basis)))
+        lower[len(lower) - self.rank :] = np.linalg.qr((factor @ unit_overall.T)[:, ::-1], mode="r")[
+            ::-1, ::-1
+        ]
+        return Whitening(self.columns.embedded(lower / self.columns.scale), log_scale, was_floored)

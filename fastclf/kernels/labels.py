@@ -1,0 +1,60 @@
+"""Finding each label among the known classes, by its bytes."""
+
+import numpy as np
+
+from fastclf.kernels.jit import inline
+from fastclf.kernels.launch import Kernel
+from fastclf.kernels.views import View
+
+UNKNOWN = -1
+TASK_LABELS = 2**16
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@inline
+def _home(keys: View, row: int, n_words: int, bits: int) -> int:
+    mixed = np.uint64(0)
+    for word in range(n_words):
+        mixed = (mixed + np.uint64(keys[row, word])) * _MIXER
+    return np.int64(mixed >> np.uint64(64 - bits))  # type: ignore[return-value]
+
+
+@inline
+def _find(labels: View, row: int, classes: View, n_words: int, slots: View, bits: int) -> int:
+    slot = _home(labels, row, n_words, bits)
+    while slots[slot] != UNKNOWN:
+        differs = False
+        for word in range(n_words):
+            differs |= labels[row, word] != classes[slots[slot], word]
+        if not differs:
+            break
+        slot = (slot + 1) & (slots.stride - 1)
+    return slots[slot]  # type: ignore[no-any-return]
+
+
+@Kernel
+def find_labels(
+    task: int, scratch: tuple[View], labels: View, classes: View, bits: int, codes: View, misses: View
+) -> None:
+    """codes[i] = the row of `classes` that equals labels[i], or UNKNOWN, which misses[task] counts.
+
+    Both hold one label to a row, as machine words. The scratch is a hash table of 2^bits slots.
+    """
+    (slots,) = scratch
+    for slot in range(slots.stride):
+        slots[slot] = UNKNOWN
+    for k in range(classes.rows):
+        slot = _home(classes, k, classes.stride, bits)
+        while slots[slot] != UNKNOWN:
+            slot = (slot + 1) & (slots.stride - 1)
+        slots[slot] = k
+    n_missed = 0
+    for i in range(task * TASK_LABELS, min((task + 1) * TASK_LABELS, labels.rows)):
+        # Numbers are one word each, and the constant lets their loops fold away.
+        if labels.stride == 1:
+            code = _find(labels, i, classes, 1, slots, bits)
+        else:
+            code = _find(labels, i, classes, labels.stride, slots, bits)
+        codes[i] = code
+        n_missed += code == UNKNOWN
+    misses[task] = n_missed

@@ -1,0 +1,117 @@
+"""The fused scoring pass: read a tile, score it, check it, and write the results."""
+
+from collections.abc import Callable
+from functools import cache
+
+from fastclf.kernels.jit import inline
+from fastclf.kernels.launch import Kernel
+from fastclf.kernels.marginals import fill_holes
+from fastclf.kernels.outputs import DOUBT, REACH, SCORES, rank, write_results
+from fastclf.kernels.products import fill
+from fastclf.kernels.reading import CONVERTER, as_columns, call_address, fetch, upcoming
+from fastclf.kernels.scores import measure_reach
+from fastclf.kernels.views import View, at, itemsize
+
+# The areas of the scratch. A stage fills SCORE_LINES for the given rows.
+STAGING, TILE, SCORE_LINES, NOTES, LEADERS, PACKED, WORK = range(7)
+Stage = Callable[[View, int, int, View, View, View, tuple[View, ...]], None]
+
+
+@inline
+def _read(
+    source: View, first: int, n_rows: int, n_columns: int, centring: View, staging: View, tile: View
+) -> None:
+    fill(tile, 1, n_rows, 1.0)
+    as_columns(source, fetch(source, first, n_rows, staging), n_rows, n_columns, centring, at(tile, 1, 0))
+
+
+@cache
+def from_dense(compute_scores: Callable[..., None]) -> Stage:
+    @inline
+    def dense_stage(
+        source: View, first: int, n_rows: int, centring: View, weights: View, _: View, scratch: View
+    ) -> None:
+        n_columns, tile = weights.stride - 1, scratch[TILE]
+        _read(source, first, n_rows, n_columns, centring, scratch[STAGING], tile)
+        ahead, n_ahead = upcoming(source, first + n_rows, n_rows)
+        compute_scores(scratch[SCORE_LINES], weights, tile, n_rows, ahead, n_ahead)
+        if itemsize(tile) == 4:
+            measure_reach(at(scratch[NOTES], REACH, 0), at(centring, 1, 0), tile, n_columns, n_rows)
+
+    return dense_stage
+
+
+@cache
+def from_incomplete(compute_scores: Callable[..., None], marginalise: Callable[..., None]) -> Stage:
+    """Score with the centre in each hole, and then correct for the holes."""
+
+    @inline
+    def incomplete_stage(
+        source: View, first: int, n_rows: int, centring: View, weights: View, terms: View, scratch: View
+    ) -> None:
+        tile, filled, scores = scratch[TILE], scratch[STAGING], scratch[SCORE_LINES]
+        _read(source, first, n_rows, weights.stride - 1, centring, filled, tile)
+        fill_holes(tile, weights.stride, n_rows, filled)
+        compute_scores(scores, weights, filled, n_rows, 0, 0)
+        marginalise(scores, terms, tile, n_rows, scratch[WORK])
+
+    return incomplete_stage
+
+
+@inline
+def from_sparse(
+    source: View, first: int, n_rows: int, centring: View, weights: View, _: View, scratch: View
+) -> None:
+    """Linear scores, with `sparse_product` in place of the source's converter, and the weights transposed."""
+    scores = scratch[SCORE_LINES]
+    fill(scores, scores.rows, n_rows, 0.0)
+    call_address(
+        source[CONVERTER], source, first, n_rows, weights, at(scores, scores.rows - weights.stride, 0)
+    )
+
+
+@cache
+def scoring_kernel(stage: Stage) -> Kernel:
+    @Kernel
+    def score_rows(
+        task: int,
+        scratch: tuple[View, ...],
+        source: View,
+        task_rows: int,
+        centring: View,
+        weights: View,
+        terms: View,
+        offsets: View,
+        output: int,
+        level: float,
+        limit: float,
+        out: View,
+        labels: View,
+        doubts: View,
+    ) -> None:
+        """Write `output` for one task's rows into out (n, width) and labels (n, width).
+
+        centring (2, padded d) holds the centre and the gains of `measure_reach`, and `terms` what
+        `fastclf.kernels.marginals` needs, if anything. A row whose results
+        cannot be trusted gets a 1 in doubts (n + 1), and so does the last cell.
+        """
+        scores, notes, leaders, packed = (
+            scratch[SCORE_LINES],
+            scratch[NOTES],
+            scratch[LEADERS],
+            scratch[PACKED],
+        )
+        stop = min((task + 1) * task_rows, out.rows)
+        fill(at(notes, REACH, 0), 1, notes.stride, 0.0)
+        for first in range(task * task_rows, stop, notes.stride):
+            n_rows = min(notes.stride, stop - first)
+            stage(source, first, n_rows, centring, weights, terms, scratch)
+            if rank(scores, offsets, n_rows, notes, limit, output >= SCORES):
+                for i in range(n_rows):
+                    if notes[DOUBT, i]:
+                        doubts[first + i] = doubts[out.rows] = 1
+            write_results(
+                output, scores, n_rows, notes, level, leaders, packed, at(out, first, 0), at(labels, first, 0)
+            )
+
+    return score_rows

@@ -1,0 +1,82 @@
+"""Scoring one row, with columns in the vector lanes, where a tile of rows would be nearly all padding."""
+
+import math
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+
+from fastclf.kernels.jit import POLICY, entry_point, inline
+
+LINEAR, DIAGONAL, QUADRATIC, SHARED = range(4)
+
+
+@inline
+def _score_row(kind: int, centre: Any, weights: Any, offsets: Any, x: Any, out: Any, scores: Any) -> int:
+    d, n_classes = len(centre), len(offsets)
+    if len(x) != d or len(out) != n_classes:
+        return -1
+    probe = 0.0
+    for k in range(n_classes):
+        total = 0.0
+        if kind == DIAGONAL:
+            for j in range(d):
+                whitened = weights[2 * k, 1 + j] * (x[j] - centre[j]) + weights[2 * k + 1, 1 + j]
+                total -= whitened * whitened / 2
+        elif kind == QUADRATIC:
+            for i in range(d):
+                whitened = weights[k * d + i, 0]
+                for j in range(i + 1):
+                    whitened += weights[k * d + i, 1 + j] * (x[j] - centre[j])
+                total -= whitened * whitened / 2
+        elif (line := k + len(weights) - n_classes) >= 0:
+            total = weights[line, 0]
+            for j in range(d):
+                total += weights[line, 1 + j] * (x[j] - centre[j])
+        probe += total * 0.0
+        scores[k] = total + offsets[k]
+    if probe != 0.0:
+        return -1
+    best = 0
+    for k in range(n_classes):
+        best = k if scores[k] > scores[best] else best
+    top, total = scores[best], 0.0
+    for k in range(n_classes):
+        scores[k] = math.exp(scores[k] - top)
+        total += scores[k]
+    for k in range(n_classes):
+        out[k] = scores[k] / total
+    return best
+
+
+@numba.njit(nogil=True, **POLICY)  # type: ignore[untyped-decorator]
+def score_row(scorer: Any, x: Any, out: Any) -> int:
+    """Write the class probabilities of the row `x` into `out`, and return the index of the best class.
+
+    `scorer` is a fitted model's `scorer_`, and `out` a float64 array with a cell for each class. This
+    can be called from your own `@njit` functions. It returns -1, with nothing of use in `out`, if `x` or
+    `out` has the wrong length, or `x` holds NaN, infinity or a number so large that a score overflows.
+    """
+    return _score_row(scorer.kind, scorer.centre, scorer.weights, scorer.offsets, x, out, out)  # type: ignore[no-any-return]
+
+
+def _score_rows(kind: int, centre: Any, weights: Any, offsets: Any, X: Any, out: Any, scores: Any) -> int:
+    best = -1
+    for i in range(len(X)):
+        best = _score_row(kind, centre, weights, offsets, X[i], out[i], scores)
+        if best < 0:
+            break
+    return best
+
+
+@cache
+def few_rows_scorer(real: type[Any]) -> Any:
+    """`f(kind, centre, weights, offsets, X, out, scores)`: the last row's best class, or -1 for any trouble."""
+    cell = numba.from_dtype(np.dtype(real))
+    vector, matrix = (types.Array(types.float64, n, "C", readonly=True) for n in (1, 2))
+    rows = types.Array(cell, 2, "C", readonly=True)
+    return entry_point(
+        _score_rows, (types.int64, vector, matrix, vector, rows, cell[:, ::1], types.float64[::1])
+    )

@@ -1,0 +1,131 @@
+"""The one place that decides whether work runs in parallel, and the one parallel loop."""
+
+import multiprocessing
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+
+from fastclf.kernels.jit import compiled, primitive
+from fastclf.kernels.views import INT
+
+# Work is counted in flops, with a cell read from memory costing as much as this many.
+CELL_WORK = 24
+# About 40 microseconds: below it, waking a thread costs more than it saves.
+THREAD_WORK = 2**21
+# A few tenths of a second. Ctrl-C waits for a kernel to return, so no one call gets more.
+CALL_WORK = 2**33
+
+TASK_FUNCTION = ir.FunctionType(ir.VoidType(), [INT, INT, INT])
+SPREAD_SIGNATURE = types.none(*[types.int64] * 5)
+
+# The workqueue layer aborts the process when two threads enter it at once.
+_in_parallel = threading.Lock()
+
+
+def _layer_started() -> bool:
+    with suppress(ValueError):
+        return bool(numba.threading_layer())
+    return False
+
+
+# OpenMP kills a forked child that uses its parent's threads. The fork may precede this import.
+_threads_inherited = _layer_started() and multiprocessing.parent_process() is not None
+
+
+def _after_fork() -> None:
+    global _threads_inherited, _in_parallel
+    _threads_inherited = _layer_started()
+    _in_parallel = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+@cache
+def _cpu_quota() -> int | None:
+    """The CPUs that a container's control group allows, which the affinity mask does not show."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):
+            quota, period = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in names).split()
+            return -(-int(quota) // int(period)) if int(quota) > 0 else None
+    return None
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """The threads that `n_jobs` stands for. OMP_NUM_THREADS caps it unless it is a positive number."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cpus = min(cpus, _cpu_quota() or cpus, numba.config.NUMBA_NUM_THREADS)
+    if n_jobs is not None and n_jobs > 0:
+        return min(n_jobs, cpus)
+    setting = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if setting.isdecimal():
+        cpus = min(cpus, int(setting))
+    return max(1, cpus + 1 + (n_jobs or -1))
+
+
+@primitive(lambda counter: types.int64)
+def _take_next(builder: Any, counter: Any) -> Any:
+    return builder.atomic_rmw("add", builder.inttoptr(counter, INT.as_pointer()), INT(1), "monotonic")
+
+
+@primitive(lambda *_: types.none)
+def _run_task(builder: Any, function: Any, *arguments: Any) -> None:
+    builder.call(builder.inttoptr(function, TASK_FUNCTION.as_pointer()), arguments)
+
+
+def _spread(function: int, frame: int, counter: int, n_workers: int, n_tasks: int) -> None:
+    """Run every task. Each writes only its own results, so who takes which changes no bit."""
+    for worker in numba.prange(n_workers):
+        task = _take_next(counter)
+        while task < n_tasks:
+            _run_task(function, frame, task, worker)
+            task = _take_next(counter)
+
+
+@cache
+def spread_address() -> int:
+    """Start the threads and give the parallel loop, which all kernels share and so compile once."""
+    start_method = multiprocessing.get_start_method(allow_none=True)
+    numba.get_num_threads()
+    # Numba has now fixed the start method, and the host's own set_start_method would raise.
+    if start_method is None:
+        multiprocessing.set_start_method(None, force=True)
+    return compiled(_spread, SPREAD_SIGNATURE.args, parallel=True, no_cpython_wrapper=True).address
+
+
+@contextmanager
+def workers(n_tasks: int, work: float, n_jobs: int | None) -> Iterator[int]:
+    """How many threads may run these tasks now. For 1, the caller keeps out of the threading layer."""
+    wanted = min(n_tasks, int(work // THREAD_WORK), thread_count(n_jobs))
+    lock = _in_parallel
+    if wanted < 2 or _threads_inherited or not lock.acquire(blocking=False):
+        yield 1
+        return
+    try:
+        spread_address()
+        allowed = numba.get_num_threads()
+        try:
+            numba.set_num_threads(min(wanted, allowed))
+            yield min(wanted, allowed)
+        finally:
+            numba.set_num_threads(allowed)
+    finally:
+        lock.release()
+
+
+def part_count(work: float, state_bytes: int, input_bytes: int) -> int:
+    """Into how many parts to cut a sum, each with its own copy of the state.
+
+    It depends on the data's shape and never on the threads, so neither does the sum's rounding.
+    """
+    affordable = max(2, (input_bytes // 128 + 2**18) // state_bytes)
+    return 1 << int(max(1, min(work // THREAD_WORK, affordable, 64))).bit_length() - 1

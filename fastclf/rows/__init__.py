@@ -1,0 +1,1 @@
+"""Sources of row blocks, their labels and weights, and the errors that bad input gets."""

@@ -1,0 +1,65 @@
+"""Rows of a NumPy array of any numeric dtype and layout."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastclf.rows.base import COPY_BYTES, KERNEL_DTYPES, Array, Block, Real, Rows, readable, run_of
+
+
+class ArrayRows(Rows):
+    def __init__(self, array: Array) -> None:
+        self.array = array
+        self.n_rows, self.n_columns = array.shape
+        self.real = np.float32 if array.dtype.char == "f" else np.float64
+
+    def blocks(self, real: Real, most_rows: int) -> Iterator[Block]:
+        is_masked = type(self.array) is not np.ndarray
+        if is_masked or (self.array.dtype not in KERNEL_DTYPES and self.array.dtype != bool):
+            most_rows = min(most_rows, max(1, COPY_BYTES // (8 * self.n_columns)))
+        for start in range(0, self.n_rows, most_rows):
+            part = self.array[start : start + most_rows]
+            part = ArrayRows(part).dense() if is_masked else readable(part, self.real)
+            yield Block(start, start + len(part), source_of(part, real), part)
+
+    def take(self, indexes: Array) -> Rows:
+        return ArrayRows(self.array[indexes])
+
+    def dense(self) -> Array:
+        return np.ma.filled(self.array.astype(self.real, copy=False), np.nan)  # type: ignore[no-untyped-call,no-any-return]
+
+
+def source_of(array: Array, real: Real) -> Array:
+    n_rows, width = array.shape
+    row_step, column_step = array.strides
+    by_columns = n_rows > 1 and (width == 1 or abs(row_step) < abs(column_step))
+    run = run_of(array.ctypes.data, array.dtype, width, array.strides, by_columns, real, alone=True)
+    return np.array([run], np.int64)
+
+
+def array_rows(X: Any) -> ArrayRows:
+    if not isinstance(X, np.ma.MaskedArray):
+        X = np.asarray(X)
+    if X.dtype.kind == "c":
+        raise ValueError("Complex data not supported; pass the real and imaginary parts as separate columns")
+    if X.ndim != 2:
+        raise ValueError(
+            f"Expected a 2D array of rows by columns, got a {X.ndim}D array of shape {X.shape}. Reshape your "
+            "data with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row"
+        )
+    if X.dtype.kind not in "biuf":
+        _check_numbers(X)
+    return ArrayRows(X)
+
+
+def _check_numbers(X: Array) -> None:
+    """An array of objects is read as numbers, with None for a missing cell."""
+    if X.dtype.kind != "O":
+        kind = "strings" if X.dtype.kind in "SUT" else X.dtype
+        raise ValueError(f"X holds {kind}, not numbers; convert or encode its columns first")
+    for column in range(X.shape[1]):
+        try:
+            X[:, column].astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"column {column} is not numeric ({error}); encode or drop it") from None

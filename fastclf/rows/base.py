@@ -1,0 +1,75 @@
+"""`Rows`: a table in memory, as kernels read it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastclf.kernels.reading import dense_converter
+
+Array = NDArray[Any]
+Real = type[np.float32] | type[np.float64]
+
+# Input that kernels cannot read where it lies is copied about this many bytes at a time.
+COPY_BYTES = 2**24
+KERNEL_DTYPES = frozenset(map(np.dtype, "bBhHiIlLqQfd"))
+
+
+class Block(NamedTuple):
+    """Rows `start` to `stop`, as a source for `fastclf.kernels.reading`, which `owner` keeps alive."""
+
+    start: int
+    stop: int
+    source: Array
+    owner: object
+
+
+class Rows(ABC):
+    n_rows: int
+    n_columns: int
+    # The dtype of results: float32 for float32 input, and float64 for anything else.
+    real: Real
+    names: tuple[str, ...] | None = None
+
+    @abstractmethod
+    def blocks(self, real: Real, most_rows: int) -> Iterator[Block]:
+        """All rows in order, for arithmetic in `real`. Missing cells are NaN."""
+
+    @abstractmethod
+    def take(self, indexes: Array) -> "Rows":
+        """A copy of the given rows."""
+
+    @abstractmethod
+    def dense(self) -> Array:
+        """All rows as one array of `self.real`. For the few rows that `take` gives."""
+
+    def rounding(self) -> Array:
+        """The relative rounding error of each column's dtype."""
+        return np.full(self.n_columns, np.finfo(self.real).epsneg, np.float64)
+
+    def column_label(self, column: int) -> str:
+        return repr(self.names[column]) if self.names else str(column)
+
+
+def readable(array: Array, real: Real) -> Array:
+    """`array` itself if kernels can read its cells, or else a converted copy."""
+    if array.dtype in KERNEL_DTYPES:
+        return array
+    return array.view(np.uint8) if array.dtype == bool else array.astype(real)
+
+
+def run_of(
+    address: int,
+    dtype: np.dtype[Any],
+    width: int,
+    steps: tuple[int, ...],
+    by_columns: bool,
+    real: Real,
+    alone: bool,
+) -> tuple[int, ...]:
+    """One line of a source. A run that is `alone` in its source may need no converter."""
+    near, far = steps if by_columns else steps[::-1]
+    in_place = alone and dtype == real and near == dtype.itemsize and far % near == 0
+    return 0 if in_place else dense_converter(dtype, real), by_columns, width, address, *steps

@@ -1,0 +1,48 @@
+"""From whatever the user passed to `Rows`, with the columns that a model expects."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fastclf.rows.arrays import array_rows
+from fastclf.rows.base import Rows
+from fastclf.rows.sparse import SparseRows
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The input of a model. A column in `levels` holds categories, and is read as one feature for each."""
+
+    count: int
+    names: tuple[str, ...] | None = None
+    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    @property
+    def n_features(self) -> int:
+        return self.count + sum(len(levels) - 1 for levels in self.levels.values())
+
+
+def as_rows(X: Any, expected: Columns | None = None, model: str = "the model") -> Rows:
+    """Named columns are matched by name, and others by position."""
+    if isinstance(X, Rows):
+        rows = X
+    elif isinstance(X, np.ndarray):
+        rows = array_rows(X)
+    elif (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(X):
+        rows = SparseRows(X)
+    else:
+        # narwhals takes a while to import, and arrays do not need it.
+        from fastclf.rows.matching import frame_rows
+
+        rows = frame_rows(X, expected) or array_rows(X)
+    if expected is not None and rows.n_columns != (
+        count := expected.n_features if expected.levels else expected.count
+    ):
+        raise ValueError(
+            f"X has {rows.n_columns} features, but {model} is expecting {count} features as input; "
+            "pass the columns that it was fitted on"
+        )
+    return rows

@@ -1,0 +1,160 @@
+"""Rows of a pandas, Polars or Arrow table, read from the table's own column buffers where possible."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from fastclf.rows.arrays import ArrayRows
+from fastclf.rows.base import COPY_BYTES, Array, Block, Real, Rows, readable, run_of
+
+# A chunk smaller than this is copied together with its neighbours, rather than being a block itself.
+_SMALL_CHUNK = 4096
+
+
+class FrameRows(Rows):
+    def __init__(self, frame: nw.DataFrame[Any]) -> None:
+        self.frame = frame
+        self.n_rows, self.n_columns = frame.shape
+        self.names = tuple(frame.columns) if all(isinstance(name, str) for name in frame.columns) else None
+        self._columns = list(frame.iter_columns())
+        self._dtypes = [column.dtype for column in self._columns]
+        for column, dtype in zip(self._columns, self._dtypes, strict=True):
+            if not (dtype.is_numeric() or dtype == nw.Boolean or _holds_numbers(column)):
+                raise ValueError(
+                    f"column {column.name!r} holds {_kind_of(dtype)}, not numbers; encode it (one-hot, say) or drop it"
+                )
+        self._is_single = np.array([dtype == nw.Float32 for dtype in self._dtypes])
+        self.real = np.float32 if self._is_single.all() else np.float64
+        self._kept: dict[tuple[Real, int], list[Block]] = {}
+
+    def rounding(self) -> Array:
+        return np.where(self._is_single, float(np.finfo(np.float32).epsneg), np.finfo(np.float64).epsneg)
+
+    @cached_property
+    def _buffers(self) -> list[dict[int, Array]]:
+        """For each column, those of its chunks that need no copy, by their first row."""
+        return [_buffers_of(column) for column in self._columns]
+
+    def blocks(self, real: Real, most_rows: int) -> Iterator[Block]:
+        if (real, most_rows) in self._kept:
+            yield from self._kept[real, most_rows]
+            return
+        kept: list[Block] | None = []
+        starts = [np.array(list(buffers), np.int64) for buffers in self._buffers]
+        start = 0
+        while start < self.n_rows:
+            views = [_rest_of_chunk(*pair, start) for pair in zip(self._buffers, starts, strict=True)]
+            size = min(most_rows, self.n_rows - start, *[len(view) for view in views if view is not None])
+            if n_copied := sum(view is None for view in views):
+                size, kept = min(size, max(_SMALL_CHUNK, COPY_BYTES // (8 * n_copied))), None
+            arrays = [
+                self._copied(column[start : start + size]) if view is None else view
+                for column, view in zip(self._columns, views, strict=True)
+            ]
+            block = Block(start, start + size, _source_of(arrays, real), arrays)
+            if kept is not None:
+                kept.append(block)
+            yield block
+            start += size
+        if kept is not None:
+            self._kept[real, most_rows] = kept
+
+    def _copied(self, column: nw.Series[Any]) -> Array:
+        native = column.to_native()
+        if column.implementation.is_pandas_like():
+            return np.asarray(native.to_numpy(self.real, na_value=np.nan))
+        is_plain = column.null_count() == 0 and column.dtype != nw.Decimal and column.dtype != nw.Int128
+        return readable(
+            (column if is_plain or self.real is np.float32 else column.cast(nw.Float64)).to_numpy(), self.real
+        )
+
+    def take(self, indexes: Array) -> Rows:
+        return ArrayRows(
+            np.array(
+                [self._gathered(*pair, indexes) for pair in zip(self._columns, self._buffers, strict=True)],
+                self.real,
+            ).T
+        )
+
+    def _gathered(self, column: nw.Series[Any], buffers: dict[int, Array], indexes: Array) -> Array:
+        return (
+            buffers[0][indexes] if len(buffers.get(0, ())) == self.n_rows else self._copied(column[indexes])
+        )
+
+    def dense(self) -> Array:
+        return self.take(np.arange(self.n_rows)).dense()
+
+
+def _holds_numbers(column: nw.Series[Any]) -> bool:
+    """pandas keeps numbers as objects when None or a boolean is among them."""
+    if column.dtype != nw.Object or not column.implementation.is_pandas():
+        return False
+    kind = nw.get_native_namespace(column).api.types.infer_dtype(column.to_native())
+    return kind in ("boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float")
+
+
+def _kind_of(dtype: Any) -> str:
+    return "text" if dtype in (nw.String, nw.Object) else f"{dtype.base_type().__name__} values"
+
+
+def _buffers_of(column: nw.Series[Any]) -> dict[int, Array]:
+    native = column.to_native()
+    if column.implementation.is_pandas_like():
+        is_plain = (
+            isinstance(native.dtype, np.dtype) and native.dtype.kind in "biuf" and native.dtype.isnative
+        )
+        return (
+            {0: readable(native.to_numpy(), np.float64)} if is_plain and native.dtype.char not in "eg" else {}
+        )
+    # Arrow packs booleans into bits, and NumPy has no 128-bit numbers.
+    if column.dtype not in _PLAIN:
+        return {}
+    is_polars = column.implementation.is_polars()
+    buffers, start = {}, 0
+    for chunk in native.get_chunks() if is_polars else native.chunks:
+        n_nulls = chunk.null_count() if is_polars else chunk.null_count
+        if n_nulls == 0 and len(chunk) >= min(_SMALL_CHUNK, len(native)):
+            buffers[start] = chunk.to_numpy()
+        start += len(chunk)
+    return buffers
+
+
+_PLAIN = (
+    nw.Float32,
+    nw.Float64,
+    nw.Int8,
+    nw.Int16,
+    nw.Int32,
+    nw.Int64,
+    nw.UInt8,
+    nw.UInt16,
+    nw.UInt32,
+    nw.UInt64,
+)
+
+
+def _rest_of_chunk(buffers: Mapping[int, Array], starts: Array, row: int) -> Array | None:
+    if not len(starts) or row < starts[0]:
+        return None
+    start = int(starts[starts.searchsorted(row, "right") - 1]) if len(starts) > 1 else int(starts[0])
+    rest = buffers[start][row - start :]
+    return rest if len(rest) else None
+
+
+def _source_of(columns: Sequence[Array], real: Real) -> Array:
+    """Columns that lie at even steps, as those of one pandas block do, become one run."""
+    runs: list[list[Any]] = []
+    for column in columns:
+        address = column.ctypes.data
+        if runs and runs[-1][1] == column.dtype and runs[-1][3][0] == column.strides[0]:
+            start, _, width, (row_step, column_step) = runs[-1]
+            if width == 1 or address == start + width * column_step:
+                runs[-1][2:] = width + 1, (row_step, (address - start) // width)
+                continue
+        runs.append([address, column.dtype, 1, (column.strides[0], 0)])
+    alone = len(runs) == 1
+    is_row_major = alone and runs[0][2] > 1 and abs(runs[0][3][1]) < abs(runs[0][3][0])
+    return np.array([run_of(*run, not is_row_major, real, alone) for run in runs], np.int64)  # type: ignore[call-arg]

@@ -1,0 +1,105 @@
+"""Training data: one `Batch` in memory, or any `Dataset` that can map a function over its batches."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastclf.rows.base import Array, Rows
+from fastclf.rows.columns import Columns, as_rows
+from fastclf.rows.errors import BadRowError
+from fastclf.rows.labels import encode_labels
+
+Total = TypeVar("Total")
+UNWEIGHTED = np.empty(0)
+
+
+class Dataset(ABC):
+    """All that fitting needs of its data, whether that is an array, some files or a cluster."""
+
+    columns: Columns
+
+    @abstractmethod
+    def total(self, measure: Callable[["Batch"], Total]) -> Total:
+        """One pass: the sum, by `+`, of `measure` over all batches that have rows. `measure` can be pickled."""
+
+    @abstractmethod
+    def mixed(self, random: np.random.Generator) -> Iterator["Batch"]:
+        """One pass in this process, in batches that each draw on all parts of the data."""
+
+
+@dataclass(frozen=True, eq=False)
+class Batch(Dataset):
+    """Rows, with classes[codes] as their labels. `weights` is empty if all are 1."""
+
+    columns: Columns
+    rows: Rows
+    classes: Array
+    codes: Array
+    weights: Array
+
+    def total(self, measure: Callable[["Batch"], Total]) -> Total:
+        return measure(self)
+
+    def mixed(self, random: np.random.Generator) -> Iterator["Batch"]:
+        yield self
+
+    def take(self, indexes: Array) -> "Batch":
+        weights = self.weights[indexes] if len(self.weights) else UNWEIGHTED
+        return Batch(self.columns, self.rows.take(indexes), self.classes, self.codes[indexes], weights)
+
+    def recoded(self, classes: Array) -> "Batch":
+        """The same rows, coded by other sorted classes. A class that those lack must have no weight."""
+        if np.array_equal(classes, self.classes):
+            return self
+        positions = classes.searchsorted(self.classes).clip(max=len(classes) - 1).astype(np.int32)
+        return replace(self, classes=classes, codes=positions[self.codes])
+
+
+def as_batch(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    expected: Columns | None = None,
+    n_jobs: int | None = None,
+    model: str = "the model",
+) -> Batch:
+    if y is None:
+        raise ValueError(f"{model} requires y to be passed, but the target y is None")
+    rows = as_rows(X, expected, model)
+    for count, unit in (rows.n_rows, "sample"), (rows.n_columns, "feature"):
+        if count == 0:
+            shape = rows.n_rows, rows.n_columns
+            raise ValueError(
+                f"X is empty: it has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required to fit"
+            )
+    classes, codes = encode_labels(y, n_jobs)
+    if len(codes) != rows.n_rows:
+        raise ValueError(
+            f"X has {rows.n_rows} rows but y has {len(codes)} labels; pass one label for each row"
+        )
+    weights = as_weights(sample_weight, rows.n_rows)
+    return Batch(expected or Columns(rows.n_columns, rows.names), rows, classes, codes, weights)
+
+
+def as_weights(sample_weight: Any, n_rows: int) -> Array:
+    if sample_weight is None:
+        return UNWEIGHTED
+    is_masked = isinstance(sample_weight, np.ma.MaskedArray)
+    weights = np.asarray(
+        sample_weight.astype(float).filled(np.nan) if is_masked else sample_weight, np.float64
+    )
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but X has {n_rows} rows; pass one weight for each"
+        )
+    if not (weights.min() >= 0 and weights.max() < np.inf):
+        row = int((np.isfinite(weights) & (weights >= 0)).argmin())
+        raise BadRowError(
+            row, f" has a sample_weight of {weights[row]}; weights must be finite and not negative"
+        )
+    return np.ascontiguousarray(weights)

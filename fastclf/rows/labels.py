@@ -1,0 +1,166 @@
+"""From the user's labels to sorted classes and a code for each row."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from fastclf.kernels.labels import TASK_LABELS, UNKNOWN, find_labels
+from fastclf.kernels.launch import scratch
+from fastclf.rows.base import Array
+from fastclf.rows.errors import BadRowError
+
+MAX_CLASSES = 2**16
+# Sorting this many labels finds all common classes. The rest are then looked up, not sorted.
+_SAMPLE = 2048
+
+
+def encode_labels(y: Any, n_jobs: int | None = None) -> tuple[Array, Array]:
+    """Sorted `classes` and int32 `codes`, such that classes[codes] is y."""
+    if not isinstance(y, np.ndarray | list | tuple) and (factorised := _factorise_series(y)):
+        levels, positions = factorised
+        classes, codes = encode_labels(levels)
+        return classes, codes.take(positions)
+    if isinstance(y, np.ma.MaskedArray):
+        _refuse_missing(np.ma.getmaskarray(y))
+    labels = np.asarray(y)
+    if (
+        labels.dtype.kind == "U"
+        and isinstance(y, list | tuple)
+        and not all(isinstance(each, str) for each in y)
+    ):
+        # NumPy would turn a NaN or a number among strings into text.
+        labels = np.asarray(y, object)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise ValueError(
+            f"y should be a 1d array with one label for each row, got shape {labels.shape} instead"
+        )
+    return (
+        _encode_objects(labels.astype(object, copy=False))
+        if labels.dtype.kind in "OT"
+        else _encode(labels, n_jobs)
+    )
+
+
+def _encode(labels: Array, n_jobs: int | None) -> tuple[Array, Array]:
+    classes = np.unique(labels[:: len(labels) // _SAMPLE + 1])
+    _check_classes(classes, labels)
+    if len(labels) < _SAMPLE:
+        return classes, classes.searchsorted(labels).astype(np.int32)
+    codes, n_missed = _look_up(labels, classes, n_jobs)
+    if n_missed:
+        missed = labels[codes == UNKNOWN]
+        classes = np.union1d(classes, missed)
+        _check_classes(classes, labels)
+        codes, n_missed = _look_up(labels, classes, n_jobs)
+    if n_missed:
+        # Equal labels with other bytes, such as 0.0 and -0.0.
+        codes[codes == UNKNOWN] = classes.searchsorted(labels[codes == UNKNOWN])
+    return classes, codes
+
+
+def _look_up(labels: Array, classes: Array, n_jobs: int | None) -> tuple[Array, int]:
+    word = next(size for size in (8, 4, 2, 1) if labels.itemsize % size == 0)
+    keys = [
+        np.ascontiguousarray(each, labels.dtype).view(f"u{word}").reshape(len(each), -1)
+        for each in (labels, classes)
+    ]
+    bits, n_tasks = len(classes).bit_length() + 3, -(-len(labels) // TASK_LABELS)
+    codes, misses = np.empty(len(labels), np.int32), np.empty(n_tasks, np.int64)
+    find_labels.run(
+        n_tasks, 16 * labels.nbytes, n_jobs, scratch(np.int32, (1, 2**bits)), *keys, bits, codes, misses
+    )
+    return codes, int(misses.sum())
+
+
+def _encode_objects(labels: Array) -> tuple[Array, Array]:
+    items = labels.tolist()
+    distinct = set(items)
+    if any(map(_is_missing, distinct)):
+        _refuse_missing(np.array([_is_missing(item) for item in items]))
+    if all(isinstance(item, numbers.Real | np.bool_) for item in distinct):
+        classes = np.array(sorted(distinct))
+    elif all(isinstance(item, str) for item in distinct) or all(isinstance(item, bytes) for item in distinct):
+        classes = np.array(sorted(distinct), object)
+    else:
+        kinds = " and ".join(sorted({type(item).__name__ for item in distinct}))
+        raise ValueError(f"Unknown label type: y holds {kinds}; use all strings, or all whole numbers")
+    _check_classes(classes, labels)
+    code_of = {label: code for code, label in enumerate(classes.tolist())}
+    return classes, np.fromiter(map(code_of.__getitem__, items), np.int32, len(items))
+
+
+def _factorise_series(y: Any) -> tuple[Array, Array] | None:
+    """The distinct labels of a series of text or categories and each row's position among them."""
+    import narwhals as nw
+
+    if (pyarrow := nw.dependencies.get_pyarrow()) and isinstance(y, pyarrow.Array):
+        y = pyarrow.chunked_array([y])
+    series = nw.from_native(y, series_only=True, pass_through=True)
+    if not isinstance(series, nw.Series):
+        return None
+    if series.null_count():
+        _refuse_missing(series.is_null().to_numpy())
+    if series.dtype not in (nw.String, nw.Categorical, nw.Enum):
+        return None
+    if series.implementation.is_pandas_like():
+        positions, levels = y.factorize()
+        return np.asarray(levels), positions
+    levels = series.unique().to_list()
+    series = series.cast(nw.String)
+    return np.array(levels, object), series.replace_strict(
+        list(map(str, levels)), list(range(len(levels))), return_dtype=nw.Int32
+    ).to_numpy()
+
+
+def _is_missing(label: Any) -> bool:
+    # Comparing pandas.NA gives pandas.NA, which is neither true nor false.
+    is_itself = label == label
+    return label is None or not (isinstance(is_itself, bool | np.bool_) and is_itself)
+
+
+def _refuse_missing(is_missing: Array) -> None:
+    if is_missing.any():
+        raise BadRowError(
+            int(is_missing.argmax()), " has a missing label (y is NaN or null); drop the row or label it"
+        )
+
+
+def _check_classes(classes: Array, labels: Array) -> None:
+    if classes.dtype.kind in "fmM" and np.isnan(classes).any():
+        _refuse_missing(np.isnan(labels))
+    if classes.dtype.kind == "c" or (
+        classes.dtype.kind == "f" and not (np.isfinite(classes) & (classes == classes.round())).all()
+    ):
+        raise ValueError(
+            "Unknown label type: continuous. y has fractional or infinite values, and a classifier needs "
+            "a few discrete classes; bin y, or use a regression model"
+        )
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} distinct labels, and the limit is {MAX_CLASSES:,} classes; "
+            "if it is a continuous target, bin it or use a regression model"
+        )
+
+
+def merged_classes(a: Array, b: Array) -> Array:
+    """The sorted union, refusing to mix text with numbers as NumPy silently would."""
+    if not len(a) or not len(b):
+        return a if len(a) else b
+    if isinstance(a[0], str | bytes) != isinstance(b[0], str | bytes):
+        raise ValueError(
+            f"labels such as {a[:1].tolist()[0]!r} and {b[:1].tolist()[0]!r} mix text with numbers; use one kind"
+        )
+    return np.union1d(a, b)
+
+
+def require_two_classes(classes: Array) -> None:
+    """`classes` are those that have any weight."""
+    if len(classes) == 0:
+        raise ValueError("every sample_weight is zero; a fit needs weight in at least two classes")
+    if len(classes) == 1:
+        raise ValueError(
+            f"y has only one class with any weight, {classes.tolist()[0]!r}; a fit needs at least two classes"
+        )

@@ -1,0 +1,53 @@
+"""Picking a model's columns out of a table by name, and one-hot encoding those that hold categories."""
+
+from typing import Any
+
+import narwhals as nw
+
+from fastclf.rows.columns import Columns
+from fastclf.rows.frames import FrameRows
+
+
+def frame_rows(X: Any, expected: Columns | None) -> FrameRows | None:
+    """None if X is not a table."""
+    if (pyarrow := nw.dependencies.get_pyarrow()) and isinstance(X, pyarrow.RecordBatch):
+        X = pyarrow.Table.from_batches([X])
+    try:
+        frame = nw.from_native(X, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise ValueError(f"X repeats a column name; rename or drop the copies. {error}") from None
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy frame; collect it first")
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    present = frame.columns
+    if expected is None or expected.names is None or not any(isinstance(name, str) for name in present):
+        return FrameRows(frame)
+    if tuple(present) != expected.names:
+        if absent := sorted(set(expected.names) - set(present), key=expected.names.index):
+            listed = ", ".join(map(repr, absent[:10])) + (
+                f" and {len(absent) - 10} more" if absent[10:] else ""
+            )
+            raise ValueError(
+                f"X is missing the column {listed}, which the model was fitted on; add or rename it"
+            )
+        frame = frame[:, list(expected.names)]
+    return FrameRows(one_hot(frame, expected) if expected.levels else frame)
+
+
+def one_hot(frame: nw.DataFrame[Any], columns: Columns) -> nw.DataFrame[Any]:
+    """Replace each column of categories, in its place, by one column `name=level` for each level."""
+    features = []
+    for name in frame.columns:
+        if name not in columns.levels:
+            features.append(frame[name])
+            continue
+        text = frame[name].cast(nw.String)
+        is_known = text.is_in(list(columns.levels[name])).fill_null(False)
+        if not is_known.all():
+            row = int((~is_known).arg_true()[0])
+            raise ValueError(
+                f"row {row}, column {name!r} is {text[row]!r}, a level not seen in training; drop or recode it"
+            )
+        features += [(text == level).alias(f"{name}={level}") for level in columns.levels[name]]
+    return frame.select(features)

@@ -1,0 +1,177 @@
+"""`Predictor`: everything that a fitted model does with new rows."""
+
+import numbers
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastclf.kernels import outputs
+from fastclf.kernels.single_row import few_rows_scorer
+from fastclf.rows.base import Array, Rows
+from fastclf.rows.columns import Columns, as_rows
+from fastclf.rows.labelled import Batch
+from fastclf.rows.labels import merged_classes
+from fastclf.scorers import Scorer
+from fastclf.scoring.engine import Engine
+from fastclf.scoring.passes import Results
+
+# Below this many multiplications, setting up tiles costs more than it saves.
+_FEW_PRODUCTS = 2**14
+_FEW_SCORES = 256
+_REALS = {np.dtype(np.float32): np.float32, np.dtype(np.float64): np.float64}
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """`density` is a Gaussian model's scorer of log p(x, k), and may be `scorer` itself."""
+
+    name: str
+    columns: Columns
+    classes: Array
+    scorer: Scorer
+    density: Scorer | None = None
+    marginalize: bool = False
+    # What `decision_function` adds to the scores.
+    decision_level: float = 0.0
+
+    def __post_init__(self) -> None:
+        for scorer in filter(None, (self.scorer, self.density)):
+            scorer.check()
+            if (len(scorer.centre), len(scorer.offsets)) != (self.columns.n_features, len(self.classes)):
+                raise ValueError("the model's weights do not fit its columns and classes")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle without the cached passes, which hold addresses in this process."""
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    def _engine_for(self, scorer: Scorer) -> Engine:
+        advice = "" if self.density is None else ', or pass missing="marginalize"'
+        return Engine(scorer, self.density if self.marginalize else None, advice)
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return self._engine_for(self.scorer)
+
+    @cached_property
+    def _density_engine(self) -> Engine:
+        if self.density is None:
+            raise ValueError(f"{self.name} has no model of the rows' density; use LDA, QDA or naive Bayes")
+        return self._engine if self.density is self.scorer else self._engine_for(self.density)
+
+    @cached_property
+    def _few_rows(self) -> int:
+        return max(1, min(_FEW_PRODUCTS // self.scorer.weights.size, _FEW_SCORES // len(self.classes)))
+
+    @cached_property
+    def _classes_are_indexes(self) -> bool:
+        return self.classes.dtype == np.intp and np.array_equal(self.classes, np.arange(len(self.classes)))
+
+    def rows_of(self, X: Any) -> Rows:
+        return as_rows(X, self.columns, self.name)
+
+    def _run(
+        self,
+        engine: Engine,
+        X: Any,
+        n_jobs: int | None,
+        output: int,
+        n_values: int,
+        n_labels: int = 0,
+        level: float = 0.0,
+    ) -> Results:
+        rows = self.rows_of(X)
+        values, labels = (
+            np.empty((rows.n_rows, n_values), rows.real),
+            np.empty((rows.n_rows, n_labels), np.intp),
+        )
+        engine.run(rows, results := Results(output, values, labels, level), n_jobs)
+        return results
+
+    def _score_few(self, X: Any) -> tuple[Array, int] | None:
+        """The probabilities of a few plain rows and the last one's class; None if they need the full path."""
+        if type(X) is not np.ndarray or X.ndim != 2 or len(X) > self._few_rows or not X.flags.c_contiguous:
+            return None
+        if (real := _REALS.get(X.dtype)) is None:
+            return None
+        kind, centre, weights, offsets, _ = self.scorer
+        out = np.empty((len(X), len(offsets)), real)
+        best = few_rows_scorer(real)(kind, centre, weights, offsets, X, out, np.empty(len(offsets)))
+        return (out, best) if best >= 0 else None
+
+    def _labelled(self, indexes: Array) -> Array:
+        return indexes if self._classes_are_indexes else self.classes.take(indexes)
+
+    def predict(self, X: Any, n_jobs: int | None = None) -> Array:
+        if type(X) is np.ndarray and X.shape[:1] == (1,) and (few := self._score_few(X)):
+            return self.classes[few[1] : few[1] + 1].copy()
+        return self._labelled(self._run(self._engine, X, n_jobs, outputs.LABELS, 0, 1).labels[:, 0])
+
+    def predict_proba(self, X: Any, n_jobs: int | None = None, out: Array | None = None) -> Array:
+        if out is None:
+            few = self._score_few(X)
+            return (
+                few[0]
+                if few
+                else self._run(self._engine, X, n_jobs, outputs.PROBABILITIES, len(self.classes)).values
+            )
+        rows = self.rows_of(X)
+        _check_out(out, (rows.n_rows, len(self.classes)), rows, X)
+        self._engine.run(
+            rows, Results(outputs.PROBABILITIES, out, np.empty((rows.n_rows, 0), np.intp)), n_jobs
+        )
+        return out
+
+    def predict_with_proba(self, X: Any, n_jobs: int | None = None) -> tuple[Array, Array]:
+        """Each row's best class, as an index, and all its probabilities, from one pass."""
+        results = self._run(self._engine, X, n_jobs, outputs.PROBABILITIES, len(self.classes), 1)
+        return results.labels[:, 0], results.values
+
+    def predict_log_proba(self, X: Any, n_jobs: int | None = None) -> Array:
+        return self._run(self._engine, X, n_jobs, outputs.LOG_PROBABILITIES, len(self.classes)).values
+
+    def decision_function(self, X: Any, n_jobs: int | None = None) -> Array:
+        if len(self.classes) == 2:
+            return self._run(self._engine, X, n_jobs, outputs.MARGINS, 1).values[:, 0]
+        return self._run(
+            self._engine, X, n_jobs, outputs.SCORES, len(self.classes), level=self.decision_level
+        ).values
+
+    def predict_top_k(self, X: Any, n_jobs: int | None = None, k: int = 1) -> tuple[Array, Array]:
+        if isinstance(k, bool) or not isinstance(k, numbers.Integral) or not 1 <= k <= len(self.classes):
+            raise ValueError(
+                f"k is {k!r}; pass a whole number from 1 to the model's {len(self.classes)} classes"
+            )
+        results = self._run(self._engine, X, n_jobs, outputs.TOP_K, int(k), int(k))
+        return self._labelled(results.labels), results.values
+
+    def count_correct(self, batch: Batch, n_jobs: int | None = None) -> Array:
+        """The weight of the rows whose class is predicted, and that of all rows."""
+        classes = merged_classes(self.classes, batch.classes)
+        best = self._run(self._engine, batch.rows, n_jobs, outputs.LABELS, 0, 1).labels[:, 0]
+        is_correct = (
+            best if len(classes) == len(self.classes) else classes.searchsorted(self.classes)[best]
+        ) == batch.recoded(classes).codes
+        if len(batch.weights):
+            return np.array([np.einsum("i,i", batch.weights, is_correct), batch.weights.sum()])
+        return np.array([np.count_nonzero(is_correct), len(best)], np.float64)
+
+    def predict_joint_log_proba(self, X: Any, n_jobs: int | None = None) -> Array:
+        return self._run(self._density_engine, X, n_jobs, outputs.SCORES, len(self.classes)).values
+
+    def score_samples(self, X: Any, n_jobs: int | None = None) -> Array:
+        return self._run(self._density_engine, X, n_jobs, outputs.DENSITIES, 1).values[:, 0]
+
+
+def _check_out(out: Any, shape: tuple[int, int], rows: Rows, X: Any) -> None:
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out is a {type(out).__name__}; pass a NumPy array")
+    if out.shape != shape or out.dtype != rows.real or not (out.flags.c_contiguous and out.flags.writeable):
+        raise ValueError(
+            f"out must be a writeable C-contiguous {rows.real.__name__} array of shape {shape}; "
+            f"this one is {out.dtype} of shape {out.shape}, with writeable={out.flags.writeable} and "
+            f"C-contiguous={out.flags.c_contiguous}"
+        )
+    if isinstance(X, np.ndarray) and np.may_share_memory(X, out):
+        raise ValueError("out overlaps X, whose rows may be read twice; pass a separate array")
