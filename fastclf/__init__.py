@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from fastclf.estimators.discriminant import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis
     from fastclf.estimators.discriminant import QuadraticDiscriminantAnalysis as QuadraticDiscriminantAnalysis
     from fastclf.estimators.gaussian import SingularCovarianceWarning as SingularCovarianceWarning
+    from fastclf.estimators.logistic import LogisticRegression as LogisticRegression
+    from fastclf.estimators.minibatch import MiniBatchLogisticRegression as MiniBatchLogisticRegression
     from fastclf.estimators.naive_bayes import GaussianNB as GaussianNB
     from fastclf.gaussian.moments import ClassMoments as ClassMoments
     from fastclf.kernels.single_row import score_row as score_row
@@ -30,7 +32,7 @@ _MODULES = {
     "score_row": "kernels.single_row",
     "warm_up": "estimators.warming",
 }
-__all__ = [*_MODULES, "__version__"]  # noqa: PLE0604
+__all__ = [*_MODULES, "__version__"]
 
 
 def __getattr__(name: str) -> Any:

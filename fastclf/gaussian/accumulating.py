@@ -61,6 +61,7 @@ def accumulate(
         (group_size * n_sums, width),
         (2, target.padded(group_size, itemsize)),
         (1, width),
+        (1, target.padded(read_rows, itemsize)),
     )
 
     padded_shifts = np.zeros((n_classes, width), real)

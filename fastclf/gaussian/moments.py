@@ -165,8 +165,15 @@ class ClassMoments:
         divisor = counts - unbiased
         return _divided(self.scatter, divisor[:, :, None] if self.covariance == "full" else divisor)
 
+    def total_scatter(self, origin: Array) -> Array:
+        """The scatter of all rows about one point, from pooled moments."""
+        deviations = np.sqrt(self.counts)[:, None] * (self.means - origin)
+        return np.asarray(self.scatter + deviations.T @ deviations)
+
     def overall(self) -> tuple[Array, Array]:
         """Each column's mean and variance over all classes. A constant column's variance is exactly 0."""
+        if not len(self.classes):
+            return np.zeros(self.columns.n_features), np.zeros(self.columns.n_features)
         counts = np.broadcast_to(self.cell_counts, self.means.shape)
         shares = _divided(counts, counts.sum(axis=0))
         # Measuring from a class's own mean keeps a constant exact.

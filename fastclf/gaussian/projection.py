@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf.gaussian.moments import ClassMoments
+from fastclf.kernels.outputs import SCORES
+from fastclf.kernels.single_row import LINEAR
 from fastclf.linalg import serial_blas
 from fastclf.rows.base import Array
 from fastclf.scorers import Scorer
 from fastclf.scoring.engine import Engine
 from fastclf.scoring.passes import Results
 from fastclf.scoring.predictor import Predictor
-from fastclf.kernels.outputs import SCORES
-from fastclf.kernels.single_row import LINEAR
 
 
 class Projection(NamedTuple):

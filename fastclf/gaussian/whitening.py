@@ -103,8 +103,8 @@ class Subspace:
         return exceeds(self.basis.T @ lowered @ self.basis, 0.0)
 
     @cached_property
-    def _log_volume(self) -> float:
-        """Of a unit cube of this basis, in the units of as many columns as there are directions."""
+    def independent_columns(self) -> Array:
+        """A mask of as many of the varying columns as there are directions, from which the others follow."""
         from scipy.linalg import qr
 
         is_kept = np.ones(len(self.basis), bool)
@@ -112,6 +112,12 @@ class Subspace:
             # Of columns that are equally redundant, drop the later.
             preference = 1 + 1e-6 * np.arange(len(self.basis))
             is_kept[qr(self._null.T * preference, mode="r", pivoting=True)[1][:n_null]] = False
+        return is_kept
+
+    @cached_property
+    def _log_volume(self) -> float:
+        """Of a unit cube of this basis, in the units of the independent columns."""
+        is_kept = self.independent_columns
         return float(np.linalg.slogdet(self.basis[is_kept])[1] + np.log(self.columns.scale[is_kept]).sum())
 
     def whitening(self, covariance: Array) -> Whitening:

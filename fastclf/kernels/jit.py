@@ -9,6 +9,7 @@ Compiled code allocates nothing and raises nothing: it writes into arrays that P
 """
 
 import os
+import re
 import sys
 from collections.abc import Callable
 from types import FunctionType
@@ -38,11 +39,11 @@ class Compiled(NamedTuple):
     result: Any
     symbol: str
     address: int
+    # The module, name and argument types from which another process can get the same function.
+    recipe: tuple[str, str, tuple[Any, ...]]
 
 
 _compiled: dict[str, Compiled] = {}
-# For each function now being compiled, the routines that it calls, which must be loaded before it.
-_callees: list[list[tuple[str, str, tuple[Any, ...]]]] = []
 
 if hasattr(os, "register_at_fork"):
     # A child forked in the middle of another thread's compilation would wait on this lock for ever.
@@ -68,7 +69,9 @@ def compiled(function: Any, argument_types: tuple[Any, ...], **options: Any) -> 
             result = _load(symbol) or _compile(function, argument_types, symbol, options or _INTERNAL)
             address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
             binding.add_symbol(symbol, address)
-            _compiled[symbol] = Compiled(result, symbol, address)
+            _compiled[symbol] = Compiled(
+                result, symbol, address, (function.__module__, function.__name__, argument_types)
+            )
         return _compiled[symbol]
 
 
@@ -87,14 +90,12 @@ def _compile(function: Any, argument_types: tuple[Any, ...], symbol: str, option
     # Numba names machine code after __qualname__ and a counter, which can repeat between processes.
     variant = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
     variant.__qualname__ = symbol
-    _callees.append([])
-    try:
-        dispatcher = numba.njit(**POLICY, **options)(variant)
-        dispatcher.compile(argument_types)
-    finally:
-        callees = _callees.pop()
+    dispatcher = numba.njit(**POLICY, **options)(variant)
+    dispatcher.compile(argument_types)
     (result,) = dispatcher.overloads.values()
-    cache.save(symbol, (callees, options, result._reduce()))
+    # The routines that it calls must be loaded before it, or the linker aborts.
+    callees = re.findall(r"^declare .*@(fastclf_\w+)", result.library.get_llvm_str(), re.MULTILINE)
+    cache.save(symbol, ([_compiled[callee].recipe for callee in callees], options, result._reduce()))
     return result
 
 
@@ -166,7 +167,6 @@ def routine(function: Function) -> Function:
         return compiled(function, tuple(map(widened, arguments))).result.signature
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        _callees[-1].append((function.__module__, function.__name__, signature.args))
         return call(context, builder, compiled(function, signature.args).symbol, signature, values)
 
     define(function, signature_of, lower)

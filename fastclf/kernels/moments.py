@@ -11,24 +11,29 @@ from functools import cache
 from fastclf.kernels.jit import inline, routine
 from fastclf.kernels.launch import Kernel
 from fastclf.kernels.products import add_gram, fill
-from fastclf.kernels.reading import BY_COLUMNS, as_rows, fetch, upcoming
-from fastclf.kernels.simd import add_to, broadcast, lanes, load, load_up_to, select, store
-from fastclf.kernels.views import View, as_integers, at, prefetch
+from fastclf.kernels.reading import BY_COLUMNS, as_rows, fetch
+from fastclf.kernels.simd import add_to, broadcast, fma, lanes, load, load_up_to, select, store
+from fastclf.kernels.views import View, address_of, as_integers, at, lines_of, prefetch
+
+# Lines of the tallies: the rows in each class's sums, and in each tile, since they were last flushed.
+PENDING, FILLED = range(2)
+# How far beyond the row being read to prefetch, in bytes.
+_AHEAD = 2048
 
 
 @inline
 def keep_deviation(deviation: View, root: float, recent: View, tile: View, j: int) -> None:
     """Leave the weighted deviation in its tile, for the product."""
     scaled = deviation * root
-    add_to(recent, 0, j, scaled * root)
+    store(recent, 0, j, fma(scaled, root, load(recent, 0, j, 2)))
     store(tile, 0, j, scaled)
 
 
 @inline
 def add_square(deviation: View, root: float, recent: View, tile: View, j: int) -> None:
     scaled = deviation * root
-    add_to(recent, 0, j, scaled * root)
-    add_to(recent, 1, j, scaled * scaled)
+    store(recent, 0, j, fma(scaled, root, load(recent, 0, j, 2)))
+    store(recent, 1, j, fma(scaled, scaled, load(recent, 1, j, 2)))
 
 
 @inline
@@ -36,7 +41,7 @@ def add_observed_square(deviation: View, root: float, recent: View, tile: View, 
     """As `add_square`, passing over NaN, and counting the weight that each column did see."""
     is_observed = deviation == deviation
     add_square(select(is_observed, deviation, 0.0), root, recent, tile, j)
-    add_to(recent, 2, j, select(is_observed, broadcast(recent, root * root, 1), 0.0))
+    add_to(recent, 2, j, select(is_observed, broadcast(recent, root * root, 2), 0.0))
 
 
 @routine
@@ -47,8 +52,61 @@ def flush_sums(sums: View, recent: View, n_sums: int) -> None:
     fill(recent, n_sums, recent.stride, 0.0)
 
 
+@routine
+def _weigh(
+    weights: View, unit: float, codes: View, n_rows: int, low: int, high: int, roots: View, counts: View
+) -> None:
+    for i in range(n_rows):
+        roots[i] = math.sqrt(weights[i] / unit)
+    for i in range(n_rows):
+        if low <= codes[i] < high:
+            counts[codes[i] - low] += weights[i] / unit
+
+
 @cache
 def moments_kernel(add_cells: Callable[..., None], has_products: bool) -> Kernel:
+    @inline
+    def add_rows(
+        rows: View,
+        start: int,
+        stop: int,
+        n_columns: int,
+        codes: View,
+        roots: View,
+        low: int,
+        shifts: View,
+        recent: View,
+        tiles: View,
+        tallies: View,
+        per_class: int,
+        depth: int,
+    ) -> int:
+        """Add rows until a class's sums or a tile is due to be flushed, and return the last row added.
+
+        It calls nothing, so that all it needs stays in registers.
+        """
+        n_sums, span = recent.rows // shifts.rows, 2 * lanes(tiles)
+        for i in range(start, stop):
+            k = codes[i] - low
+            if not 0 <= k < shifts.rows:
+                continue
+            slot, root, pending = k * per_class, roots[i], tallies[PENDING, k] + 1
+            filled = tallies[FILLED, slot]
+            cells, shift, sums = at(rows, i, 0), at(shifts, k, 0), at(recent, k * n_sums, 0)
+            line, j = at(tiles, slot * depth + filled, 0), 0
+            while j + span <= n_columns:
+                prefetch(address_of(at(cells, 0, j)) + _AHEAD)
+                add_cells(load(cells, 0, j, 2) - load(shift, 0, j, 2), root, sums, line, j)
+                j += span
+            if j < n_columns:
+                add_cells(load_up_to(cells, 0, j, n_columns, 2) - load(shift, 0, j, 2), root, sums, line, j)
+            tallies[PENDING, k] = pending
+            if has_products:
+                tallies[FILLED, slot] = filled + 1
+            if pending == depth or (has_products and filled + 1 == depth):
+                return i
+        return stop
+
     @Kernel
     def add_moments(
         task: int,
@@ -71,61 +129,62 @@ def moments_kernel(add_cells: Callable[..., None], has_products: bool) -> Kernel
         counts (parts, K) += w; sums (parts, K, n_sums, width) += w v, and what `add_cells` adds;
         products (parts, K or 1 if pooled, d, width) += w v v', above the diagonal, `depth` rows at a time.
         """
-        staging, turned, tiles, recent, tallies, origin = scratch
+        staging, turned, tiles, recent, tallies, origin, roots = scratch
         n_rows, n_parts, n_classes = codes.stride, counts.rows, counts.stride
         n_sums, n_matrices = sums.rows // (n_parts * n_classes), products.rows // (n_parts * n_columns)
-        part, group = task // n_groups, task % n_groups
+        part, group, per_class = task // n_groups, task % n_groups, 1 if n_matrices > 1 else 0
         low, high = group * n_classes // n_groups, (group + 1) * n_classes // n_groups
-        # Rows since the last flush: of each class's sums, and in each tile.
-        pending, filled = as_integers(at(tallies, 0, 0)), as_integers(at(tallies, 1, 0))
-        fill(tallies, 2, tallies.stride, 0.0)
-        fill(origin, 1, origin.stride, 0.0)
-        fill(recent, (high - low) * n_sums, recent.stride, 0.0)
-        sums, products = (
-            at(sums, part * n_classes * n_sums, 0),
-            at(products, part * n_matrices * n_columns, 0),
-        )
-        per_class = 1 if n_matrices > 1 else 0
+        for area in tallies, origin, recent:
+            fill(area, area.rows, area.stride, 0.0)
+        fill(roots, 1, roots.stride, 1.0)
+        tally, counts = as_integers(tallies), at(counts, part, low)
+        shifts, recent = lines_of(shifts, low, high), lines_of(recent, 0, (high - low) * n_sums)
+        sums = at(sums, (part * n_classes + low) * n_sums, 0)
+        products = at(products, (part * n_matrices + low * per_class) * n_columns, 0)
 
         stop = (part + 1) * n_rows // n_parts
         for first in range(part * n_rows // n_parts, stop, staging.rows):
-            n_read = min(staging.rows, stop - first)
+            n_read, read_codes = min(staging.rows, stop - first), at(codes, 0, first)
             rows = fetch(source, first, n_read, staging)
             if source[BY_COLUMNS]:
                 as_rows(source, rows, n_read, n_columns, origin, turned)
                 rows = turned
-            ahead, row_bytes = upcoming(source, first + 1, 1)
-            for i in range(n_read):
-                k = codes[first + i]
-                if not low <= k < high:
-                    continue
-                weight = weights[first + i] / weight_unit if weights.stride else 1.0
-                root = math.sqrt(weight) if weights.stride else 1.0
-                own, slot = k - low, (k - low) * per_class
-                own_sums, row = at(recent, own * n_sums, 0), at(tiles, slot * depth + filled[slot], 0)
-                for j in range(0, n_columns, lanes(tiles)):
-                    prefetch(ahead + i * row_bytes + 2048 + j * 4)
-                    add_cells(
-                        load_up_to(rows, i, j, n_columns) - load(shifts, k, j, 1), root, own_sums, row, j
-                    )
-                counts[part, k] += weight
-                pending[own] += 1
-                if pending[own] == depth:
-                    flush_sums(at(sums, k * n_sums, 0), own_sums, n_sums)
-                    pending[own] = 0
-                if has_products:
-                    filled[slot] += 1
-                    if filled[slot] == depth:
-                        matrix, tile = at(products, k * per_class * n_columns, 0), at(tiles, slot * depth, 0)
-                        add_gram(matrix, tile, n_columns, depth, ahead + i * row_bytes, depth * row_bytes)
-                        filled[slot] = 0
+            if weights.stride:
+                _weigh(at(weights, 0, first), weight_unit, read_codes, n_read, low, high, roots, counts)
+            i = 0
+            while True:
+                i = add_rows(
+                    rows,
+                    i,
+                    n_read,
+                    n_columns,
+                    read_codes,
+                    roots,
+                    low,
+                    shifts,
+                    recent,
+                    tiles,
+                    tally,
+                    per_class,
+                    depth,
+                )
+                if i == n_read:
+                    break
+                k = read_codes[i] - low
+                if tally[PENDING, k] == depth:
+                    flush_sums(at(sums, k * n_sums, 0), at(recent, k * n_sums, 0), n_sums)
+                    counts[k] += 0 if weights.stride else depth
+                    tally[PENDING, k] = 0
+                slot, i = k * per_class, i + 1
+                if has_products and tally[FILLED, slot] == depth:
+                    add_gram(at(products, slot * n_columns, 0), at(tiles, slot * depth, 0), n_columns, depth)
+                    tally[FILLED, slot] = 0
 
-        flush_sums(at(sums, low * n_sums, 0), recent, (high - low) * n_sums)
-        if has_products:
-            for slot in range(high - low if per_class else 1):
-                matrix = at(products, (low + slot) * n_columns, 0)
-                if filled[slot]:
-                    add_gram(matrix, at(tiles, slot * depth, 0), n_columns, filled[slot], 0, 0)
+        flush_sums(sums, recent, recent.rows)
+        for k in range(high - low):
+            counts[k] += 0 if weights.stride else tally[PENDING, k]
+            if has_products and tally[FILLED, k]:
+                add_gram(at(products, k * n_columns, 0), at(tiles, k * depth, 0), n_columns, tally[FILLED, k])
 
     return add_moments
 

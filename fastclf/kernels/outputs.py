@@ -11,6 +11,7 @@ from fastclf.kernels.simd import (
     absolute,
     any_lane,
     broadcast,
+    fma,
     lanes,
     load,
     maximum,
@@ -20,7 +21,7 @@ from fastclf.kernels.simd import (
     store,
 )
 from fastclf.kernels.tiles import transpose_square
-from fastclf.kernels.views import View, address_of, at, view_at
+from fastclf.kernels.views import View, address_of, at, itemsize, prefetch, view_at
 
 # What to write. Those from SCORES on are not invariant to a constant added to all of a row's scores.
 LABELS, PROBABILITIES, LOG_PROBABILITIES, TOP_K, SCORES, MARGINS, DENSITIES = range(7)
@@ -32,19 +33,25 @@ _DECISIVE_MARGIN = 12.0
 
 
 @routine
-def rank(scores: View, offsets: View, n_rows: int, notes: View, limit: float, needs_level: bool) -> bool:
+def rank(
+    scores: View, offsets: View, n_rows: int, notes: View, limit: float, needs_level: bool, out: View
+) -> bool:
     """Add the offsets, and note each row's TOP score, its first BEST class, and whether there is DOUBT.
 
     A row is in doubt if a score is not finite, or if its terms are so large, beyond `limit`, that
-    rounding could show in the result. Returns whether any is, counting the padding.
+    rounding could show in the result. Returns whether any is, counting the padding. It also
+    prefetches the rows of `out`, so that writing them will not wait.
     """
-    any_doubt = False
+    any_doubt, ahead = False, address_of(out)
+    step = 2 * lanes(scores) * itemsize(out) if out.stride == scores.rows else 0
     for i in range(0, n_rows, 2 * lanes(scores)):
         top = second = broadcast(scores, -math.inf, 2)
         best = probe = broadcast(scores, 0.0, 2)
         for k in range(scores.rows):
             score = load(scores, k, i, 2)
-            probe += score * 0.0
+            prefetch(ahead)
+            ahead += step
+            probe = fma(score, 0.0, probe)
             score += offsets[k]
             store(scores, k, i, score)
             best = select(score > top, k, best)
@@ -63,19 +70,22 @@ def rank(scores: View, offsets: View, n_rows: int, notes: View, limit: float, ne
 
 @routine
 def sum_exponentials(scores: View, n_rows: int, notes: View, to_probabilities: bool) -> None:
-    """Note the REST: the sum of exp(score - TOP) over all but the BEST class, whose own term is 1."""
-    for i in range(0, n_rows, 2 * lanes(scores)):
-        top, best, rest = load(notes, TOP, i, 2), load(notes, BEST, i, 2), broadcast(scores, 0.0, 2)
+    """Note the REST: the sum of exp(score - TOP) over all but the BEST class, whose own term is 1.
+
+    Or else turn the scores into probabilities.
+    """
+    for i in range(0, n_rows, 4 * lanes(scores)):
+        top, best, rest = load(notes, TOP, i, 4), load(notes, BEST, i, 4), broadcast(scores, 0.0, 4)
         for k in range(scores.rows):
-            term = exp(load(scores, k, i, 2) - top)
-            rest += select(best == k, 0.0, term)
+            term = exp(load(scores, k, i, 4) - top)
+            rest += term if to_probabilities else select(best == k, 0.0, term)
             if to_probabilities:
                 store(scores, k, i, term)
         store(notes, REST, i, rest)
         if to_probabilities:
-            scale = 1.0 / (1.0 + rest)
+            scale = 1.0 / rest
             for k in range(scores.rows):
-                store(scores, k, i, load(scores, k, i, 2) * scale)
+                store(scores, k, i, load(scores, k, i, 4) * scale)
 
 
 @routine
@@ -108,14 +118,22 @@ def select_leaders(scores: View, n_rows: int, notes: View, leaders: View) -> Non
 
 @routine
 def _pack(lines: View, count: int, n_rows: int, packed: View) -> View:
-    """Turn `count` lines with rows in the lanes into rows with no gap between them."""
+    """Turn `count` lines with rows in the lanes into rows with no gap between them.
+
+    A register's worth of lines must be readable past the last.
+    """
     if count == 1:
         return view_at(lines, address_of(lines), 1)
     size, rows = lanes(lines), view_at(packed, address_of(packed), count)
+    if count == 2:
+        second = at(lines, 1, 0)
+        for i in range(n_rows):
+            rows[2 * i], rows[2 * i + 1] = lines[i], second[i]
+        return rows
     # The last square of a row spills into the next row, so it goes first and is then overwritten.
     for i in range(0, n_rows, size):
         for k in range((count - 1) // size * size, -1, -size):
-            transpose_square(at(rows, i, k), at(lines, k, i), count - k, size, None, None)
+            transpose_square(at(rows, i, k), at(lines, k, i), size, size, None, None)
     return rows
 
 
@@ -145,7 +163,9 @@ def write_results(
                 continue
             top, log_total = broadcast(scores, -level, 2), broadcast(scores, 0.0, 2)
             if output != SCORES:
-                top, log_total = load(notes, TOP, i, 2), log1p(load(notes, REST, i, 2))
+                top, rest = load(notes, TOP, i, 2), load(notes, REST, i, 2)
+                # A float32 probability that rounds to 1 gets a logarithm of 0, so that the two agree.
+                log_total = log1p(select(rest < (2.0**-24 if itemsize(out) == 4 else 0.0), 0.0, rest))
             if output == DENSITIES:
                 store(scores, 0, i, top + log_total + level)
                 continue

@@ -52,20 +52,19 @@ def add_product(
 
 
 @routine
-def add_gram(c: View, a: View, width: int, depth: int, ahead: int, n_ahead: int) -> None:
+def add_gram(c: View, a: View, width: int, depth: int) -> None:
     """c[:width, :width] += a[:depth]' a[:depth], on and above the diagonal. Cells below it are junk."""
     half = lanes(a)
-    step = prefetch_step(n_ahead, (width * width // (4 * half * HEIGHT) + 1) * depth)
     for j in range(0, width, 2 * half):
         i, middle = 0, min(j + half, width)
         while i < middle:
             rows = strip_height(middle - i)
-            ahead = add_gram_tile(at(c, i, j), at(a, 0, i), at(a, 0, j), rows, depth, ahead, step)
+            add_gram_tile(at(c, i, j), at(a, 0, i), at(a, 0, j), rows, depth, None, 0)
             i += rows
         end = min(j + 2 * half, width)
         for i in range(middle, end, CORNER_HEIGHT):
             rows = min(CORNER_HEIGHT, end - i)
-            ahead = add_gram_corner(at(c, i, middle), at(a, 0, i), at(a, 0, middle), rows, depth, ahead, step)
+            add_gram_corner(at(c, i, middle), at(a, 0, i), at(a, 0, middle), rows, depth, None, 0)
 
 
 @routine

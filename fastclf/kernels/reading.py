@@ -13,6 +13,7 @@ import numpy as np
 from numba import types
 
 from fastclf.kernels.jit import call, compiled, define, inline, routine, widened
+from fastclf.kernels.products import prefetch_step
 from fastclf.kernels.simd import lanes, load, load_up_to, store
 from fastclf.kernels.target import CACHE_LINE
 from fastclf.kernels.tiles import transpose_square
@@ -119,16 +120,29 @@ def upcoming(source: View, first: int, n_rows: int) -> tuple[int, int]:
 
 
 @routine
-def as_columns(source: View, fetched: View, n_rows: int, n_columns: int, centre: View, tile: View) -> None:
+def as_columns(
+    source: View,
+    fetched: View,
+    n_rows: int,
+    n_columns: int,
+    centre: View,
+    tile: View,
+    ahead: int,
+    n_ahead: int,
+) -> None:
     """tile[j, i] = row i, column j, less centre[j]. Whole registers are written, both ways."""
     size = lanes(tile)
     if source[BY_COLUMNS]:
         for j in range(n_columns):
-            for i in range(0, n_rows, size):
-                store(tile, j, i, load_up_to(fetched, j, i, n_rows) - centre[j])
+            for i in range(0, n_rows, 2 * size):
+                store(tile, j, i, load_up_to(fetched, j, i, n_rows, 2) - centre[j])
         return
+    step = prefetch_step(n_ahead, 2 * n_rows * n_columns // (size * size))
     for i in range(0, n_rows, size):
         for j in range(0, n_columns, size):
+            prefetch(ahead)
+            prefetch(ahead + step)
+            ahead += 2 * step
             shift = load(centre, 0, j, 1)
             transpose_square(at(tile, j, i), at(fetched, i, j), n_rows - i, n_columns - j, shift, None)
 
@@ -139,8 +153,8 @@ def as_rows(source: View, fetched: View, n_rows: int, n_columns: int, centre: Vi
     size = lanes(tile)
     if not source[BY_COLUMNS]:
         for i in range(n_rows):
-            for j in range(0, n_columns, size):
-                store(tile, i, j, load_up_to(fetched, i, j, n_columns) - load(centre, 0, j, 1))
+            for j in range(0, n_columns, 2 * size):
+                store(tile, i, j, load_up_to(fetched, i, j, n_columns, 2) - load(centre, 0, j, 2))
         return
     for j in range(0, n_columns, size):
         shift = load(centre, 0, j, 1)

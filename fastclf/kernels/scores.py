@@ -22,12 +22,17 @@ def _halve_and_negate(scores: View, n_classes: int, n_rows: int) -> None:
             store(scores, k, i, load(scores, k, i, 2) * -0.5)
 
 
+@inline
+def moving_lines(scores: View) -> View:
+    """The lines that linear weights give. Of two classes, the first always scores zero."""
+    return at(scores, 1 if scores.rows == 2 else 0, 0)
+
+
 @routine
 def linear_scores(scores: View, weights: View, tile: View, n_rows: int, ahead: int, n_ahead: int) -> None:
-    """b_k + w_k . x. With one line of weights for two classes, the first class scores zero."""
+    """b_k + w_k . x"""
     fill(scores, scores.rows, n_rows, 0.0)
-    moving = at(scores, scores.rows - weights.rows, 0)
-    add_product(moving, weights, tile, weights.rows, n_rows, weights.stride, ahead, n_ahead)
+    add_product(moving_lines(scores), weights, tile, weights.rows, n_rows, weights.stride, ahead, n_ahead)
 
 
 @routine
@@ -53,7 +58,7 @@ def shared_scores(scores: View, weights: View, tile: View, n_rows: int, ahead: i
     for k in range(1, scores.rows):
         for i in range(0, n_rows, 2 * lanes(scores)):
             store(scores, k, i, load(scores, 0, i, 2))
-    add_product(at(scores, scores.rows - linear.rows, 0), linear, tile, linear.rows, n_rows, size + 1, 0, 0)
+    add_product(moving_lines(scores), linear, tile, linear.rows, n_rows, size + 1, 0, 0)
 
 
 @routine

@@ -9,7 +9,7 @@ from fastclf.kernels.marginals import fill_holes
 from fastclf.kernels.outputs import DOUBT, REACH, SCORES, rank, write_results
 from fastclf.kernels.products import fill
 from fastclf.kernels.reading import CONVERTER, as_columns, call_address, fetch, upcoming
-from fastclf.kernels.scores import measure_reach
+from fastclf.kernels.scores import measure_reach, moving_lines
 from fastclf.kernels.views import View, at, itemsize
 
 # The areas of the scratch. A stage fills SCORE_LINES for the given rows.
@@ -18,11 +18,27 @@ Stage = Callable[[View, int, int, View, View, View, tuple[View, ...]], None]
 
 
 @inline
-def _read(
-    source: View, first: int, n_rows: int, n_columns: int, centring: View, staging: View, tile: View
-) -> None:
+def read_tile(
+    source: View,
+    first: int,
+    n_rows: int,
+    n_columns: int,
+    n_lines: int,
+    centre: View,
+    staging: View,
+    tile: View,
+) -> tuple[int, int]:
+    """Fill a scorer's tile, and start to prefetch the next rows. Gives the part that is left to prefetch.
+
+    That is left to the `n_lines` products that follow, since memory should never stand idle.
+    """
+    ahead, n_ahead = upcoming(source, first + n_rows, n_rows)
+    share = n_ahead >> (1 if n_lines < 4 else 2 if n_lines < 16 else 6)
     fill(tile, 1, n_rows, 1.0)
-    as_columns(source, fetch(source, first, n_rows, staging), n_rows, n_columns, centring, at(tile, 1, 0))
+    as_columns(
+        source, fetch(source, first, n_rows, staging), n_rows, n_columns, centre, at(tile, 1, 0), ahead, share
+    )
+    return ahead + share, n_ahead - share
 
 
 @cache
@@ -32,8 +48,9 @@ def from_dense(compute_scores: Callable[..., None]) -> Stage:
         source: View, first: int, n_rows: int, centring: View, weights: View, _: View, scratch: View
     ) -> None:
         n_columns, tile = weights.stride - 1, scratch[TILE]
-        _read(source, first, n_rows, n_columns, centring, scratch[STAGING], tile)
-        ahead, n_ahead = upcoming(source, first + n_rows, n_rows)
+        ahead, n_ahead = read_tile(
+            source, first, n_rows, n_columns, weights.rows, centring, scratch[STAGING], tile
+        )
         compute_scores(scratch[SCORE_LINES], weights, tile, n_rows, ahead, n_ahead)
         if itemsize(tile) == 4:
             measure_reach(at(scratch[NOTES], REACH, 0), at(centring, 1, 0), tile, n_columns, n_rows)
@@ -50,7 +67,7 @@ def from_incomplete(compute_scores: Callable[..., None], marginalise: Callable[.
         source: View, first: int, n_rows: int, centring: View, weights: View, terms: View, scratch: View
     ) -> None:
         tile, filled, scores = scratch[TILE], scratch[STAGING], scratch[SCORE_LINES]
-        _read(source, first, n_rows, weights.stride - 1, centring, filled, tile)
+        read_tile(source, first, n_rows, weights.stride - 1, 1, centring, filled, tile)
         fill_holes(tile, weights.stride, n_rows, filled)
         compute_scores(scores, weights, filled, n_rows, 0, 0)
         marginalise(scores, terms, tile, n_rows, scratch[WORK])
@@ -65,9 +82,7 @@ def from_sparse(
     """Linear scores, with `sparse_product` in place of the source's converter, and the weights transposed."""
     scores = scratch[SCORE_LINES]
     fill(scores, scores.rows, n_rows, 0.0)
-    call_address(
-        source[CONVERTER], source, first, n_rows, weights, at(scores, scores.rows - weights.stride, 0)
-    )
+    call_address(source[CONVERTER], source, first, n_rows, weights, moving_lines(scores), scratch[PACKED])
 
 
 @cache
@@ -106,7 +121,7 @@ def scoring_kernel(stage: Stage) -> Kernel:
         for first in range(task * task_rows, stop, notes.stride):
             n_rows = min(notes.stride, stop - first)
             stage(source, first, n_rows, centring, weights, terms, scratch)
-            if rank(scores, offsets, n_rows, notes, limit, output >= SCORES):
+            if rank(scores, offsets, n_rows, notes, limit, output >= SCORES, at(out, first, 0)):
                 for i in range(n_rows):
                     if notes[DOUBT, i]:
                         doubts[first + i] = doubts[out.rows] = 1

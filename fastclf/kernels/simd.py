@@ -112,10 +112,10 @@ def broadcast(builder: Any, like: Any, scalar: Any, registers: Any) -> Any:
     return converted(builder, scalar, registers)
 
 
-@primitive(lambda view, *_: _vector_of(view, types.literal(1)))
-def load_up_to(builder: Any, view: Any, row: Any, column: Any, end: Any) -> Any:
-    """One register of cells. Those from column `end` on are zero, and their memory is not touched."""
-    vector, count = vector_type(view, 1), builder.sub(end, column)
+@_define_sized
+def load_up_to(builder: Any, view: Any, row: Any, column: Any, end: Any, vector: Any) -> Any:
+    """As `load`, but cells from column `end` on are zero, and their memory is not touched."""
+    count = builder.sub(end, column)
     address, result = pointer(builder, view, row, column), cgutils.alloca_once(builder, vector)
     with builder.if_else(builder.icmp_signed(">=", count, INT(vector.count)), likely=True) as (whole, part):
         with whole:

@@ -31,7 +31,8 @@ def _score_row(kind: int, centre: Any, weights: Any, offsets: Any, x: Any, out: 
                 for j in range(i + 1):
                     whitened += weights[k * d + i, 1 + j] * (x[j] - centre[j])
                 total -= whitened * whitened / 2
-        elif (line := k + len(weights) - n_classes) >= 0:
+        elif k + len(weights) >= n_classes:
+            line = k + len(weights) - n_classes
             total = weights[line, 0]
             for j in range(d):
                 total += weights[line, 1 + j] * (x[j] - centre[j])

@@ -16,10 +16,10 @@ N_REGISTERS = 32 if "+avx512f" in _features or _is_arm else 16
 
 # Registers across a product tile -> its greatest height. Each shape has enough accumulators to hide
 # the latency of a multiply-add, and leaves room for its operands, so that none spills.
-TILE_HEIGHTS = {1: 8, 2: 8, 4: 4} if N_REGISTERS == 32 else {1: 8, 2: 6, 4: 3}
+TILE_HEIGHTS = {1: 8, 2: 8, 4: 4} if N_REGISTERS == 32 else {1: 8, 2: 6, 4: 2}
 
 # Kernels that hold rows in the vector lanes take them in whole panels of this many registers.
-PANEL = min(8, 256 // VECTOR_BYTES)
+PANEL = 4
 
 
 def round_up(count: int, multiple: int) -> int:
@@ -37,7 +37,7 @@ def staggered(count: int, itemsize: int) -> int:
     return (lines | 1 if lines > 2 else lines) * CACHE_LINE // itemsize
 
 
-def tile_rows(n_columns: int, itemsize: int, budget: int = 16_384) -> int:
-    """The rows in a tile: as many whole panels as fit in `budget` bytes, from one to four."""
+def tile_rows(n_columns: int, itemsize: int, budget: int = 8192) -> int:
+    """The rows in a tile: as many whole panels as fit in `budget` bytes, from one to eight."""
     panel = PANEL * VECTOR_BYTES // itemsize
-    return panel * min(4, max(1, budget // (panel * itemsize * n_columns)))
+    return panel * min(8, max(1, budget // (panel * itemsize * n_columns)))

@@ -1,6 +1,6 @@
 """The two micro-kernels that carry all the heavy work: a register-tiled product and a transposition."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -9,7 +9,7 @@ from numba.core import cgutils
 
 from fastclf.kernels.jit import primitive
 from fastclf.kernels.simd import converted, emit_add_to, emit_load, emit_store, llvm, vector_type
-from fastclf.kernels.target import TILE_HEIGHTS, VECTOR_BYTES
+from fastclf.kernels.target import TILE_HEIGHTS
 from fastclf.kernels.views import INT, INT32, cell_bytes, emit_prefetch, pointer
 
 
@@ -33,6 +33,7 @@ def _product(registers: int, finish: Callable[..., None], transposed: bool = Fal
     tile[i] = sum over k < depth of a[i, k] b[k], or of a[k, i] b[k] if transposed. `finish` then
     folds it into c. Each k also prefetches the byte address `ahead` and moves it on by `step`, so
     that the next rows arrive during the arithmetic. `f` returns the address that it got to.
+    `ahead` may be None.
     """
 
     def emit_tile(
@@ -42,7 +43,8 @@ def _product(registers: int, finish: Callable[..., None], transposed: bool = Fal
         tile = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(height)]
         with cgutils.for_range(builder, depth) as loop:
             k = loop.index
-            emit_prefetch(builder, builder.add(ahead, builder.mul(k, step)))
+            if ahead.type == INT:
+                emit_prefetch(builder, builder.add(ahead, builder.mul(k, step)))
             across = emit_load(builder, pointer(builder, b, k, INT(0)), vector)
             for i, row in enumerate(tile):
                 cell = builder.load(pointer(builder, a, *((k, INT(i)) if transposed else (INT(i), k))))
@@ -55,7 +57,7 @@ def _product(registers: int, finish: Callable[..., None], transposed: bool = Fal
         for rows in range(1, TILE_HEIGHTS[registers] + 1):
             with builder.if_then(builder.icmp_signed("==", height, INT(rows))):
                 emit_tile(builder, c, a, b, rows, depth, ahead, step)
-        return builder.add(ahead, builder.mul(depth, step))
+        return builder.add(ahead, builder.mul(depth, step)) if ahead.type == INT else INT(0)
 
     return emit
 
@@ -69,29 +71,27 @@ add_gram_corner = _product(1, _add_rows, transposed=True)
 add_excess_squares = _product(2, _add_squares)
 
 
-def _transposed(builder: Any, rows: list[Any], group: int) -> list[Any]:
-    """Transpose a square of registers, by shuffles that stay within `group` lanes where they can."""
-    n = len(rows)
+def _shuffle(builder: Any, a: Any, b: Any, indexes: Iterable[int]) -> Any:
+    lanes = list(indexes)
+    return builder.shuffle_vector(a, b, ir.VectorType(INT32, len(lanes))(lanes))
 
-    def shuffle(a: Any, b: Any, indexes: list[int]) -> Any:
-        return builder.shuffle_vector(a, b, ir.VectorType(INT32, n)(indexes))
 
-    def interleave(vectors: list[Any], unit: int, span: int) -> list[Any]:
-        """Transpose the units within each span of lanes, by rounds of perfect shuffles."""
-        low = [
-            lane // span * span + lane % span // (2 * unit) * unit + lane % unit + n * (lane // unit % 2)
-            for lane in range(n)
-        ]
-        high = [index + span // 2 for index in low]
-        half = len(vectors) // 2
-        for _ in range(half.bit_length()):
-            pairs = zip(vectors[:half], vectors[half:], strict=True)
-            vectors = [shuffle(a, b, indexes) for a, b in pairs for indexes in (low, high)]
-        return vectors
+def _joined(builder: Any, pieces: list[Any]) -> Any:
+    while len(pieces) > 1:
+        pairs = zip(pieces[::2], pieces[1::2], strict=True)
+        pieces = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
+    return pieces[0]
 
-    squares = [interleave(rows[start : start + group], 1, group) for start in range(0, n, group)]
-    columns = [interleave([square[j] for square in squares], group, n) for j in range(group)]
-    return [columns[j % group][j // group] for j in range(n)]
+
+def _transposed_pieces(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Transpose each 16-byte square that the vectors hold side by side, by rounds of perfect shuffles."""
+    n, size = vectors[0].type.count, len(vectors)
+    low = [lane // size * size + lane % size // 2 + n * (lane % 2) for lane in range(n)]
+    high = [index + size // 2 for index in low]
+    for _ in range(size.bit_length() - 1):
+        pairs = zip(vectors[: size // 2], vectors[size // 2 :], strict=True)
+        vectors = [_shuffle(builder, a, b, indexes) for a, b in pairs for indexes in (low, high)]
+    return vectors
 
 
 @primitive(lambda *_: types.none)
@@ -101,23 +101,33 @@ def transpose_square(
     """target[j, i] = source[i, j] - before[j] - after[i], for a square one register wide.
 
     `before` and `after` are vectors or None. Only `height` rows and `width` columns of the source
-    are read; the whole square is written.
+    are read; the whole square is written. Rows are loaded in 16-byte pieces, straight to their place
+    in a register, since shuffles that cross a piece are the slow ones.
     """
     vector = vector_type(source, 1)
-    size, last = INT(vector.count), builder.sub(height, INT(1))
+    n, size = vector.count, 16 // cell_bytes(source)
 
-    def emit(indexes: list[Any], count: Any) -> None:
-        rows = [emit_load(builder, pointer(builder, source, i, INT(0)), vector, count) for i in indexes]
-        if before.type == vector:
-            rows = [builder.fsub(row, before) for row in rows]
-        for j, column in enumerate(_transposed(builder, rows, min(VECTOR_BYTES, 16) // cell_bytes(source))):
-            value = builder.fsub(column, after) if after.type == vector else column
-            emit_store(builder, pointer(builder, target, INT(j), INT(0)), value)
+    def emit(piece_at: Callable[[int, int], Any]) -> None:
+        for j in range(0, n, size):
+            rows = [
+                _joined(builder, [piece_at(i, j) for i in range(first, n, size)]) for first in range(size)
+            ]
+            if before.type == vector:
+                shift = _shuffle(builder, before, before, [j + lane % size for lane in range(n)])
+                rows = [builder.fsub(row, shift) for row in rows]
+            for line, column in enumerate(_transposed_pieces(builder, rows), j):
+                value = builder.fsub(column, after) if after.type == vector else column
+                emit_store(builder, pointer(builder, target, INT(line), INT(0)), value)
 
-    indexes = [INT(i) for i in range(vector.count)]
-    is_whole = builder.and_(builder.icmp_signed(">=", height, size), builder.icmp_signed(">=", width, size))
+    is_whole = builder.and_(*(builder.icmp_signed(">=", extent, INT(n)) for extent in (height, width)))
     with builder.if_else(is_whole, likely=True) as (whole, edge):
         with whole:
-            emit(indexes, None)
+            piece = ir.VectorType(vector.element, size)
+            emit(lambda i, j: emit_load(builder, pointer(builder, source, INT(i), INT(j)), piece))
         with edge:
-            emit([builder.select(builder.icmp_signed("<", i, last), i, last) for i in indexes], width)
+            # Rows past the last are read as the first.
+            indexes = [
+                builder.select(builder.icmp_signed("<", INT(i), height), INT(i), INT(0)) for i in range(n)
+            ]
+            rows = [emit_load(builder, pointer(builder, source, i, INT(0)), vector, width) for i in indexes]
+            emit(lambda i, j: _shuffle(builder, rows[i], rows[i], range(j, j + size)))

@@ -63,6 +63,13 @@ def at(builder: Any, view: Any, row: Any, column: Any) -> Any:
     return make_view(builder, pointer(builder, view, row, column), builder.extract_value(view, 1), rows)
 
 
+@primitive(lambda view, start, stop: view)
+def lines_of(builder: Any, view: Any, start: Any, stop: Any) -> Any:
+    """view[start:stop]"""
+    data = pointer(builder, view, start, INT(0))
+    return make_view(builder, data, builder.extract_value(view, 1), builder.sub(stop, start))
+
+
 @primitive(lambda like, address, stride: like)
 def view_at(builder: Any, like: Any, address: Any, stride: Any) -> Any:
     """Rows at a byte address, with cells of the same type as `like`."""
@@ -89,8 +96,8 @@ def itemsize(builder: Any, view: Any) -> Any:
 def emit_prefetch(builder: Any, address: Any) -> None:
     signature = ir.FunctionType(ir.VoidType(), [BYTES, INT32, INT32, INT32])
     function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-    for_reading, second_level, data_cache = INT32(0), INT32(2), INT32(1)
-    builder.call(function, [builder.inttoptr(address, BYTES), for_reading, second_level, data_cache])
+    for_reading, all_levels, data_cache = INT32(0), INT32(3), INT32(1)
+    builder.call(function, [builder.inttoptr(address, BYTES), for_reading, all_levels, data_cache])
 
 
 @primitive(lambda address: types.none)

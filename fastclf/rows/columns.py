@@ -24,6 +24,16 @@ class Columns:
     def n_features(self) -> int:
         return self.count + sum(len(levels) - 1 for levels in self.levels.values())
 
+    def feature_names(self) -> list[str]:
+        names = self.names or [f"x{column}" for column in range(self.count)]
+        return [
+            feature
+            for name in names
+            for feature in (
+                [f"{name}={level}" for level in self.levels[name]] if name in self.levels else [name]
+            )
+        ]
+
 
 def as_rows(X: Any, expected: Columns | None = None, model: str = "the model") -> Rows:
     """Named columns are matched by name, and others by position."""

@@ -3,14 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 import numpy as np
 
-from fastclf.rows.base import Array, Rows
+from fastclf.rows.arrays import ArrayRows
+from fastclf.rows.base import Array, Real, Rows
 from fastclf.rows.columns import Columns, as_rows
 from fastclf.rows.errors import BadRowError
-from fastclf.rows.labels import encode_labels
+from fastclf.rows.labels import encode_labels, merged_classes
 
 Total = TypeVar("Total")
 UNWEIGHTED = np.empty(0)
@@ -21,13 +23,18 @@ class Dataset(ABC):
 
     columns: Columns
 
+    @property
+    @abstractmethod
+    def real(self) -> Real:
+        """float32 if every column is, and otherwise float64."""
+
     @abstractmethod
     def total(self, measure: Callable[["Batch"], Total]) -> Total:
         """One pass: the sum, by `+`, of `measure` over all batches that have rows. `measure` can be pickled."""
 
     @abstractmethod
-    def mixed(self, random: np.random.Generator) -> Iterator["Batch"]:
-        """One pass in this process, in batches that each draw on all parts of the data."""
+    def mixed(self, random: np.random.Generator | None) -> Iterator["Batch"]:
+        """One pass in this process, in batches that each draw on all parts of the data; in order if `random` is None."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +47,14 @@ class Batch(Dataset):
     codes: Array
     weights: Array
 
+    @property
+    def real(self) -> Real:
+        return self.rows.real
+
     def total(self, measure: Callable[["Batch"], Total]) -> Total:
         return measure(self)
 
-    def mixed(self, random: np.random.Generator) -> Iterator["Batch"]:
+    def mixed(self, random: np.random.Generator | None) -> Iterator["Batch"]:
         yield self
 
     def take(self, indexes: Array) -> "Batch":
@@ -56,6 +67,30 @@ class Batch(Dataset):
             return self
         positions = classes.searchsorted(self.classes).clip(max=len(classes) - 1).astype(np.int32)
         return replace(self, classes=classes, codes=positions[self.codes])
+
+
+def joined(batches: list[Batch]) -> Batch:
+    """The rows of several batches, copied into one."""
+    if len(batches) == 1:
+        return batches[0]
+    classes = reduce(merged_classes, [batch.classes for batch in batches])
+    rows = ArrayRows(np.concatenate([batch.rows.dense() for batch in batches]))
+    codes = np.concatenate([batch.recoded(classes).codes for batch in batches])
+    return Batch(
+        batches[0].columns, rows, classes, codes, np.concatenate([batch.weights for batch in batches])
+    )
+
+
+def thinned(data: Dataset, step: int) -> Batch:
+    """One row in every `step`, from all parts of the data."""
+    return joined(data.total(partial(_every, step)))
+
+
+def _every(step: int, batch: Batch) -> list[Batch]:
+    # Varying the place within each step keeps labels that repeat in a cycle from being missed.
+    strides = np.arange(-(-batch.rows.n_rows // step))
+    places = strides * step + (strides * 0.6180339887 % 1 * step).astype(np.intp)
+    return [batch.take(places[places < batch.rows.n_rows])]
 
 
 def as_batch(

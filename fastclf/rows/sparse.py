@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.kernels.sparse import CsrTypes, sparse_converter
+from fastclf.kernels.sparse import CsrTypes, by_column_width, sparse_converter
 from fastclf.kernels.threads import CELL_WORK
 from fastclf.rows.base import Array, Block, Real, Rows, readable
 
@@ -25,7 +25,7 @@ class SparseRows(Rows):
         self._values = np.ascontiguousarray(readable(matrix.data, self.real))
         self._columns = np.ascontiguousarray(matrix.indices)
         self._starts = starts = np.ascontiguousarray(matrix.indptr, self._columns.dtype)
-        self._types = CsrTypes(self._values.dtype, starts.dtype)
+        self.types = CsrTypes(self._values.dtype, starts.dtype)
         in_range = len(starts) == self.n_rows + 1 and starts[0] >= 0
         if (
             not in_range
@@ -44,7 +44,7 @@ class SparseRows(Rows):
         """As `blocks`, with another function of `fastclf.kernels.sparse` in the converter's place."""
         for start in range(0, self.n_rows, most_rows):
             addresses = [array.ctypes.data for array in (self._values, self._starts[start:], self._columns)]
-            source = np.array([[function(self._types), False, self.n_columns, *addresses]], np.int64)
+            source = np.array([[function(self.types), False, self.n_columns, *addresses]], np.int64)
             yield Block(start, min(start + most_rows, self.n_rows), source, self)
 
     def row_work(self, n_lines: int) -> int:
@@ -59,3 +59,11 @@ class SparseRows(Rows):
 
     def dense(self) -> Array:
         return np.asarray(self.matrix.astype(self.real).toarray())
+
+
+def by_columns(weights: Array, centre: Array) -> Array:
+    """Linear weights (lines, 1 + d) on centred rows, as `sparse_product` takes them for uncentred ones."""
+    turned = np.zeros((weights.shape[1], by_column_width(len(weights))))
+    turned[:, : len(weights)] = weights.T
+    turned[0, : len(weights)] -= np.einsum("kj,j->k", weights[:, 1:], centre)
+    return turned

@@ -13,7 +13,7 @@ from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, SHARED
 from fastclf.kernels.sparse import sparse_product
 from fastclf.kernels.threads import CALL_WORK, CELL_WORK, THREAD_WORK
 from fastclf.rows.base import Array, Block, Real, Rows
-from fastclf.rows.sparse import SparseRows
+from fastclf.rows.sparse import SparseRows, by_columns
 from fastclf.scorers import Scorer
 
 _SCORES = {
@@ -83,7 +83,7 @@ class ScoringPass:
 
     def _scratch(self, n_values: int, n_labels: int) -> Scratch:
         rows, columns = self.tile_rows, 1 + target.padded(self.n_columns, self.itemsize)
-        # Transposing writes whole squares, and reads past a line's last row.
+        # Transposing reads and writes whole squares. Reads run on into the next area, and do no harm.
         spare = target.VECTOR_BYTES // self.itemsize
         areas = self._scratches[n_values, n_labels] = scratch(
             self.real,
@@ -92,7 +92,7 @@ class ScoringPass:
             (self.n_classes, rows),
             (outputs.N_NOTES, rows),
             (2 * n_labels, rows),
-            (1, rows * max(n_values, n_labels) + spare),
+            (max(n_values, n_labels) + spare, rows),
             marginals.work_shape(self.n_columns if self.has_work_area else 0),
         )
         return areas
@@ -137,8 +137,7 @@ class SparseScoringPass(ScoringPass):
 
     def _lay_out(self, scorer: Scorer) -> None:
         self.kernel, self.limit, self.has_work_area = scoring_kernel(from_sparse), math.inf, False
-        self.centring, self.weights = np.empty((0, 0)), np.array(scorer.weights.T, order="C")
-        self.weights[0] -= np.einsum("kj,j->k", scorer.weights[:, 1:], scorer.centre)
+        self.centring, self.weights = np.empty((0, 0)), by_columns(scorer.weights, scorer.centre)
         # No tile of columns is ever made.
         self.n_columns, self.tile_rows = 0, target.tile_rows(self.n_classes, self.itemsize)
 

@@ -91,13 +91,15 @@ class Predictor:
 
     def _score_few(self, X: Any) -> tuple[Array, int] | None:
         """The probabilities of a few plain rows and the last one's class; None if they need the full path."""
-        if type(X) is not np.ndarray or X.ndim != 2 or len(X) > self._few_rows or not X.flags.c_contiguous:
+        if type(X) is not np.ndarray or X.ndim != 2 or len(X) > self._few_rows:
             return None
         if (real := _REALS.get(X.dtype)) is None:
             return None
         kind, centre, weights, offsets, _ = self.scorer
         out = np.empty((len(X), len(offsets)), real)
-        best = few_rows_scorer(real)(kind, centre, weights, offsets, X, out, np.empty(len(offsets)))
+        best = few_rows_scorer(real)(
+            kind, centre, weights, offsets, np.ascontiguousarray(X), out, np.empty(len(offsets))
+        )
         return (out, best) if best >= 0 else None
 
     def _labelled(self, indexes: Array) -> Array:
@@ -118,9 +120,12 @@ class Predictor:
             )
         rows = self.rows_of(X)
         _check_out(out, (rows.n_rows, len(self.classes)), rows, X)
-        self._engine.run(
-            rows, Results(outputs.PROBABILITIES, out, np.empty((rows.n_rows, 0), np.intp)), n_jobs
-        )
+        if few := self._score_few(X):
+            out[:] = few[0]
+        else:
+            self._engine.run(
+                rows, Results(outputs.PROBABILITIES, out, np.empty((rows.n_rows, 0), np.intp)), n_jobs
+            )
         return out
 
     def predict_with_proba(self, X: Any, n_jobs: int | None = None) -> tuple[Array, Array]:

@@ -1,0 +1,149 @@
+"""Logistic regression, fitted exactly."""
+
+import numbers
+import sys
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from fastclf.estimators.base import FRACTION, Classifier, fitted
+from fastclf.logistic.exact import fit_exactly
+from fastclf.logistic.inference import Summary, summarise
+from fastclf.logistic.objective import Problem
+from fastclf.logistic.solver import Outcome
+from fastclf.rows.base import Array
+
+_ADVICE = {
+    Outcome.OUT_OF_STEPS: "The fit used all of max_iter={max_iter} at an estimated gap of {gap:.1e}; raise max_iter or tol.",
+    Outcome.STALLED: "Rounding stopped the fit at an estimated gap of {gap:.1e}; raise tol, or lower C.",
+    Outcome.SEPARABLE: (
+        "The classes are separable, so with C=inf no finite optimum exists. These coefficients separate them, "
+        "but their size means nothing; pass a finite C."
+    ),
+    Outcome.PARTLY_SEPARABLE: (
+        "Some rows are perfectly separable from the other classes, so with C=inf no finite optimum exists. The "
+        "probabilities are at their limit, but the largest coefficients mean nothing; pass a finite C."
+    ),
+}
+
+
+class LogisticClassifier(Classifier):
+    """The attributes of any model whose state is a `LogisticState`."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **Classifier._parameter_constraints,
+        "C": [Interval(numbers.Real, 0, np.inf, closed="right")],
+        "fit_intercept": ["boolean"],
+        "class_weight": [None, dict, StrOptions({"balanced"})],
+        "tol": [Interval(numbers.Real, 0, None, closed="left")],
+        "max_iter": [Interval(numbers.Integral, 1, None, closed="left")],
+        "verbose": ["verbose"],
+    }
+    max_iter: int
+    verbose: int
+
+    @fitted
+    def coef_(self) -> Array:
+        return self._fit.coef  # type: ignore[no-any-return]
+
+    @fitted
+    def intercept_(self) -> Array:
+        return self._fit.intercept  # type: ignore[no-any-return]
+
+    @fitted
+    def converged_(self) -> bool:
+        return bool(self._fit.converged)
+
+    def _show_progress(self, step: int, value: float, gap: float) -> None:
+        if self.verbose:
+            print(
+                f"{type(self).__name__} {step:4d}  objective {value:<16.10g}  estimated gap {gap:.1e}",
+                file=sys.stderr,
+            )
+
+    def _warn_of(self, outcome: Outcome, gap: float) -> None:
+        if outcome is not Outcome.CONVERGED:
+            warnings.warn(
+                _ADVICE[outcome].format(max_iter=self.max_iter, gap=gap), ConvergenceWarning, stacklevel=3
+            )
+
+
+class LogisticRegression(LogisticClassifier):
+    """Binary or multinomial logistic regression that reaches its optimum on unscaled columns.
+
+    Parameters
+    ----------
+    C : the inverse of the penalty's strength; `numpy.inf` for none.
+    l1_ratio : the penalty's share that is L1, from 0 (ridge) to 1 (lasso).
+    fit_intercept : whether there is an intercept. It is never penalised.
+    class_weight : None, "balanced", or a factor on the weights for each label.
+    tol : stop when (objective - optimum) / optimum is estimated to be below this.
+    max_iter : the most steps to take. A step is usually one pass over the rows.
+    warm_start : start from the last fit, if it had the same columns and classes.
+    verbose : print each step's objective and estimated gap to standard error.
+    n_jobs : the number of threads. None means every CPU that the process may use.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **LogisticClassifier._parameter_constraints,
+        "l1_ratio": [FRACTION],
+        "warm_start": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        tol: float = 1e-8,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    @fitted
+    def n_iter_(self) -> Array:
+        """The steps taken, in an array of one, as in scikit-learn."""
+        return np.array([self._fit.n_iter], np.int32)
+
+    def _problem(self) -> Problem:
+        return Problem(
+            float(self.C), float(self.l1_ratio), bool(self.fit_intercept), self.class_weight, self.n_jobs
+        )
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """An integer weight counts as that many copies of its row."""
+        data = self._training_data(X, y, sample_weight)
+        earlier = self._fit if self.warm_start and self.__sklearn_is_fitted__() else None
+        state, solution = fit_exactly(
+            type(self).__name__, data, self._problem(), self.tol, self.max_iter, earlier, self._show_progress
+        )
+        self._warn_of(solution.outcome, solution.gap)
+        self._state = state
+        return self
+
+    def summary(self, X: Any, y: Any, sample_weight: Any = None) -> Summary:
+        """Standard errors and tests of an unpenalised fit. Pass the rows that it was fitted on."""
+        state = self._fit
+        if state.is_penalised:
+            raise ValueError(
+                "summary needs an unpenalised fit: a penalty biases the coefficients, so these standard errors "
+                "and p-values would be wrong; fit with C=numpy.inf"
+            )
+        data = self._training_data(X, y, sample_weight, state.columns)
+        return summarise(state, data, self._problem()._replace(C=np.inf))

@@ -1,0 +1,111 @@
+"""Logistic regression, fitted by mini-batch gradient ascent."""
+
+import numbers
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from fastclf.estimators.base import fitted
+from fastclf.estimators.logistic import LogisticClassifier
+from fastclf.logistic.minibatch import Settings, fit_by_ascent
+from fastclf.logistic.objective import Problem
+from fastclf.logistic.streaming import continue_on
+from fastclf.rows.labels import encode_labels
+
+
+class MiniBatchLogisticRegression(LogisticClassifier):
+    """Binary or multinomial logistic regression with an L2 penalty, by mini-batch steps.
+
+    Parameters
+    ----------
+    C, fit_intercept, class_weight, verbose, n_jobs : as in `LogisticRegression`.
+    batch_size : the rows in a batch, or "auto".
+    learning_rate : "auto" preconditions, averages and tunes the steps, and needs no scaled columns.
+        A number is the rate of the plain rule, on the columns as they are.
+    max_iter : the most epochs. Each updates on every row once.
+    tol : stop when (objective - optimum) / optimum is estimated to be below this. 0 runs every epoch.
+    shuffle : take the rows in a new order in each epoch.
+    random_state : the seed of that order.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **LogisticClassifier._parameter_constraints,
+        "batch_size": [StrOptions({"auto"}), Interval(numbers.Integral, 1, None, closed="left")],
+        "learning_rate": [StrOptions({"auto"}), Interval(numbers.Real, 0, None, closed="neither")],
+        "shuffle": ["boolean"],
+        "random_state": ["random_state", np.random.Generator],
+    }
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        batch_size: Any = "auto",
+        learning_rate: Any = "auto",
+        max_iter: int = 200,
+        tol: float = 1e-4,
+        shuffle: bool = True,
+        random_state: Any = None,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.tol = tol
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    @fitted
+    def n_iter_(self) -> int:
+        """The epochs run, with each call of `partial_fit` counted as one."""
+        return int(self._fit.n_iter)
+
+    @fitted
+    def loss_curve_(self) -> list[float]:
+        """The objective over the total weight, for each epoch."""
+        return list(self._fit.loss_curve)
+
+    def _problem(self) -> Problem:
+        return Problem(float(self.C), 0.0, bool(self.fit_intercept), self.class_weight, self.n_jobs)
+
+    def _settings(self, n_epochs_before: int) -> Settings:
+        seed = self.random_state
+        # A whole number gives each call of partial_fit an order of its own.
+        random = np.random.default_rng(
+            [int(seed), n_epochs_before] if isinstance(seed, numbers.Integral) else seed
+        )
+        batch_rows = None if self.batch_size == "auto" else int(self.batch_size)
+        rate = None if self.learning_rate == "auto" else float(self.learning_rate)
+        return Settings(batch_rows, rate, random if self.shuffle else None)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        data = self._training_data(X, y, sample_weight)
+        limits = self.tol, self.max_iter, self._show_progress
+        state, solution = fit_by_ascent(
+            type(self).__name__, data, self._problem(), self._settings(0), *limits
+        )
+        self._warn_of(solution.outcome, solution.gap)
+        self._state = state
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """One epoch on these rows. Name the `classes` if the first chunk has only one."""
+        earlier = self._fit if self.__sklearn_is_fitted__() else None
+        data = self._training_data(X, y, sample_weight, earlier.columns if earlier else None)
+        if self.class_weight == "balanced":
+            raise ValueError(
+                'class_weight="balanced" needs all the labels at once; pass partial_fit a factor for each class'
+            )
+        declared = np.empty(0) if classes is None else encode_labels(classes)[0]
+        settings = self._settings(earlier.n_iter if earlier else 0)
+        self._state = continue_on(type(self).__name__, earlier, data, declared, self._problem(), settings)
+        return self

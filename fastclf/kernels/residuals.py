@@ -1,0 +1,78 @@
+"""From a tile of scores to the logistic loss and its residuals, with rows in the vector lanes."""
+
+from fastclf.kernels.elementary import exp, log1p
+from fastclf.kernels.jit import routine
+from fastclf.kernels.simd import broadcast, fma, lane_sum, lanes, load, maximum, select, store
+from fastclf.kernels.target import PANEL
+from fastclf.kernels.views import View, at
+
+# Lines of the facts, which hold one number for each row of the tile.
+LABEL, WEIGHT, SCALE, LEVERAGE = range(4)
+N_FACTS = 4
+# Columns of the tallies, which have a line for each line of weights. The last three use the first line only.
+INTERCEPT_GRADIENT, CURVATURE, LOSS, TOTAL_WEIGHT, N_UNSURE = range(5)
+N_TALLIES = 5
+# A row whose loss is below this is on the right side of every boundary, with some room.
+_SURE_LOSS = 0.5
+
+
+@routine
+def read_labels(codes: View, weights: View, lookup: View, first: int, n_rows: int, facts: View) -> None:
+    """lookup (2, codes) gives each code's class and the factor on its weight. The padding gets no weight."""
+    labels, row_weights, factors = at(facts, LABEL, 0), at(facts, WEIGHT, 0), at(lookup, 1, 0)
+    store(
+        facts,
+        WEIGHT,
+        (n_rows - 1) // (PANEL * lanes(facts)) * PANEL * lanes(facts),
+        broadcast(facts, 0.0, PANEL),
+    )
+    for i in range(n_rows):
+        code = codes[first + i]
+        labels[i] = lookup[code]
+        row_weights[i] = factors[code] * weights[first + i] if weights.stride else factors[code]
+
+
+@routine
+def add_residuals(
+    scores: View, facts: View, n_rows: int, residuals: View, tallies: View, is_anchor: bool
+) -> None:
+    """Turn scores into probabilities p, set residuals = weight (p - [label is k]), and add to the tallies.
+
+    The CURVATURE is the sum of weight p (1 - p). Scores at an anchor are instead taken off the residuals
+    and the intercepts' gradient, and tally nothing else. Rows without weight may hold anything.
+    """
+    span, zero = PANEL * lanes(scores), broadcast(scores, 0.0, PANEL)
+    losses = weight_sum = unsure = zero
+    for i in range(0, n_rows, span):
+        label, weight = load(facts, LABEL, i, PANEL), load(facts, WEIGHT, i, PANEL)
+        top = own = load(scores, 0, i, PANEL)
+        for k in range(1, scores.rows):
+            score = load(scores, k, i, PANEL)
+            top, own = maximum(score, top), select(label == k, score, own)
+        total = zero
+        for k in range(scores.rows):
+            term = exp(load(scores, k, i, PANEL) - top)
+            store(scores, k, i, term)
+            total += term
+        store(facts, SCALE, i, select(total > 0.0, 1.0 / total, 0.0))
+        loss = select(weight > 0.0, top - own + log1p(total - 1.0), 0.0)
+        losses, weight_sum = fma(weight, loss, losses), weight_sum + weight
+        unsure += select(loss < _SURE_LOSS, zero, 1.0)
+    if not is_anchor:
+        tallies[LOSS] += lane_sum(losses)
+        tallies[TOTAL_WEIGHT] += lane_sum(weight_sum)
+        tallies[N_UNSURE] += lane_sum(unsure)
+
+    for line in range(residuals.rows):
+        k, gradient, curvature = line + scores.rows - residuals.rows, zero, zero
+        for i in range(0, n_rows, span):
+            p, weight = (
+                load(scores, k, i, PANEL) * load(facts, SCALE, i, PANEL),
+                load(facts, WEIGHT, i, PANEL),
+            )
+            residual = weight * select(load(facts, LABEL, i, PANEL) == k, p - 1.0, p)
+            store(scores, k, i, p)
+            store(residuals, line, i, load(residuals, line, i, PANEL) - residual if is_anchor else residual)
+            gradient, curvature = gradient + residual, fma(weight * p, 1.0 - p, curvature)
+        tallies[line, INTERCEPT_GRADIENT] += -lane_sum(gradient) if is_anchor else lane_sum(gradient)
+        tallies[line, CURVATURE] += 0.0 if is_anchor else lane_sum(curvature)

@@ -1,0 +1,1 @@
+"""Logistic regression: the objective, the exact solver, mini-batch ascent, and inference."""

@@ -1,0 +1,181 @@
+"""Search directions: each takes a point to a step, and says how much its model expects the step to gain."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf.kernels.lasso import sweep
+from fastclf.kernels.launch import NO_SCRATCH
+from fastclf.linalg import cholesky, lapack
+from fastclf.logistic.objective import Objective, Point
+from fastclf.logistic.preconditioners import (
+    Plan,
+    Preconditioner,
+    conditioned,
+    floor_of,
+    noise_of,
+    whole_hessian,
+)
+from fastclf.rows.base import Array
+
+
+class Step(NamedTuple):
+    """`decrement` is minus the objective's slope along `move`. Where given, theta must stay in the `orthant`."""
+
+    move: Array
+    decrement: float
+    orthant: Array | None = None
+
+    def taken(self, theta: Array, length: float, objective: Objective) -> Array:
+        moved = theta + length * self.move.reshape(theta.shape)
+        if self.orthant is not None:
+            moved *= moved * self.orthant.reshape(theta.shape) >= 0
+        return least_penalised(moved, objective)
+
+
+def least_penalised(theta: Array, objective: Objective) -> Array:
+    """Shift each column's coefficients together, which changes no probability, to where the penalty is least."""
+    n_lines = len(theta)
+    if n_lines == 1 or not objective.l1:
+        return theta
+    # The minimum is a median of the coefficients and these points (Li and Osher, 2009).
+    coef, reach = theta[:, 1:], objective.l1 / (objective.l2 or 1e-100 * objective.l1)
+    between = coef.mean(axis=0) + reach * (n_lines - 2 * np.arange(n_lines + 1)[:, None]) / n_lines
+    coef -= np.partition(np.vstack([coef, between]), n_lines, axis=0)[n_lines]
+    return theta
+
+
+class QuasiNewton:
+    """L-BFGS on a preconditioner. With an L1 penalty it keeps to one orthant at a time (Andrew and Gao, 2007)."""
+
+    def __init__(self, objective: Objective, plan: Plan) -> None:
+        self._objective, self._plan = objective, plan
+        size = objective.shape[0] * objective.shape[1]
+        # Remember as many steps as cost a fraction of a pass to use.
+        depth = int(np.clip(objective.pass_work / (400 * size), 5, 30))
+        self._moves, self._changes = np.zeros((2, depth, size))
+        self._products = np.zeros((depth, depth))
+        self._order: list[int] = []
+        self._scale = 1.0
+
+    def refresh(self, point: Point) -> None:
+        self._precondition = Preconditioner(self._objective, self._plan.kind, point)
+        if self._plan.is_whole:
+            self.forget()
+        self._rescale()
+
+    def forget(self) -> None:
+        self._order, self._scale = [], 1.0
+
+    def learn(self, before: Point, after: Point) -> None:
+        move, change = (after.theta - before.theta).ravel(), (after.gradient - before.gradient).ravel()
+        if self._objective.l1:
+            # How the slopes of coefficients that stay at zero change is of no use.
+            change *= move != 0
+        if move @ change > 0:
+            slot = len(self._order) if len(self._order) < len(self._moves) else self._order.pop(0)
+            self._order.append(slot)
+            self._moves[slot], self._changes[slot] = move, change
+            self._products[: len(self._order), slot] = self._moves[: len(self._order)] @ change
+            self._rescale()
+
+    def _rescale(self) -> None:
+        if self._order and not self._plan.is_whole:
+            change, latest = self._changes[self._order[-1]], self._order[-1]
+            self._scale = self._products[latest, latest] / (change @ self._precondition(change))
+
+    def _times_inverse(self, slope: Array) -> Array:
+        """The two-loop recursion, with each loop as one triangular solve."""
+        if not (order := self._order):
+            return self._precondition(slope)
+        moves, changes, factors = self._moves[: len(order)], self._changes[: len(order)], np.empty(len(order))
+        products, solve = self._products[order][:, order], lapack().dtrtrs
+        factors[order] = first = solve(products, (moves @ slope)[order])[0]
+        result = self._scale * self._precondition(slope - factors @ changes)
+        factors[order] = solve(products, products.diagonal() * first - (changes @ result)[order], trans=1)[0]
+        return np.asarray(result + factors @ moves)
+
+    def step(self, point: Point) -> Step:
+        slope, l1 = point.gradient.ravel(), self._objective.l1
+        if not l1:
+            move = -self._times_inverse(slope)
+            return Step(move, float(-slope @ move))
+        signs = np.sign(point.theta)
+        signs[:, 0] = 0
+        steepest = point.gradient + l1 * signs
+        is_zero = point.theta == 0
+        is_zero[:, 0] = False
+        steepest -= is_zero * steepest.clip(-l1, l1)
+        slope, is_zero = steepest.ravel(), is_zero.ravel()
+        move = -self._times_inverse(slope)
+        move *= ~is_zero | (move * slope < 0)
+        return Step(move, float(-slope @ move), signs.ravel())
+
+
+class ProximalNewton:
+    """Minimises the quadratic model plus the L1 penalty. BFGS corrects the Hessian between refreshes."""
+
+    def __init__(self, objective: Objective, plan: Plan) -> None:
+        self._objective = objective
+        n_lines, size = objective.shape
+        self._penalties = np.tile(objective.l1 * (np.arange(size) > 0), n_lines)
+
+    def refresh(self, point: Point) -> None:
+        objective, (n_lines, size) = self._objective, self._objective.shape
+        hessian = whole_hessian(objective, point)
+        if n_lines > 1:
+            hessian[::size, ::size] += point.curvatures.min() / n_lines
+        tiled = np.tile(objective.is_free, n_lines), np.tile(floor_of(objective), n_lines)
+        self._measured = self._hessian = conditioned(hessian, *tiled, max(noise_of(objective), 1e-11))
+
+    def forget(self) -> None:
+        self._hessian = self._measured
+
+    def learn(self, before: Point, after: Point) -> None:
+        move, change = (after.theta - before.theta).ravel(), (after.gradient - before.gradient).ravel()
+        expected = self._hessian @ move
+        if move @ change > 1e-3 * (move @ expected) > 0:
+            update = np.array([change / (move @ change), -expected / (move @ expected)]).T @ [
+                change,
+                expected,
+            ]
+            self._hessian = self._hessian + update
+
+    def step(self, point: Point) -> Step:
+        start, gradient = point.theta.ravel(), point.gradient.ravel()
+        theta, gained = start.copy(), 0.0
+
+        def decrement(theta: Array) -> float:
+            return float(gradient @ (start - theta) + self._penalties @ (np.abs(start) - np.abs(theta)))
+
+        def gain(theta: Array) -> float:
+            return decrement(theta) - float((theta - start) @ self._hessian @ (theta - start)) / 2
+
+        for _ in range(50):
+            slopes = gradient + self._hessian @ (theta - start)
+            sweep.run(1, 0, 1, NO_SCRATCH, self._hessian, self._penalties, 20, theta, slopes)
+            before, gained = gained, gain(theta)
+            if gained - before <= 1e-4 * gained:
+                break
+            shifted = least_penalised(theta.reshape(point.theta.shape).copy(), self._objective).ravel()
+            theta = max(theta, shifted, key=gain)
+            theta = max(
+                theta, *self._solved_on_support(theta, gradient + self._hessian @ (theta - start)), key=gain
+            )
+            gained = gain(theta)
+        return Step(theta - start, decrement(theta))
+
+    def _solved_on_support(self, theta: Array, slopes: Array) -> list[Array]:
+        """Coordinate descent crawls where columns are correlated, but once the signs are known the model is smooth.
+
+        Gives points toward its minimum, with each coefficient stopped at zero.
+        """
+        (support,) = np.nonzero((theta != 0) | (self._penalties == 0))
+        if (factor := cholesky(self._hessian[np.ix_(support, support)], overwrite=True)) is None:
+            return [theta]
+        signs, move = np.sign(theta) * (self._penalties > 0), np.zeros_like(theta)
+        move[support] = -lapack().dpotrs(factor.T, (slopes + self._penalties * signs)[support])[0]
+        crosses = (theta + move) * signs < 0
+        first = (-theta[crosses] / move[crosses]).min(initial=1) * (1 + 1e-12)
+        points = [theta + length * move for length in ({first, first**0.5, 1.0} if crosses.any() else {1.0})]
+        return [point * (point * signs >= 0) for point in points]

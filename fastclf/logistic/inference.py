@@ -1,0 +1,127 @@
+"""Standard errors and tests for an unpenalised fit, from the Hessian at its optimum."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastclf.linalg import inverse_cholesky, serial_blas
+from fastclf.logistic.exact import prepare
+from fastclf.logistic.objective import Problem
+from fastclf.logistic.passes import Curvature
+from fastclf.logistic.preconditioners import whole_hessian, whole_kind
+from fastclf.logistic.redundancy import MOST_COLUMNS
+from fastclf.logistic.state import LogisticState
+from fastclf.rows.base import Array
+from fastclf.rows.labelled import Dataset
+
+MOST_COEFFICIENTS = 10_000
+# The standard normal's 97.5th percentile.
+_Z_95 = 1.959963984540054
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary:
+    """Arrays are (1 + d,), the intercept first. With K > 2 classes they are (K - 1, 1 + d): each against the first.
+
+    Where the data cannot tell a coefficient from others, `identified` is false and its statistics are NaN.
+    Weights are read as counts of rows.
+    """
+
+    names: tuple[str, ...]
+    classes: Array
+    coef: Array
+    std_err: Array
+    identified: Array
+    deviance: float
+    null_deviance: float
+    aic: float
+
+    @property
+    def z(self) -> Array:
+        return np.asarray(self.coef / self.std_err)
+
+    @property
+    def p_value(self) -> Array:
+        from scipy.special import ndtr
+
+        return np.asarray(2 * ndtr(-np.abs(self.z)))
+
+    @property
+    def conf_int(self) -> Array:
+        """The 95% interval, with the low and the high end on the last axis."""
+        return np.asarray(self.coef[..., None] + self.std_err[..., None] * [-_Z_95, _Z_95])
+
+    def __repr__(self) -> str:
+        width, first = max(map(len, self.names)), self.classes.tolist()[0]
+        header = " " * width + "".join(
+            f"{title:>13}" for title in ("coef", "std err", "z", "p", "[2.5%", "97.5%]")
+        )
+        table = np.stack(
+            [self.coef, self.std_err, self.z, self.p_value, *np.moveaxis(self.conf_int, -1, 0)], axis=-1
+        )
+        lines = []
+        for label, block in zip(
+            self.classes.tolist()[1:], table.reshape(-1, len(self.names), 6), strict=True
+        ):
+            lines += [f"Log-odds of {label!r} against {first!r}", header]
+            for name, is_identified, row in zip(self.names, self.identified, block, strict=True):
+                cells = (
+                    "".join(f"{cell:>13.5g}" for cell in row) if is_identified else f"{'not identified':>26}"
+                )
+                lines.append(f"{name:<{width}}{cells}")
+            lines.append("")
+        lines.append(
+            f"Deviance {self.deviance:.2f}, null deviance {self.null_deviance:.2f}, AIC {self.aic:.2f}"
+        )
+        return "\n".join(lines)
+
+
+@serial_blas()
+def summarise(state: LogisticState, data: Dataset, problem: Problem) -> Summary:
+    n_lines, d = state.coef.shape
+    if d > MOST_COLUMNS or n_lines * (1 + d) > MOST_COEFFICIENTS:
+        raise ValueError(
+            f"summary takes at most {MOST_COLUMNS:,} columns and {MOST_COEFFICIENTS:,} coefficients; fit fewer columns"
+        )
+    objective, _, redundant = prepare(data, problem)
+    assert redundant is not None
+    objective = objective.in_double()
+    if not np.array_equal(objective.layout.classes, state.classes):
+        raise ValueError(
+            "y has other classes than the model; pass summary the rows and weights that fit was given"
+        )
+    theta = np.column_stack([state.intercept + state.coef @ objective.layout.centre, state.coef])
+    point = objective.evaluate(theta, Curvature(whole_kind(objective), 0.0, 1.0))
+
+    # Holding the first class's line at zero makes the others its contrasts.
+    is_fitted = np.tile(objective.is_free, (n_lines, 1))
+    is_fitted[0] &= n_lines == 1
+    (fitted,) = np.nonzero(is_fitted.ravel())
+    factor = inverse_cholesky(whole_hessian(objective, point)[np.ix_(fitted, fitted)] * objective.unit)
+    if (
+        factor is None
+        or np.sum((factor @ point.gradient.ravel()[fitted]) ** 2) * objective.unit > 1e-4 * point.loss
+    ):
+        raise ValueError(
+            "the model is not at a finite optimum of these rows; pass summary the rows and weights that fit was given"
+        )
+    roots = np.zeros((len(fitted), theta.size))
+    roots[:, fitted] = factor
+    roots = roots.reshape(-1, n_lines, 1 + d)
+    roots[:, :, 0] -= roots[:, :, 1:] @ objective.layout.centre
+    std_err = np.where(redundant.identified, np.sqrt(np.einsum("ikj,ikj->kj", roots, roots)), np.nan)
+
+    coef = np.column_stack([state.intercept, state.coef])
+    coef, std_err = (coef[0], std_err[0]) if n_lines == 1 else (coef[1:] - coef[0], std_err[1:])
+    deviance, null_deviance = (2 * objective.unit * loss for loss in (point.loss, objective.value_at_start()))
+    names = ("(intercept)", *state.columns.feature_names())
+    return Summary(
+        names,
+        state.classes,
+        coef,
+        std_err,
+        redundant.identified,
+        deviance,
+        null_deviance,
+        deviance + 2 * len(fitted),
+    )

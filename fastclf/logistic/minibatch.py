@@ -1,0 +1,218 @@
+"""Fitting by mini-batch gradient ascent: the plain rule, or one that tunes itself."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf.kernels.logistic import NONE, SHARED
+from fastclf.linalg import serial_blas
+from fastclf.logistic.epochs import Schedule, run_epoch
+from fastclf.logistic.objective import Objective, Point, Problem, objective_of
+from fastclf.logistic.preconditioners import Plan, Preconditioner, best_plan, plan_for
+from fastclf.logistic.solver import Outcome, Progress, Solution
+from fastclf.logistic.state import LogisticState, Stream
+from fastclf.logistic.survey import survey
+from fastclf.rows.base import Array
+from fastclf.rows.labelled import Dataset
+
+PLAIN_BATCH_ROWS = 256
+# With this many rows, and enough for each coefficient, plain noisy steps get close before variance matters.
+_MANY_ROWS = 60_000
+_NOISY_EPOCHS = 2
+# Noise may leave a sound fit of uninformative columns above its start, but never this many times above.
+_DIVERGED = 10.0
+
+
+class Settings(NamedTuple):
+    """None stands for "auto", and a `random` of None for no shuffling."""
+
+    batch_rows: int | None
+    rate: float | None
+    random: np.random.Generator | None
+
+
+class Report(NamedTuple):
+    """After one epoch: `value` is the objective, and `gap` an estimate, infinite if there is none."""
+
+    theta: Array
+    value: float
+    gap: float
+    separates: bool = False
+
+
+@serial_blas()
+@np.errstate(all="ignore")
+def fit_by_ascent(
+    name: str,
+    data: Dataset,
+    problem: Problem,
+    settings: Settings,
+    tolerance: float,
+    max_epochs: int,
+    progress: Progress,
+) -> tuple[LogisticState, Solution]:
+    surveyed = survey(data, problem.n_jobs)
+    objective = objective_of(data, surveyed, problem)
+    if settings.rate is None:
+        reports = _tuned_epochs(objective, settings)
+    else:
+        reports = _plain_epochs(objective := uncentred(objective), settings)
+    curve, outcome = [], Outcome.OUT_OF_STEPS
+    for report in islice(reports, max_epochs):
+        curve.append(report.value / objective.n_rows)
+        progress(len(curve), report.value * objective.unit, report.gap)
+        if report.separates and not objective.l2:
+            outcome = Outcome.SEPARABLE
+        elif report.gap < tolerance:
+            outcome = Outcome.CONVERGED
+        # The plain rule keeps to its epochs, whatever the classes.
+        if outcome is Outcome.CONVERGED or (outcome is Outcome.SEPARABLE and settings.rate is None):
+            break
+
+    coef, intercept = objective.parameters_of(report.theta)
+    weight = float(surveyed.counts.sum())
+    stream = Stream(
+        np.column_stack([intercept, coef]), surveyed.n_rows, weight, surveyed.mean, weight * surveyed.variance
+    )
+    fitted = coef, intercept, surveyed.mean, len(curve), outcome is Outcome.CONVERGED, objective.l2 > 0
+    state = LogisticState(name, data.columns, objective.layout.classes, *fitted, stream, tuple(curve))
+    return state, Solution(report.theta, outcome, len(curve), report.gap)
+
+
+def uncentred(objective: Objective) -> Objective:
+    """The plain rule works on the user's own columns, in float64."""
+    layout = replace(objective.layout, centre=np.zeros_like(objective.layout.centre), real=np.float64)
+    is_free = np.append(objective.is_free[0], np.ones(len(layout.centre), bool))
+    return replace(
+        objective,
+        layout=layout,
+        is_free=is_free,
+        spread=objective.spread + np.append(0, objective.layout.centre**2),
+    )
+
+
+def plain_schedule(settings: Settings) -> Schedule:
+    assert settings.rate is not None
+    batch_rows = settings.batch_rows or PLAIN_BATCH_ROWS
+    return Schedule(batch_rows, _run_rows(batch_rows), settings.rate, is_plain=True)
+
+
+def check_not_diverged(rate: float, theta: Array, mean_value: float, n_classes: int) -> None:
+    if not (np.isfinite(theta).all() and mean_value <= _DIVERGED * math.log(n_classes)):
+        raise ValueError(
+            f"the fit diverged with learning_rate={rate:g}, which is too large for the scale of these columns; "
+            'lower it, or pass learning_rate="auto"'
+        )
+
+
+def _plain_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
+    schedule, theta = plain_schedule(settings), np.zeros(objective.shape)
+    plan = best_plan(objective, 4)
+    while True:
+        theta = run_epoch(objective, schedule, settings.random, theta).iterate
+        point = objective.evaluate(theta, plan.request(objective, objective.curvatures_at_start()))
+        check_not_diverged(schedule.rate, theta, point.value / objective.n_rows, len(objective.counts))
+        preconditioner = Preconditioner(objective, plan.kind, point)
+        yield Report(theta, point.value, _gap(point, preconditioner), point.separates)
+
+
+def _run_rows(batch_rows: int) -> int:
+    """At least 16 runs to a batch, and a whole number of them."""
+    return next(rows for rows in range(max(1, min(64, batch_rows // 16)), 0, -1) if batch_rows % rows == 0)
+
+
+def tuned_schedule(objective: Objective, settings: Settings, step_work: float) -> Schedule:
+    """Batches large enough that a step costs no more than its rows, and chains that each get many of them."""
+    n_rows = objective.n_rows
+    wanted = max(min(1024, n_rows / 64), 16, step_work * n_rows / objective.pass_work)
+    batch_rows = settings.batch_rows or 2 ** round(math.log2(min(wanted, max(16, n_rows / 8))))
+    n_chains = (
+        2 ** int(math.log2(min(8, max(1, n_rows // (32 * batch_rows)))))
+        if n_rows >= _MANY_ROWS and settings.random
+        else 1
+    )
+    # A batch's own Hessian is about 1 + d / batch_rows times the whole one, in its steepest direction.
+    rate = (
+        0.5 / (1 + 2 * min(objective.shape[1], n_rows) / batch_rows)
+        if not objective.layout.is_sparse
+        else 0.25
+    )
+    return Schedule(batch_rows, _run_rows(batch_rows), rate, n_chains)
+
+
+def step_work(objective: Objective, plan: Plan) -> float:
+    return math.prod(objective.shape) * (100 + 2 * objective.layout.matrix_shape(plan.kind)[1])
+
+
+def _gap(point: Point, preconditioner: Preconditioner) -> float:
+    gradient = point.gradient.ravel()
+    return abs(float(gradient @ preconditioner(gradient))) / 2 / (point.value or 1)
+
+
+def _tuned_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
+    theta = objective.start()
+    if settings.random and objective.n_rows >= max(_MANY_ROWS, 10 * theta.size):
+        for report in _noisy_epochs(objective, settings):
+            theta = report.theta
+            yield report
+    yield from _anchored_epochs(objective, settings, theta)
+
+
+def _noisy_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
+    """Preconditioned, averaged steps that read each row once. A sample gives the curvature, and checks the result."""
+    sample = objective.on_sample(min(objective.n_rows // 8, max(8192, 16 * objective.shape[1])))
+    plan = plan_for(sample, SHARED, 16)
+    plan = plan if plan.cost * sample.pass_work < 4 * objective.pass_work + 1e9 else Plan(NONE, 0, 0.0, False)
+    schedule = tuned_schedule(objective, settings, step_work(objective, plan))
+    n_steps = objective.n_rows / schedule.batch_rows / schedule.n_chains
+    point = sample.evaluate(objective.start(), plan.request(sample, sample.curvatures_at_start()))
+    preconditioner = Preconditioner(sample, plan.kind, point)
+    for epoch in range(_NOISY_EPOCHS):
+        averaged = schedule._replace(average_from=0 if epoch else n_steps / 2)
+        result = run_epoch(objective, averaged, settings.random, point.theta, preconditioner=preconditioner)
+        after = sample.evaluate(result.average)
+        if not after.value < point.value * (1.01 if epoch else 1) or objective.is_too_coarse_for(after.theta):
+            yield Report(point.theta, point.value * objective.n_rows / sample.n_rows, math.inf)
+            return
+        point = after
+        yield Report(
+            point.theta, result.mean_loss * objective.n_rows + objective.penalty(point.theta), math.inf
+        )
+
+
+def _anchored_epochs(objective: Objective, settings: Settings, theta: Array) -> Iterator[Report]:
+    """Variance-reduced steps, on a Hessian measured after each epoch. An epoch that does harm is undone."""
+    plan = best_plan(objective, 30)
+    schedule = tuned_schedule(objective, settings, step_work(objective, plan))
+    point = objective.evaluate(theta, plan.request(objective, objective.curvatures_at_start()))
+    if not point.value <= objective.value_at_start():
+        point = objective.evaluate(
+            objective.start(), plan.request(objective, objective.curvatures_at_start())
+        )
+    n_steps = max(1.0, objective.n_rows / schedule.batch_rows / schedule.n_chains)
+    # The first epochs go about as far as one Newton step would. Later ones go as far as stays stable.
+    preconditioner, rate, ceiling, gain = (
+        Preconditioner(objective, plan.kind, point),
+        min(schedule.rate, 2 / n_steps),
+        schedule.rate,
+        math.inf,
+    )
+    while True:
+        if objective.is_too_coarse_for(point.theta):
+            objective = objective.in_double()
+        averaged = schedule._replace(rate=rate, average_from=n_steps * 0.75)
+        theta = run_epoch(
+            objective, averaged, settings.random, point.theta, preconditioner=preconditioner, anchor=point
+        ).average
+        after = objective.evaluate(theta, plan.request(objective, point.curvatures))
+        if after.value <= point.value * (1 + 1e-7):
+            point, gain = after, abs(1 - after.value / point.value)
+            preconditioner, rate = Preconditioner(objective, plan.kind, point), min(1.5 * rate, ceiling)
+        else:
+            rate /= 3
+        # Where the Hessian is only approximate, so is the gap that it gives. The last epoch's gain bounds it too.
+        yield Report(point.theta, point.value, max(_gap(point, preconditioner), gain / 10), point.separates)

@@ -1,0 +1,193 @@
+"""The objective of both logistic estimators, over any `Dataset`:
+
+    sum over rows of weight * loss  +  l2 |W|^2 / 2  +  l1 |W|_1
+
+theta (lines, 1 + d) holds the intercepts, at the centre of the data, and then W in the user's own units.
+Weights are scaled to a mean of 1, and the penalties with them.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastclf.kernels import residuals
+from fastclf.logistic.passes import Curvature, Layout
+from fastclf.logistic.survey import Survey, is_sparse
+from fastclf.rows.base import Array, Real
+from fastclf.rows.labelled import Batch, Dataset, thinned
+from fastclf.rows.labels import require_two_classes
+
+# With fewer cells, float32 arithmetic would save too little to be worth its noise.
+_WORTH_SINGLE = 2**21
+# Beyond this size of a typical score's terms, float32's rounding would hide a gap of 1e-6.
+_SINGLE_REACH = 40.0
+
+
+class Point(NamedTuple):
+    """`value` has both penalties in it and `gradient` only the smooth one. `curvatures` sums p (1 - p) for each line."""
+
+    theta: Array
+    value: float
+    gradient: Array
+    curvatures: Array
+    matrices: Array
+    loss: float
+    separates: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    data: Dataset
+    layout: Layout
+    # The scaled weight of each class, which sums to the number of rows, and the weight that 1 stands for.
+    counts: Array
+    unit: float
+    # The mean square of (1, x - centre), and which of its entries have a coefficient to fit.
+    spread: Array
+    is_free: Array
+    l2: float
+    l1: float
+
+    @property
+    def n_rows(self) -> int:
+        return round(float(self.counts.sum()))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.layout.n_lines, len(self.spread)
+
+    @cached_property
+    def pass_work(self) -> float:
+        return self.n_rows * self.layout.row_work(self.data.rows if isinstance(self.data, Batch) else None)
+
+    def start(self) -> Array:
+        """The best fit of the intercepts alone."""
+        theta, logs = np.zeros(self.shape), np.log(self.counts)
+        theta[:, 0] = self.is_free[0] * (np.diff(logs) if len(theta) == 1 else logs - logs.mean())
+        return theta
+
+    def _shares_at_start(self) -> Array:
+        return (
+            np.asarray(self.counts / self.counts.sum())
+            if self.is_free[0]
+            else np.full(len(self.counts), 1 / len(self.counts))
+        )
+
+    def value_at_start(self) -> float:
+        return float(-self.counts @ np.log(self._shares_at_start()))
+
+    def curvatures_at_start(self) -> Array:
+        shares = self._shares_at_start()
+        return np.asarray(self.counts.sum() * shares * (1 - shares))[-self.layout.n_lines :]
+
+    def penalty(self, theta: Array) -> float:
+        coef = theta[:, 1:]
+        return float(
+            self.l2 / 2 * np.einsum("kj,kj", coef, coef) + (self.l1 and self.l1 * np.abs(coef).sum())
+        )
+
+    def evaluate(self, theta: Array, curvature: Curvature = Curvature()) -> Point:  # noqa: B008
+        """One pass."""
+        sums = self.data.total(partial(self.layout.sums, theta, curvature))
+        gradient, loss = sums.gradient, float(sums.tallies[0, residuals.LOSS])
+        if len(gradient) > 1:
+            # The classes' gradients sum to zero. Rounding must not push along a direction with no curvature.
+            gradient -= gradient.mean(axis=0)
+        gradient[:, 1:] += self.l2 * theta[:, 1:]
+        gradient *= self.is_free
+        curvatures, separates = sums.tallies[:, residuals.CURVATURE], not sums.tallies[0, residuals.N_UNSURE]
+        return Point(theta, loss + self.penalty(theta), gradient, curvatures, sums.matrices, loss, separates)
+
+    def in_double(self) -> "Objective":
+        return replace(self, layout=replace(self.layout, real=np.float64))
+
+    def is_too_coarse_for(self, theta: Array) -> bool:
+        return self.layout.real is np.float32 and (theta**2 @ self.spread).max() > _SINGLE_REACH**2
+
+    def on_sample(self, n_rows: int) -> "Objective":
+        """The same problem on about `n_rows` evenly spread rows, in memory."""
+        step = self.n_rows // n_rows
+        sample = thinned(self.data, step)
+        return replace(self, data=sample, counts=self.counts / step, l2=self.l2 / step, l1=self.l1 / step)
+
+    def theta_of(self, coef: Array, intercept: Array) -> Array:
+        coef = coef * self.is_free[1:]
+        return np.column_stack([(intercept + coef @ self.layout.centre) * self.is_free[0], coef])
+
+    def parameters_of(self, theta: Array) -> tuple[Array, Array]:
+        """coef and intercept. Intercepts of three or more classes sum to zero."""
+        coef = theta[:, 1:] + 0.0
+        if len(coef) > 1 and not self.l1:
+            coef -= coef.mean(axis=0)
+        intercept = (theta[:, 0] - coef @ self.layout.centre) * self.is_free[0]
+        return coef, intercept - intercept.mean() if len(coef) > 1 else intercept
+
+
+class Problem(NamedTuple):
+    """The parameters that define the optimum, and the threads to seek it with."""
+
+    C: float
+    l1_ratio: float
+    fit_intercept: bool
+    class_weight: Any
+    n_jobs: int | None
+
+
+def objective_of(data: Dataset, survey: Survey, problem: Problem) -> Objective:
+    factors = class_factors(problem.class_weight, survey.classes, survey.counts)
+    classes, counts, factors = (
+        each[factors > 0] for each in (survey.classes, survey.counts * factors, factors)
+    )
+    require_two_classes(classes)
+    unit, varies = float(counts.sum()) / survey.n_rows, survey.variance > 0
+
+    centre = survey.mean if problem.fit_intercept else np.zeros_like(survey.mean)
+    spread = np.append(1.0, survey.variance + (survey.mean - centre) ** 2)
+    is_free = np.append(problem.fit_intercept, spread[1:] > 0)
+    is_single = (
+        data.real is np.float32 and not is_sparse(data) and survey.n_rows * len(centre) >= _WORTH_SINGLE
+    )
+    if (
+        is_single
+        and (np.abs(np.log10(spread[spread > 0])) < 16).all()
+        and (problem.fit_intercept or (survey.mean**2 <= 100 * survey.variance)[varies].all())
+    ):
+        real: Real = np.float32
+    else:
+        real = np.float64
+    layout = Layout(
+        classes, factors / unit, centre.astype(real).astype(np.float64), real, is_sparse(data), problem.n_jobs
+    )
+    strength = 1 / (problem.C * unit)
+    return Objective(
+        data,
+        layout,
+        counts / unit,
+        unit,
+        spread,
+        is_free,
+        (1 - problem.l1_ratio) * strength,
+        problem.l1_ratio * strength,
+    )
+
+
+def class_factors(class_weight: Any, classes: Array, counts: Array) -> Array:
+    if class_weight is None:
+        return np.ones(len(classes))
+    if not isinstance(class_weight, Mapping):
+        return np.asarray(counts.sum() / (len(counts) * counts))
+    labels = classes.tolist()
+    # Weights may name classes that a fold lacks, but not in place of those that it has.
+    if (strangers := [label for label in class_weight if label not in labels]) and not all(
+        label in class_weight for label in labels
+    ):
+        raise ValueError(
+            f"class_weight names {strangers}, but the classes are {labels}; use their labels as keys"
+        )
+    factors = np.array([class_weight.get(label, 1) for label in labels], np.float64)
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError(f"class_weight is {class_weight}; weights must be finite and not negative")
+    return factors

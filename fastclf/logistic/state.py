@@ -1,0 +1,45 @@
+"""`LogisticState`: a fitted logistic model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from fastclf.rows.base import Array
+from fastclf.rows.columns import Columns
+from fastclf.scorers import linear_scorer
+from fastclf.scoring.predictor import Predictor
+
+
+class Stream(NamedTuple):
+    """What `partial_fit` needs in order to go on."""
+
+    # The last step's intercepts and coefficients, (lines, 1 + d). The model is an average of such steps.
+    iterate: Array
+    # Of all rows so far. The scatter about the mean is (d, d), or only its diagonal.
+    n_rows: int
+    weight: float
+    mean: Array
+    scatter: Array
+
+
+@dataclass(frozen=True, eq=False)
+class LogisticState:
+    name: str
+    columns: Columns
+    classes: Array
+    coef: Array
+    intercept: Array
+    # Any point near the data. Scoring from there keeps float32's digits.
+    centre: Array
+    n_iter: int
+    converged: bool
+    is_penalised: bool
+    # Only mini-batch ascent has these.
+    stream: Stream | None = None
+    loss_curve: tuple[float, ...] = ()
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(
+            self.name, self.columns, self.classes, linear_scorer(self.coef, self.intercept, self.centre)
+        )

@@ -1,0 +1,165 @@
+"""Mini-batch ascent on one chunk after another, for `partial_fit`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastclf.kernels.logistic import NONE, SHARED
+from fastclf.linalg import serial_blas
+from fastclf.logistic.epochs import run_epoch
+from fastclf.logistic.minibatch import (
+    Settings,
+    check_not_diverged,
+    plain_schedule,
+    step_work,
+    tuned_schedule,
+    uncentred,
+)
+from fastclf.logistic.objective import Objective, Point, Problem, objective_of
+from fastclf.logistic.preconditioners import Plan, Preconditioner
+from fastclf.logistic.state import LogisticState, Stream
+from fastclf.logistic.survey import Survey, is_sparse, survey
+from fastclf.rows.base import Array
+from fastclf.rows.labelled import Dataset
+from fastclf.rows.labels import merged_classes
+
+# Up to this many columns, steps are whitened by the covariance of all rows so far, and beyond it only scaled.
+_MOST_WHITENED = 256
+# After n rows a step moves this many times as far as it would in a running mean. The curvature that
+# scales the steps is an upper bound, and this makes up for it.
+_BOLDNESS = 30.0
+
+
+@serial_blas()
+@np.errstate(all="ignore")
+def continue_on(
+    name: str,
+    earlier: LogisticState | None,
+    data: Dataset,
+    declared: Array,
+    problem: Problem,
+    settings: Settings,
+) -> LogisticState:
+    is_whitened = settings.rate is None and not is_sparse(data) and data.columns.n_features <= _MOST_WHITENED
+    chunk = survey(data, problem.n_jobs, with_covariance=is_whitened)
+    classes = merged_classes(
+        merged_classes(chunk.classes, declared), earlier.classes if earlier else declared
+    )
+    if len(classes) < 2:
+        raise ValueError(
+            "the first chunk has only one class; name them all with partial_fit(X, y, classes=...)"
+        )
+    d = data.columns.n_features
+    stream = _with_chunk(earlier.stream if earlier else None, chunk, np.zeros((1, 1 + d)))
+    if not stream.weight:
+        raise ValueError("every sample_weight so far is zero; pass partial_fit some rows that have weight")
+    old = (
+        [earlier.classes, np.column_stack([earlier.intercept, earlier.coef])]
+        if earlier
+        else [classes[:2], stream.iterate]
+    )
+    average, iterate = (_widened(each, old[0], classes) for each in (old[1], stream.iterate))
+
+    # The objective is that of all rows so far, with the classes taken as equally common.
+    variance = stream.scatter.diagonal() if stream.scatter.ndim == 2 else stream.scatter
+    seen = Survey(
+        classes,
+        np.full(len(classes), stream.weight / len(classes)),
+        stream.n_rows,
+        stream.mean,
+        variance / stream.weight,
+        None,
+    )
+    objective = objective_of(data, seen, problem).in_double()
+    if len(objective.counts) < len(classes):
+        raise ValueError(
+            "class_weight gives a class no weight, which partial_fit cannot leave out; drop its rows instead"
+        )
+    if settings.rate is not None:
+        objective = uncentred(objective)
+        theta = objective.theta_of(average[:, 1:], average[:, 0])
+        result = run_epoch(objective, plain_schedule(settings), settings.random, theta)
+    else:
+        kind = SHARED if stream.scatter.ndim == 2 else NONE
+        sized = replace(objective, counts=objective.counts * max(1, chunk.n_rows) / stream.n_rows)
+        schedule = tuned_schedule(sized, settings, step_work(objective, Plan(kind, 0, 0, False)))
+        # Steps are counted in rows, since the batches' size follows that of the chunks.
+        schedule = schedule._replace(
+            n_chains=1,
+            decay=schedule.rate / _BOLDNESS,
+            steps_before=(stream.n_rows - chunk.n_rows) / schedule.batch_rows,
+            average_from=0,
+            recency=4,
+        )
+        theta, mean = (objective.theta_of(each[:, 1:], each[:, 0]) for each in (iterate, average))
+        preconditioner = Preconditioner(objective, kind, _bounding_curvature(objective, stream))
+        result = run_epoch(
+            objective, schedule, settings.random, theta, average=mean, preconditioner=preconditioner
+        )
+    mean_value = result.mean_loss + objective.penalty(result.average) / objective.n_rows
+    if settings.rate is not None:
+        check_not_diverged(
+            settings.rate, result.iterate, mean_value if chunk.n_rows >= 100 else 0, len(classes)
+        )
+    coef, intercept = objective.parameters_of(result.iterate)
+    stream = stream._replace(iterate=np.column_stack([intercept, coef]))
+    coef, intercept = objective.parameters_of(result.average)
+    curve = (*(earlier.loss_curve if earlier else ()), mean_value)
+    return LogisticState(
+        name,
+        data.columns,
+        classes,
+        coef,
+        intercept,
+        stream.mean,
+        len(curve),
+        False,
+        objective.l2 > 0,
+        stream,
+        curve,
+    )
+
+
+def _with_chunk(stream: Stream | None, chunk: Survey, start: Array) -> Stream:
+    """Merge the chunk's mean and scatter in. If either side has only variances, so does the result."""
+    weight = float(chunk.counts.sum())
+    scatter = weight * chunk.variance
+    if chunk.moments and chunk.moments.covariance == "pooled":
+        scatter = chunk.moments.total_scatter(chunk.mean)
+    if stream is None:
+        return Stream(start, chunk.n_rows, weight, chunk.mean, scatter)
+    total, step = stream.weight + weight, chunk.mean - stream.mean
+    root = step * np.sqrt(stream.weight * weight / total)
+    if stream.scatter.ndim == scatter.ndim == 2:
+        scatter = stream.scatter + scatter + np.outer(root, root)
+    else:
+        scatter = (
+            sum(each.diagonal() if each.ndim == 2 else each for each in (stream.scatter, scatter))
+            + root * root
+        )
+    return Stream(
+        stream.iterate, stream.n_rows + chunk.n_rows, total, stream.mean + step * weight / total, scatter
+    )
+
+
+def _widened(lines: Array, old: Array, new: Array) -> Array:
+    """Intercepts and coefficients for more classes. A new class starts at the others' mean."""
+    if len(old) == len(new):
+        return lines
+    wider = np.zeros((len(new), lines.shape[1]))
+    wider[new.searchsorted(old)] = np.vstack([-lines, lines]) / 2 if len(old) == 2 else lines
+    return wider
+
+
+def _bounding_curvature(objective: Objective, stream: Stream) -> Point:
+    """A point with the Hessian that all rows so far have when every class is equally likely."""
+    curvatures = objective.curvatures_at_start()
+    matrices = np.zeros((1, 0, 0))
+    if stream.scatter.ndim == 2:
+        offset = np.append(1, stream.mean - objective.layout.centre)
+        matrices = np.outer(offset, offset)[None]
+        # Until there are many rows for each column, the covariance understates what the next row may do.
+        caution = len(offset) / stream.n_rows + 1e-6
+        matrices[0, 1:, 1:] += (stream.scatter + caution * np.diag(stream.scatter.diagonal())) / stream.weight
+        matrices *= curvatures.sum()
+    return Point(np.empty(0), 0.0, np.empty(0), curvatures, matrices, 0.0, False)

@@ -1,0 +1,71 @@
+"""The first pass of a logistic fit: the classes, and where and how widely each column varies."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf.gaussian.moments import ClassMoments, moments_of
+from fastclf.kernels.launch import scratch
+from fastclf.kernels.sparse import add_column_sums, sparse_sums
+from fastclf.kernels.threads import CALL_WORK, part_count
+from fastclf.rows.base import Array
+from fastclf.rows.errors import check_finite, overflow_error
+from fastclf.rows.labelled import Batch, Dataset
+from fastclf.rows.sparse import SparseRows
+
+
+class Survey(NamedTuple):
+    """`counts` are sums of weights. `moments` are those of dense rows, or of sparse ones if a covariance was asked for."""
+
+    classes: Array
+    counts: Array
+    n_rows: int
+    mean: Array
+    variance: Array
+    moments: ClassMoments | None
+
+    @classmethod
+    def of_moments(cls, moments: ClassMoments) -> "Survey":
+        return cls(moments.classes, moments.counts, moments.n_rows, *moments.overall(), moments)
+
+
+def is_sparse(data: Dataset) -> bool:
+    """Whether the rows are sparse enough that reading only their entries is quicker."""
+    rows = data.rows if isinstance(data, Batch) else None
+    return isinstance(rows, SparseRows) and 4 * rows.n_entries < rows.n_rows * rows.n_columns
+
+
+def survey(data: Dataset, n_jobs: int | None, with_covariance: bool = False) -> Survey:
+    if with_covariance or not is_sparse(data):
+        return Survey.of_moments(moments_of(data, "pooled" if with_covariance else "diagonal", n_jobs))
+    assert isinstance(data, Batch) and isinstance(data.rows, SparseRows)
+    weights = data.weights if len(data.weights) else np.ones(data.rows.n_rows)
+    counts = np.bincount(data.codes, weights, len(data.classes))
+    shares = weights / (counts.sum() or 1)
+    with np.errstate(all="ignore"):
+        mean, square = (_column_sums(data.rows, shares, squared, n_jobs) for squared in (False, True))
+    if not np.isfinite(square).all():
+        check_finite(data.rows)
+        raise overflow_error(data.rows, int(np.isfinite(square).argmin()))
+    # These sums cancel where a column is full and nearly constant, and repeated entries make the squares
+    # too small. The variance only sizes steps, so a floor is enough.
+    variance = np.maximum(square - mean * mean, 1e-14 * square)
+    variance = np.where(square < mean * mean * (1 - 1e-9), square, variance)
+    return Survey(
+        data.classes[counts > 0], counts[counts > 0], int(np.count_nonzero(weights)), mean, variance, None
+    )
+
+
+def _column_sums(rows: SparseRows, weights: Array, squared: bool, n_jobs: int | None) -> Array:
+    row_work = rows.row_work(1)
+    n_parts = part_count(rows.n_rows * row_work, 8 * rows.n_columns, rows.n_rows * row_work)
+    sums = np.zeros((n_parts, rows.n_columns, 1))
+    for start, stop, source, _ in rows.blocks_through(
+        partial(sparse_sums, squared=squared), CALL_WORK // row_work + 1
+    ):
+        areas = scratch(np.float64, (1, 1))
+        add_column_sums.run(
+            n_parts, (stop - start) * row_work, n_jobs, areas, source, weights[start:stop], n_parts, sums
+        )
+    return np.asarray(sums.sum(axis=0)[:, 0])
