@@ -1,0 +1,114 @@
+"""What every model file holds, whatever its estimator."""
+
+import os
+from dataclasses import dataclass, field
+from types import NoneType
+from typing import Any
+
+import numpy as np
+
+from fastclf.gaussian.measuring import Covariance
+from fastclf.gaussian.state import GaussianState
+from fastclf.logistic.state import LogisticState
+from fastclf.model_file import states
+from fastclf.model_file.archive import damaged, read_archive, write_archive
+from fastclf.model_file.contents import Contents
+from fastclf.rows.base import Array
+from fastclf.rows.columns import Columns
+
+# Each estimator's kind of moments, if it has any.
+ESTIMATORS: dict[str, Covariance | None] = {
+    "LinearDiscriminantAnalysis": "pooled",
+    "QuadraticDiscriminantAnalysis": "full",
+    "DiscriminantAnalysisCV": "full",
+    "GaussianNB": "diagonal",
+    "LogisticRegression": None,
+    "MiniBatchLogisticRegression": None,
+}
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    estimator: str
+    parameters: dict[str, Any]
+    state: GaussianState | LogisticState
+    # The name of the column that held the labels, if the model was fitted on files.
+    label: str | None = None
+    # What `DiscriminantAnalysisCV` found.
+    search: dict[str, Any] = field(default_factory=dict)
+
+
+def write_model(path: str | os.PathLike[str], model: SavedModel) -> None:
+    """Replace `path` in one step, and only with a file that can be read back."""
+    state, contents = model.state, Contents()
+    columns = state.predictor.columns
+    contents.put(
+        estimator=model.estimator,
+        parameters=model.parameters,
+        label=model.label,
+        search=model.search,
+        n_columns=int(columns.count),
+        column_names=columns.names and list(map(str, columns.names)),
+        levels={name: list(levels) for name, levels in columns.levels.items()},
+        classes=state.classes,
+    )
+    if isinstance(state, GaussianState):
+        states.put_gaussian(contents, state)
+    else:
+        states.put_logistic(contents, state)
+    try:
+        _model(contents)
+    except ValueError as error:
+        raise ValueError(f"this {model.estimator} cannot be saved: {error}") from error
+    write_archive(path, contents.header, contents.arrays)
+
+
+def read_model(path: str | os.PathLike[str]) -> SavedModel:
+    """Every array is checked against the header, since kernels trust their shapes."""
+    contents = Contents(*read_archive(path))
+    try:
+        return _model(contents)
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise damaged(path, error) from error
+
+
+def _model(contents: Contents) -> SavedModel:
+    if (name := contents.value("estimator", str)) not in ESTIMATORS:
+        raise ValueError(f"it names an unknown estimator, {name[:60]!r}")
+    columns, classes, covariance = _columns(contents), _classes(contents), ESTIMATORS[name]
+    state = (
+        states.gaussian_state(contents, name, columns, classes, covariance)
+        if covariance
+        else states.logistic_state(contents, name, columns, classes)
+    )
+    # Building the predictor checks the priors, and the scorers against the columns and classes.
+    _ = state.predictor
+    return SavedModel(
+        name,
+        contents.value("parameters", dict),
+        state,
+        contents.value("label", str | NoneType),
+        contents.value("search", dict),
+    )
+
+
+def _columns(contents: Contents) -> Columns:
+    count, names = contents.count("n_columns"), contents.value("column_names", list | NoneType)
+    levels = contents.value("levels", dict)
+    if names is not None and not (_are_names(names) and len(names) == count):
+        raise ValueError(f"its header does not name {count} different columns")
+    if not (levels.keys() <= set(names or ()) and all(map(_are_names, levels.values()))):
+        raise ValueError("its header's levels do not fit its columns")
+    return Columns(count, names and tuple(names), {name: tuple(each) for name, each in levels.items()})
+
+
+def _are_names(names: Any) -> bool:
+    is_text = isinstance(names, list) and all(isinstance(name, str) for name in names)
+    return is_text and len(set(names)) == len(names) > 0
+
+
+def _classes(contents: Contents) -> Array:
+    classes: Array = contents.value("classes", np.ndarray)
+    if classes.ndim != 1 or not len(classes) or not (classes[:-1] < classes[1:]).all():
+        raise ValueError("its classes are not distinct and sorted")
+    return classes

@@ -1,0 +1,122 @@
+"""The fields and arrays that stand for each kind of fitted state."""
+
+from fastclf.gaussian.measuring import Covariance
+from fastclf.gaussian.models import Likelihoods
+from fastclf.gaussian.moments import ClassMoments
+from fastclf.gaussian.state import GaussianState
+from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, SHARED
+from fastclf.logistic.state import LogisticState, Stream
+from fastclf.model_file.contents import Contents
+from fastclf.rows.base import Array
+from fastclf.rows.columns import Columns
+from fastclf.scorers import Scorer
+
+_SCORER_KINDS = {"pooled": LINEAR, "full": QUADRATIC, "diagonal": DIAGONAL}
+
+
+def put_gaussian(contents: Contents, state: GaussianState) -> None:
+    """The scorers are stored beside the moments, so that scores do not depend on the reader's LAPACK."""
+    moments, likelihoods = state.moments, state.likelihoods
+    contents.put(
+        n_rows=int(moments.n_rows),
+        priors=state.given_priors,
+        marginalize=bool(state.marginalize),
+        pooling=float(likelihoods.pooling),
+    )
+    contents.put_arrays(
+        "moments",
+        counts=moments.counts,
+        means=moments.means,
+        scatter=moments.scatter,
+        rounding=moments.rounding,
+        observed=moments.observed,
+    )
+    contents.put_arrays("model", covariance=likelihoods.covariance)
+    _put_scorer(contents, "scorer", likelihoods.scorer)
+    if likelihoods.scorer.kind == LINEAR:
+        _put_scorer(contents, "density", likelihoods.density)
+
+
+def gaussian_state(
+    contents: Contents, name: str, columns: Columns, classes: Array, covariance: Covariance
+) -> GaussianState:
+    k, d = len(classes), columns.n_features
+    square = {"pooled": (d, d), "full": (k, d, d), "diagonal": (k, d)}[covariance]
+    # A model converted from scikit-learn has no scatter.
+    absent = [(0,), (0, 0), (0, 0, 0)]
+    has_holes = "moments.observed" in contents.arrays
+    moments = ClassMoments(
+        covariance,
+        columns,
+        classes,
+        contents.array("moments.counts", (k,), least=0),
+        contents.array("moments.means", (k, d)),
+        contents.array("moments.scatter", square, *absent),
+        contents.count("n_rows"),
+        contents.array("moments.rounding", (d,), least=0),
+        contents.array("moments.observed", (k, d), least=0) if has_holes else None,
+    )
+    if not moments.counts.any():
+        raise ValueError("none of its classes has any weight")
+    scorer = _scorer(contents, "scorer", _SCORER_KINDS[covariance], k, d)
+    density = _scorer(contents, "density", SHARED, k, d) if scorer.kind == LINEAR else scorer
+    likelihoods = Likelihoods(
+        scorer, density, contents.array("model.covariance", square), contents.value("pooling", float)
+    )
+    return GaussianState(
+        name, moments, likelihoods, contents.value("priors"), contents.value("marginalize", bool)
+    )
+
+
+def _put_scorer(contents: Contents, group: str, scorer: Scorer) -> None:
+    _, centre, weights, offsets, redundancies = scorer
+    contents.put_arrays(group, centre=centre, weights=weights, offsets=offsets, redundancies=redundancies)
+
+
+def _scorer(contents: Contents, group: str, kind: int, k: int, d: int) -> Scorer:
+    return Scorer(
+        kind,
+        contents.array(f"{group}.centre", (d,)),
+        contents.array(f"{group}.weights", (None, 1 + d)),
+        contents.array(f"{group}.offsets", (k,)),
+        contents.array(f"{group}.redundancies", (None, d)),
+    )
+
+
+def put_logistic(contents: Contents, state: LogisticState) -> None:
+    contents.put(
+        n_iter=int(state.n_iter),
+        converged=bool(state.converged),
+        penalised=bool(state.is_penalised),
+        loss_curve=[float(loss) for loss in state.loss_curve],
+    )
+    contents.put_arrays("model", coef=state.coef, intercept=state.intercept, centre=state.centre)
+    if stream := state.stream:
+        contents.put(n_rows=int(stream.n_rows), weight=float(stream.weight))
+        contents.put_arrays("stream", iterate=stream.iterate, mean=stream.mean, scatter=stream.scatter)
+
+
+def logistic_state(contents: Contents, name: str, columns: Columns, classes: Array) -> LogisticState:
+    lines, d = 1 if len(classes) == 2 else len(classes), columns.n_features
+    stream = None
+    if "weight" in contents.header:
+        stream = Stream(
+            contents.array("stream.iterate", (lines, 1 + d)),
+            contents.count("n_rows"),
+            contents.value("weight", float),
+            contents.array("stream.mean", (d,)),
+            contents.array("stream.scatter", (d, d), (d,)),
+        )
+    return LogisticState(
+        name,
+        columns,
+        classes,
+        contents.array("model.coef", (lines, d)),
+        contents.array("model.intercept", (lines,)),
+        contents.array("model.centre", (d,)),
+        contents.count("n_iter"),
+        contents.value("converged", bool),
+        contents.value("penalised", bool),
+        stream,
+        tuple(map(float, contents.value("loss_curve", list))),
+    )
