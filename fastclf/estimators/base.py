@@ -102,7 +102,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return as_dataset(X, y, sample_weight, expected, self.n_jobs, type(self).__name__)
 
     def _apply(self, method: Callable[..., Value], X: Any, *arguments: Any) -> Value:
-        """Call a method of `Predictor`."""
+        """Call a method of `Predictor`, lazily if X is a Dask collection."""
+        if type(X) is not np.ndarray and is_dask(X):
+            from fastclf.scoring.lazy import apply_lazily
+
+            return apply_lazily(method, self._fit.predictor, X, *arguments)  # type: ignore[no-any-return]
         return method(self._fit.predictor, X, self.n_jobs, *arguments)
 
     def predict(self, X: Any) -> Array:

@@ -21,4 +21,9 @@ def as_dataset(
     """A `Dataset` brings its own labels and weights."""
     if isinstance(X, Dataset):
         return X
+    if is_dask(X):
+        from fastclf.rows.dask import DaskDataset
+
+        return DaskDataset(X, y, sample_weight, expected, model)
+    y, sample_weight = (each.compute() if is_dask(each) else each for each in (y, sample_weight))
     return as_batch(X, y, sample_weight, expected, n_jobs, model)

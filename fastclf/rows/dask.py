@@ -1,0 +1,187 @@
+"""Training data in Dask arrays and DataFrames: each partition is a `Batch`, measured where it lies."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from dask import is_dask_collection
+from dask.task_spec import TaskRef
+
+from fastclf.rows.base import Array, Real
+from fastclf.rows.columns import Columns, as_rows
+from fastclf.rows.labelled import Batch, Dataset, Total, as_weights, joined
+from fastclf.rows.labels import encode_labels
+from fastclf.rows.partitions import Partitions, in_partition, no_rows
+
+# The results that one task adds up.
+FAN_IN = 8
+# `mixed` brings about this many bytes of rows to this process at a time, from at least this many partitions.
+MIXED_BYTES = 2**26
+MIXED_PARTITIONS = 8
+# It deals out runs of this many rows: a prime, so that labels that repeat in a cycle are dealt evenly.
+_RUN_ROWS = 61
+
+
+class DaskDataset(Dataset):
+    """y and the weights are matched with the rows of X by position. Each may be in Dask or in memory."""
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any, expected: Columns | None, model: str) -> None:
+        if y is None:
+            raise ValueError(f"{model} requires y to be passed, but the target y is None")
+        empty = as_rows(no_rows(X), expected, model)
+        if not empty.n_columns:
+            raise ValueError("X is empty: it has no columns; pass at least one")
+        self.columns, self._real = expected or Columns(empty.n_columns, empty.names), empty.real
+        self._rows = rows = Partitions.of(X)
+        self._inputs = [rows, _labels_beside(rows, y)]
+        if sample_weight is not None:
+            self._inputs.append(_weights_beside(rows, sample_weight))
+        self._on_batch = partial(_on_batch, self.columns, model)
+
+    @property
+    def real(self) -> Real:
+        return self._real
+
+    def total(self, measure: Callable[[Batch], Total]) -> Total:
+        rows, *others = self._inputs
+        sums = rows.map("measure", partial(self._on_batch, measure), *others)
+        while len(keys := sums.keys) > 1:
+            groups = (keys[start : start + FAN_IN] for start in range(0, len(keys), FAN_IN))
+            sums = sums.derive("add", ((_add, *map(TaskRef, group)) for group in groups))
+        total: Total | None = sums.compute()[0]
+        if total is None:
+            raise ValueError("X is empty: none of its partitions has any rows; pass at least one row")
+        return total
+
+    def mixed(self, random: np.random.Generator | None) -> Iterator[Batch]:
+        lengths = np.array(self._rows.lengths)
+        sizes = lengths * (np.dtype(self.real).itemsize * self.columns.n_features + 12)
+        filled = np.flatnonzero(lengths)
+        if random is None:
+            for index in filled.tolist():
+                n_rounds = -(-sizes[index] // MIXED_BYTES)
+                yield from self._dealt([index], np.arange(n_rounds)[None], -(-lengths[index] // n_rounds))
+            return
+        n_groups = min(-(-sizes.sum() // MIXED_BYTES), max(1, len(filled) // MIXED_PARTITIONS))
+        # A group has one partition from each stretch of the data, so it is a fair mix of sorted rows too.
+        stretches = np.tile(np.arange(n_groups), (-(-len(filled) // n_groups), 1))
+        group_of = random.permuted(stretches, axis=1).ravel()[: len(filled)]
+        for group in (filled[group_of == number] for number in range(n_groups)):
+            hands = np.tile(np.arange(-(-sizes[group].sum() // MIXED_BYTES)), (len(group), 1))
+            yield from self._dealt(group.tolist(), random.permuted(hands, axis=1), _RUN_ROWS)
+
+    def _dealt(self, group: Sequence[int], hands: Array, run_rows: int) -> Iterator[Batch]:
+        """Deal each partition's runs into hands. Round r joins hand `hands[p, r]` of each partition p."""
+        rows, *others = (each.only(group) for each in self._inputs)
+        # One task gathers a partition's inputs, so that X and y come from the same reading of their source.
+        inputs, n_rounds = rows.map("inputs", _gather, *others), hands.shape[1]
+        if n_rounds > 1:
+            inputs = inputs.held()
+        for round_of_hands in hands.T:
+            calls = (
+                (
+                    _apply,
+                    partial(self._on_batch, partial(_hand, hand, n_rounds, run_rows), index),
+                    TaskRef(key),
+                )
+                for hand, index, key in zip(round_of_hands, group, inputs.keys, strict=True)
+            )
+            if batches := [batch for batch in inputs.derive("deal", calls).compute() if batch.rows.n_rows]:
+                yield joined(batches)
+
+
+@dataclass(frozen=True)
+class _Labels:
+    classes: Array
+    codes: Array
+
+    def __sizeof__(self) -> int:
+        """Dask plans its transfers and its spilling by this."""
+        return self.codes.nbytes
+
+
+def _labels_beside(rows: Partitions, y: Any) -> Partitions:
+    if not is_dask_collection(y):
+        classes, codes = encode_labels(y)
+        _check_count(rows, len(codes), "y")
+        return rows.from_values("labels", (_Labels(classes, part) for part in _split(codes, rows)))
+    given = Partitions.of(y)
+    labels = _cut_beside(rows, given, "y").map("labels", _encode)
+    # Labels that are computed anew may come in another order each time, as after a shuffle, along with X.
+    return labels.held() if given.is_in_memory else labels
+
+
+def _weights_beside(rows: Partitions, sample_weight: Any) -> Partitions:
+    if is_dask_collection(sample_weight) and sample_weight.ndim:
+        return _cut_beside(rows, Partitions.of(sample_weight), "sample_weight")
+    if np.ndim(sample_weight) == 0:
+        return rows.from_values("weights", repeat(as_weights(sample_weight, 1)[0], len(rows.keys)))
+    return rows.from_values("weights", _split(as_weights(sample_weight, sum(rows.lengths)), rows))
+
+
+def _split(column: Array, rows: Partitions) -> list[Array]:
+    return np.split(column, np.cumsum(rows.lengths)[:-1])
+
+
+def _cut_beside(rows: Partitions, column: Partitions, name: str) -> Partitions:
+    if len(rows.keys) == len(column.keys) and not (rows.known_lengths or column.known_lengths):
+        # Columns of one DataFrame. Counting their rows would cost a pass, so each task checks its own.
+        return column
+    _check_count(rows, sum(column.lengths), name)
+    return column.cut_to(rows.lengths)
+
+
+def _check_count(rows: Partitions, count: int, name: str) -> None:
+    if count != sum(rows.lengths):
+        raise ValueError(f"X has {sum(rows.lengths)} rows but {name} has {count}; pass one for each row")
+
+
+def _encode(index: int, y: Any) -> _Labels:
+    with in_partition(index):
+        return _Labels(*encode_labels(y))
+
+
+def _on_batch(
+    columns: Columns,
+    model: str,
+    measure: Callable[[Batch], Total],
+    index: int,
+    X: Any,
+    labels: _Labels,
+    weights: Any = None,
+) -> Total | None:
+    """None for a partition with no rows."""
+    with in_partition(index):
+        for name, column in ("y", labels.codes), ("sample_weight", weights):
+            if np.ndim(column) and len(column) != X.shape[0]:
+                raise ValueError(
+                    f"X has {X.shape[0]} rows but {name} has {len(column)}; take both from one DataFrame, "
+                    f"or pass {name} as an array with known chunk sizes"
+                )
+        if not X.shape[0]:
+            return None
+        rows = as_rows(X, columns, model)
+        return measure(Batch(columns, rows, labels.classes, labels.codes, as_weights(weights, rows.n_rows)))
+
+
+def _add(*totals: Any) -> Any:
+    present = [total for total in totals if total is not None]
+    return reduce(operator.add, present) if present else None
+
+
+def _gather(_: int, *blocks: Any) -> tuple[Any, ...]:
+    return blocks
+
+
+def _apply(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    return function(*arguments)
+
+
+def _hand(hand: int, n_hands: int, run_rows: int, batch: Batch) -> Batch:
+    starts = np.arange(hand * run_rows, batch.rows.n_rows, n_hands * run_rows)
+    indexes = (starts[:, None] + np.arange(run_rows)).ravel()
+    return batch.take(indexes[indexes < batch.rows.n_rows])
