@@ -19,7 +19,8 @@ def save(model: Classifier, path: str | os.PathLike[str], label: str | None = No
             f"a model file holds only fastclf's own estimators, not the subclass {name}; pickle it"
         )
     model._validate_params()
-    write_model(path, SavedModel(name, _storable_parameters(model), state, label or _label_of(model)))
+    parameters, search = _storable_parameters(model), getattr(model, "_search", None)
+    write_model(path, SavedModel(name, parameters, state, label or _label_of(model), search))
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -31,6 +32,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     except (TypeError, ValueError) as error:
         raise damaged(path, error) from error
     model._state = saved.state
+    if saved.search:
+        model._search = saved.search
     model._label = saved.label, saved.state.columns
     return model
 

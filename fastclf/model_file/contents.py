@@ -35,8 +35,10 @@ class Contents:
             raise ValueError(f"its header's {name!r} is not a count")
         return int(count)
 
-    def array(self, name: str, *shapes: tuple[int | None, ...], least: float = -np.inf) -> Array:
-        """Finite float64 values in one of the `shapes`, where None stands for any length."""
+    def array(
+        self, name: str, *shapes: tuple[int | None, ...], least: float = -np.inf, finite: bool = True
+    ) -> Array:
+        """float64 values in one of the `shapes`, where None stands for any length."""
         if name not in self.arrays:
             raise ValueError(f"it has no array {name!r}")
         array = self.arrays[name]
@@ -45,7 +47,7 @@ class Contents:
                 f"array {name!r} is {array.dtype} of shape {array.shape}, where its header calls for "
                 f"float64 of shape {shapes[0]}"
             )
-        if not np.isfinite(array).all() or array.min(initial=np.inf) < least:
+        if (finite and not np.isfinite(array).all()) or array.min(initial=np.inf) < least:
             raise ValueError(f"array {name!r} holds values that no fit gives")
         return array
 

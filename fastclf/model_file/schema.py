@@ -1,13 +1,14 @@
 """What every model file holds, whatever its estimator."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from fastclf.gaussian.measuring import Covariance
+from fastclf.gaussian.search_results import SearchResults
 from fastclf.gaussian.state import GaussianState
 from fastclf.logistic.state import LogisticState
 from fastclf.model_file import states
@@ -34,8 +35,7 @@ class SavedModel:
     state: GaussianState | LogisticState
     # The name of the column that held the labels, if the model was fitted on files.
     label: str | None = None
-    # What `DiscriminantAnalysisCV` found.
-    search: dict[str, Any] = field(default_factory=dict)
+    search: SearchResults | None = None
 
 
 def write_model(path: str | os.PathLike[str], model: SavedModel) -> None:
@@ -46,7 +46,6 @@ def write_model(path: str | os.PathLike[str], model: SavedModel) -> None:
         estimator=model.estimator,
         parameters=model.parameters,
         label=model.label,
-        search=model.search,
         n_columns=int(columns.count),
         column_names=columns.names and list(map(str, columns.names)),
         levels={name: list(levels) for name, levels in columns.levels.items()},
@@ -56,6 +55,8 @@ def write_model(path: str | os.PathLike[str], model: SavedModel) -> None:
         states.put_gaussian(contents, state)
     else:
         states.put_logistic(contents, state)
+    if model.search:
+        states.put_search(contents, model.search)
     try:
         _model(contents)
     except ValueError as error:
@@ -88,7 +89,7 @@ def _model(contents: Contents) -> SavedModel:
         contents.value("parameters", dict),
         state,
         contents.value("label", str | NoneType),
-        contents.value("search", dict),
+        states.search_results(contents) if name == "DiscriminantAnalysisCV" else None,
     )
 
 

@@ -3,6 +3,7 @@
 from fastclf.gaussian.measuring import Covariance
 from fastclf.gaussian.models import Likelihoods
 from fastclf.gaussian.moments import ClassMoments
+from fastclf.gaussian.search_results import SearchResults
 from fastclf.gaussian.state import GaussianState
 from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, SHARED
 from fastclf.logistic.state import LogisticState, Stream
@@ -43,7 +44,7 @@ def gaussian_state(
     k, d = len(classes), columns.n_features
     square = {"pooled": (d, d), "full": (k, d, d), "diagonal": (k, d)}[covariance]
     # A model converted from scikit-learn has no scatter.
-    absent = [(0,), (0, 0), (0, 0, 0)]
+    absent = (0,)
     has_holes = "moments.observed" in contents.arrays
     moments = ClassMoments(
         covariance,
@@ -51,7 +52,7 @@ def gaussian_state(
         classes,
         contents.array("moments.counts", (k,), least=0),
         contents.array("moments.means", (k, d)),
-        contents.array("moments.scatter", square, *absent),
+        contents.array("moments.scatter", square, absent),
         contents.count("n_rows"),
         contents.array("moments.rounding", (d,), least=0),
         contents.array("moments.observed", (k, d), least=0) if has_holes else None,
@@ -80,6 +81,24 @@ def _scorer(contents: Contents, group: str, kind: int, k: int, d: int) -> Scorer
         contents.array(f"{group}.weights", (None, 1 + d)),
         contents.array(f"{group}.offsets", (k,)),
         contents.array(f"{group}.redundancies", (None, d)),
+    )
+
+
+def put_search(contents: Contents, search: SearchResults) -> None:
+    contents.put_arrays("search", **search._asdict())
+
+
+def search_results(contents: Contents) -> SearchResults:
+    poolings = contents.array("search.poolings", (None,), least=0)
+    # A held-out row of a class that its training set lacks has an infinite loss.
+    scores = contents.array("search.scores", (len(poolings), None), finite=False)
+    if not scores.size:
+        raise ValueError("its search has no scores")
+    return SearchResults(
+        poolings,
+        contents.array("search.shrinkages", poolings.shape, least=0),
+        scores,
+        contents.array("search.toward_diagonal", poolings.shape) != 0,
     )
 
 

@@ -1,11 +1,14 @@
 """Picking a model's columns out of a table by name, and one-hot encoding those that hold categories."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import narwhals as nw
 
 from fastclf.rows.columns import Columns
+from fastclf.rows.errors import BadRowError
 from fastclf.rows.frames import FrameRows
+from fastclf.rows.spelling import positions_among
 
 
 def frame_rows(X: Any, expected: Columns | None) -> FrameRows | None:
@@ -42,12 +45,23 @@ def one_hot(frame: nw.DataFrame[Any], columns: Columns) -> nw.DataFrame[Any]:
         if name not in columns.levels:
             features.append(frame[name])
             continue
-        text = frame[name].cast(nw.String)
-        is_known = text.is_in(list(columns.levels[name])).fill_null(False)
-        if not is_known.all():
-            row = int((~is_known).arg_true()[0])
-            raise ValueError(
-                f"row {row}, column {name!r} is {text[row]!r}, a level not seen in training; drop or recode it"
-            )
-        features += [(text == level).alias(f"{name}={level}") for level in columns.levels[name]]
+        levels = columns.levels[name]
+        codes = _level_codes(frame[name], levels)
+        features += [
+            (codes == code).cast(nw.UInt8).alias(f"{name}={level}") for code, level in enumerate(levels)
+        ]
     return frame.select(features)
+
+
+def _level_codes(cells: nw.Series[Any], levels: Sequence[str]) -> nw.Series[Any]:
+    if cells.null_count():
+        raise BadRowError(int(cells.is_null().arg_true()[0]), f", column {cells.name!r} is missing; fill it")
+    if cells.dtype in (nw.Categorical, nw.Enum):
+        cells = cells.cast(nw.String)
+    values = cells.unique().to_list()
+    codes = positions_among(levels, values)
+    if unseen := [value for value, code in zip(values, codes, strict=True) if code is None]:
+        row = int(cells.is_in(unseen).arg_true()[0])
+        problem = f"is {str(cells[row])!r}, a level not seen in training; drop or recode it"
+        raise BadRowError(row, f", column {cells.name!r} {problem}")
+    return cells.replace_strict(values, codes, return_dtype=nw.Int32) if values else cells.cast(nw.Int32)

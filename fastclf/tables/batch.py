@@ -67,6 +67,24 @@ class Batch:
         reasons.scatter(bad.arg_true(), texts.replace_strict(told))
         return replace(self, reasons=reasons if self.reasons is None else self.reasons.fill_null(reasons))
 
+    def sliced(self, most_rows: int) -> list["Batch"]:
+        """The same rows, in batches of at most this many."""
+        if len(self) <= most_rows:
+            return [self]
+        return [self._part(slice(start, start + most_rows)) for start in range(0, len(self), most_rows)]
+
+    def _part(self, part: slice) -> "Batch":
+        rows, reasons = self.rows[part], None if self.reasons is None else self.reasons[part]
+        return Batch(
+            self.numbers[part],
+            self.text[part],
+            self.kept[part],
+            self.source,
+            rows,
+            self.size * len(rows) / len(self),
+            reasons if reasons is not None and reasons.count() else None,
+        )
+
     def raise_if_bad(self) -> None:
         if self.reasons is not None:
             first = self.reasons.is_not_null().arg_true()[0]

@@ -1,6 +1,6 @@
 """Parquet and Arrow IPC files."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -42,6 +42,9 @@ class ColumnarFile:
             for name in names
             if (numerals.is_text(sample[name]) if name in strings else not _is_number(self._dtype(name)))
         ]
+
+    def is_single(self, names: Sequence[str]) -> bool:
+        return all(self._dtype(name) == pl.Float32 for name in names)
 
     def batches(self, columns: Columns) -> Iterator[Batch]:
         query, row_bytes = self._plan(columns)

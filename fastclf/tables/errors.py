@@ -27,7 +27,7 @@ def shown(value: object) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[object]) -> str:
     """Quote the first few names and count the rest."""
     rest = f" and {len(names) - 8} more" if len(names) > 8 else ""
     return ", ".join(map(shown, names[:8])) + rest

@@ -80,6 +80,10 @@ class Table:
         """Those of `names` that do not hold numbers, judged by the start of the first file."""
         return self._files[0].text_columns(list(names))
 
+    def is_single(self, names: Sequence[str]) -> bool:
+        """Whether these columns are float32 in every file."""
+        return all(isinstance(file, ColumnarFile) and file.is_single(names) for file in self._files)
+
     def batches(self, columns: Columns, *, flag_bad_rows: bool = False) -> Generator[Batch]:
         """Make one pass, in order. Every file gives at least one batch, which may have no rows.
 

@@ -1,0 +1,79 @@
+"""`fastclf fit`."""
+
+import ast
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import fastclf
+from fastclf.atomic import replacing
+from fastclf.cli.inputs import Files
+from fastclf.cli.terminal import progress, tell
+from fastclf.cli.training import FileDataset, LabelsAreText, Roles, columns_of, label_type
+from fastclf.estimators.persistence import save
+from fastclf.tables import refuse_overwriting
+from fastclf.tables.errors import shown
+
+_ESTIMATORS = {
+    "lda": "LinearDiscriminantAnalysis",
+    "qda": "QuadraticDiscriminantAnalysis",
+    "nb": "GaussianNB",
+    "rda": "DiscriminantAnalysisCV",
+    "logistic": "LogisticRegression",
+    "minibatch": "MiniBatchLogisticRegression",
+}
+_WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
+
+
+def fit_files(files: Files, roles: Roles, kind: str, settings: Sequence[str], output: Path) -> None:
+    model = _estimator(kind, settings)
+    with files.open(roles.names) as table:
+        refuse_overwriting(output, table.paths)
+        # Entered first, so that an output that cannot be written is known before a long fit.
+        with replacing(output) as temporary, progress("fitting", table.size) as advance:
+            columns = columns_of(table, roles, advance)
+            allow_missing = model.__sklearn_tags__().input_tags.allow_nan
+            data = FileDataset(table, columns, roles, label_type(table, roles.label), allow_missing, advance)
+            try:
+                model.fit(data.held_if_small(), None)
+            except LabelsAreText:
+                model.fit(data.with_text_labels().held_if_small(), None)
+            save(model, temporary, roles.label)
+    for name, values in [(roles.label, model.classes_), *columns.levels.items()]:
+        _warn_of_twins(name, values)
+
+
+def _estimator(kind: str, settings: Sequence[str]) -> Any:
+    model = getattr(fastclf, _ESTIMATORS[kind])()
+    known = model.get_params()
+    if "random_state" in known:
+        # The same command gives the same model.
+        model.set_params(random_state=0)
+    for setting in settings:
+        name, equals, text = map(str.strip, setting.partition("="))
+        if not equals or name not in known:
+            raise ValueError(
+                f"--set {shown(setting)} is not NAME=VALUE with one of {kind}'s {', '.join(known)}"
+            )
+        model.set_params(**{name: _value(text)})
+    model._validate_params()
+    return model
+
+
+def _value(text: str) -> Any:
+    """A Python literal, or else the text itself, as `auto` is."""
+    with suppress(ValueError, SyntaxError, TypeError):
+        return ast.literal_eval(text)
+    return _WORDS.get(text.lower(), text)
+
+
+def _warn_of_twins(column: str, values: Iterable[object]) -> None:
+    seen: dict[str, object] = {}
+    for value in values:
+        if (twin := seen.setdefault(" ".join(str(value).casefold().split()), value)) is not value:
+            tell(
+                f"warning: column {shown(column)} holds both {shown(twin)} and {shown(value)}, which count "
+                "as different; if they are one, spell them alike"
+            )
+            return

@@ -1,0 +1,110 @@
+"""`fastclf score`."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from fastclf.cli.inputs import Files, opened_for
+from fastclf.cli.models import labels_of
+from fastclf.cli.terminal import progress, tell
+from fastclf.rows.base import Rows
+from fastclf.scoring.predictor import Predictor
+from fastclf.tables import Batch, writing
+from fastclf.tables.errors import listed
+
+_REASON = "reason"
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The columns that scoring adds. Each name starts with a word of ours, so none can be a formula."""
+
+    predictor: Predictor
+    top_k: int | None
+    threshold: float | None
+    log_density: bool
+
+    def __post_init__(self) -> None:
+        n_classes = len(self.predictor.classes)
+        if (self.top_k or 0) > n_classes:
+            raise ValueError(f"--top-k is {self.top_k}, but the model has only {n_classes} classes")
+        if self.threshold is not None:
+            if not 0 <= self.threshold <= 1:
+                raise ValueError(f"--threshold is {self.threshold:g}; give a probability from 0 to 1")
+            if n_classes != 2:
+                raise ValueError(f"--threshold needs a model of two classes, and this has {n_classes}")
+        if self.log_density and self.predictor.density is None:
+            raise ValueError(f"--log-density needs an lda, qda, nb or rda model, not a {self.predictor.name}")
+
+    @cached_property
+    def names(self) -> list[str]:
+        if self.top_k:
+            ranks = range(1, self.top_k + 1)
+            scores = [f"top{rank}_{what}" for rank in ranks for what in ("class", "proba")]
+        else:
+            scores = [f"proba_{label}" for label in labels_of(self.predictor.classes)]
+        return ["prediction", *scores, *["log_density"] * self.log_density]
+
+    @cached_property
+    def _labels(self) -> pl.Series:
+        classes = self.predictor.classes
+        return pl.Series(labels_of(classes) if classes.dtype.kind in "OSU" else classes)
+
+    @cached_property
+    def _indexed(self) -> Predictor:
+        """Gives each class as its index, so that labels are looked up only once, by Polars."""
+        return replace(self.predictor, classes=np.arange(len(self.predictor.classes)))
+
+    def of(self, real: type[pl.DataType], rows: Rows) -> pl.DataFrame:
+        if self.top_k:
+            ranked, proba = self._indexed.predict_top_k(rows, k=self.top_k)
+            best = ranked[:, 0]
+            scores = [
+                column
+                for indexes, values in zip(ranked.T, proba.T, strict=True)
+                for column in (self._labels.gather(indexes), pl.Series(values, dtype=real))
+            ]
+        else:
+            best, proba = self._indexed.predict_with_proba(rows)
+            scores = [pl.Series(values, dtype=real) for values in proba.T]
+        if self.threshold is not None:
+            second = (self._indexed.predict_proba(rows) if self.top_k else proba)[:, 1]
+            best = (second >= self.threshold).astype(np.intp)
+        if self.log_density:
+            scores.append(pl.Series(self._indexed.score_samples(rows), dtype=real))
+        return pl.DataFrame(dict(zip(self.names, [self._labels.gather(best), *scores], strict=True)))
+
+
+def score_files(
+    outputs: Outputs, files: Files, kept: Sequence[str], flag: bool, output: str, model: Path
+) -> None:
+    kept = list(dict.fromkeys(kept))
+    if taken := [name for name in kept if name in [*outputs.names, *[_REASON] * flag]]:
+        raise ValueError(f"--keep {listed(taken)} has the name of a column that scoring writes; rename it")
+    with (
+        opened_for(outputs.predictor, files, kept, flag) as scored,
+        writing(output, [model, *scored.table.paths]) as write,
+        progress("scoring", scored.table.size, beside_output=output == "-") as advance,
+        closing(scored.batches(advance, kept)) as batches,
+    ):
+        score = partial(outputs.of, pl.Float32 if scored.is_single else pl.Float64)
+        for batch in batches:
+            for part, results in scored.scored(batch, score):
+                columns = _with_reasons(part, results) if flag else results
+                write(pl.DataFrame([*part.kept, *columns]))
+    if flag:
+        tell(f"{scored.n_bad:,} of {scored.n_rows:,} rows were bad; column {_REASON!r} says why")
+
+
+def _with_reasons(batch: Batch, results: pl.DataFrame) -> pl.DataFrame:
+    """Spread the good rows' results over all rows."""
+    if batch.reasons is None:
+        return results.with_columns(pl.lit(None, pl.String).alias(_REASON))
+    is_good = batch.reasons.is_null()
+    positions = (is_good.cast(pl.Int64).cum_sum() - 1).set(~is_good, None)
+    return pl.DataFrame([*(column.gather(positions) for column in results), batch.reasons.alias(_REASON)])

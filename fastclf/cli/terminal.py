@@ -1,0 +1,40 @@
+"""What the command says on standard error: messages and progress."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Advance = Callable[[float], None]
+
+
+def printable(value: object) -> str:
+    """Text from the data may hold control characters, which a terminal would obey."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(value))
+
+
+def tell(message: str) -> None:
+    print(f"fastclf: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
+
+
+@contextmanager
+def progress(action: str, size: int, beside_output: bool = False) -> Iterator[Advance]:
+    """Yield a function that counts bytes read, of `size` in each pass. Only a terminal gets a bar."""
+    # A bar would draw over rows that are being printed to the same terminal.
+    if not sys.stderr.isatty() or (beside_output and sys.stdout.isatty()):
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task, done = bar.add_task(action, total=size), 0.0
+
+        def advance(count: float) -> None:
+            nonlocal done
+            done += count
+            # A byte short, so that the end of a pass does not count as the start of the next.
+            passes, within = divmod(max(done - 1, 0), size)
+            description = f"{action}, pass {passes + 1:.0f}" if passes else action
+            bar.update(task, completed=within, description=description)
+
+        yield advance
