@@ -6,7 +6,8 @@ g = (P (x - mean))[M]. Integrating the Gaussian over the holes adds to its log-d
     [ g' P[M, M]^-1 g - log det P[M, M] + m log 2 pi ] / 2.
 
 Where columns are redundant, the others determine some of the holes. Those are filled in, and the
-integral is over the rest.
+integral is over the rest. A column that stands in for a hole has its own unit, so the density
+gains a Jacobian, and is then that of the first observed columns that are independent.
 """
 
 import math
@@ -17,7 +18,7 @@ from fastclf.kernels.views import View, as_integers, at
 
 _LOG_2PI = math.log(2 * math.pi)
 # A pivot this small beside the original entry is what rounding left of zero.
-_NEGLIGIBLE = 1e-7
+NEGLIGIBLE = 1e-7
 
 
 def work_shape(n_columns: int) -> tuple[int, int]:
@@ -57,28 +58,43 @@ def _gather(matrix: View, x: View, holes: View, m: int, system: View) -> None:
 
 
 @routine
-def _solve_redundancies(redundancy: View, x: View, holes: View, m: int, system: View, is_free: View) -> int:
-    """Reduce the system until each determined hole a is -system[a, m] - sum of system[a, f] (free hole f)."""
+def _solve_redundancies(
+    redundancy: View, x: View, holes: View, m: int, system: View, is_free: View
+) -> tuple[bool, float]:
+    """Reduce the system until a determined hole a is -system[a, m] - sum of system[a, f] (free hole f).
+
+    Gives whether any hole is determined, and the log determinant of those holes' part of the system.
+    """
     _gather(redundancy, x, holes, m, system)
-    n_determined = 0
+    has_determined, log_det = False, 0.0
     for a in range(m):
         pivot = system[a, a]
-        is_free[a] = not pivot > _NEGLIGIBLE * redundancy[holes[a], holes[a]]
+        is_free[a] = not pivot > NEGLIGIBLE * redundancy[holes[a], holes[a]]
         if is_free[a]:
             continue
-        n_determined += 1
+        has_determined, log_det = True, log_det + math.log(pivot)
         for b in range(m + 1):
             system[a, b] /= pivot
         for other in range(m):
             factor = system[other, a] if other != a else 0.0
             for b in range(m + 1):
                 system[other, b] -= factor * system[a, b]
-    return n_determined
+    return has_determined, log_det
+
+
+@inline
+def _with_spares(holes: View, m: int, spares: View, tile: View, row: int) -> int:
+    """List the row's observed spare columns after its holes, last first. Gives the list's length."""
+    for j in range(spares.stride - 1, -1, -1):
+        if spares[j] and not math.isnan(tile[1 + j, row]):
+            holes[m] = j
+            m += 1
+    return m
 
 
 @routine
 def _substitute(solved: View, is_free: View, m: int, system: View, g: View) -> float:
-    """Put the determined holes into g, in terms of the free ones. Gives the change in the squared distance."""
+    """Put the determined holes into g, in terms of the free ones. Gives the change in squared distance."""
     change = 0.0
     for a in range(m):
         if not is_free[a]:
@@ -120,9 +136,12 @@ def _factor(system: View, solved: View, is_free: View, m: int, has_determined: b
 
 @routine
 def marginalise_full(scores: View, terms: View, tile: View, n_rows: int, work: View) -> None:
-    """terms stacks P mean for each class (K, d), the redundancies' normal matrix (d, d), and one P or K."""
+    """terms stacks P mean for each class (K, d), the redundancies' normal matrix (d, d), a line that marks
+    the spare columns, a line that starts with the Jacobian's constant, and one P or K.
+    """
     d, n_classes = terms.stride, scores.rows
-    redundancy, precisions = at(terms, n_classes, 0), at(terms, n_classes + d, 0)
+    redundancy, spares = at(terms, n_classes, 0), at(terms, n_classes + d, 0)
+    jacobian_level, precisions = spares[1, 0], at(spares, 2, 0)
     x, g, holes, is_free = (
         at(work, 0, 0),
         at(work, 1, 0),
@@ -138,8 +157,14 @@ def marginalise_full(scores: View, terms: View, tile: View, n_rows: int, work: V
             m += cell != cell
         if m == 0:
             continue
-        has_determined = _solve_redundancies(redundancy, x, holes, m, solved, is_free) > 0
-        log_det = 0.0
+        has_determined, _ = _solve_redundancies(redundancy, x, holes, m, solved, is_free)
+        log_jacobian = log_det = 0.0
+        if has_determined:
+            n_listed = _with_spares(holes, m, spares, tile, i)
+            has_determined, log_pivots = _solve_redundancies(
+                redundancy, x, holes, n_listed, lower, as_integers(g)
+            )
+            log_jacobian = jacobian_level - log_pivots / 2
         for k in range(n_classes):
             if k * d < precisions.rows:
                 _gather(at(precisions, k * d, 0), x, holes, m, system)
@@ -151,4 +176,4 @@ def marginalise_full(scores: View, terms: View, tile: View, n_rows: int, work: V
                 for b in range(a):
                     g[a] -= lower[a, b] * g[b]
                 explained += g[a] * g[a] * lower[a, a]
-            scores[k, i] += (explained - log_det) / 2
+            scores[k, i] += (explained - log_det) / 2 + log_jacobian
