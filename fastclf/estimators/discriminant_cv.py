@@ -1,0 +1,154 @@
+"""Regularised discriminant analysis, with its two settings chosen by cross-validation."""
+
+import copy
+import numbers
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.model_selection import check_cv
+from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
+
+from fastclf.estimators.base import fitted
+from fastclf.estimators.discriminant import SHRINKAGE_TARGETS, QuadraticDiscriminantAnalysis
+from fastclf.estimators.gaussian import GaussianScoring
+from fastclf.gaussian.candidates import Grid
+from fastclf.gaussian.folds import Split
+from fastclf.gaussian.search import Search
+from fastclf.gaussian.search_results import SearchResults
+from fastclf.rows.base import Array
+from fastclf.rows.labelled import Batch, Dataset
+
+# Both settings act on a covariance's smallest variances first, so the steps are finest near the ends.
+# A tie goes to the earlier candidate, and so to the one nearer to LDA.
+POOLINGS = (1.0, 0.9, 0.5, 0.1, 0.0)
+SHRINKAGES = (0.0, 0.001, 0.01, 0.03, 0.1, 0.3, 0.6, 1.0)
+
+
+class DiscriminantAnalysisCV(GaussianScoring):
+    """The `QuadraticDiscriminantAnalysis` whose pooling and shrinkage score best on held-out rows.
+
+    The whole search takes two passes over X, however many candidates there are.
+
+    Parameters
+    ----------
+    poolings : the shares, from 0 (QDA) to 1 (LDA), by which to try moving toward the pooled covariance.
+    shrinkages : the shares, from 0 to 1, by which to try moving toward the target. More cost little.
+    shrinkage_target : "diagonal", with which units do not matter, or "identity".
+    cv : a number of stratified folds, a scikit-learn splitter, or pairs of training and test indexes.
+        Files and Dask collections take only a number, and each of their batches is stratified by itself.
+    scoring : "neg_log_loss" or "accuracy". Either is weighted by `sample_weight`.
+    priors, unbiased, missing, n_jobs : as in `QuadraticDiscriminantAnalysis`, for every candidate.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **GaussianScoring._parameter_constraints,
+        "poolings": ["array-like"],
+        "shrinkages": ["array-like"],
+        "shrinkage_target": SHRINKAGE_TARGETS,
+        "cv": [Interval(numbers.Integral, 2, None, closed="left"), HasMethods(["split"]), Iterable],
+        "scoring": [StrOptions({"neg_log_loss", "accuracy"})],
+    }
+    _search: SearchResults
+
+    def __init__(
+        self,
+        *,
+        poolings: Any = POOLINGS,
+        shrinkages: Any = SHRINKAGES,
+        shrinkage_target: str = "diagonal",
+        cv: Any = 5,
+        scoring: str = "neg_log_loss",
+        priors: Any = None,
+        unbiased: bool = False,
+        missing: str = "error",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.poolings = poolings
+        self.shrinkages = shrinkages
+        self.shrinkage_target = shrinkage_target
+        self.cv = cv
+        self.scoring = scoring
+        self.priors = priors
+        self.unbiased = unbiased
+        self.missing = missing
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Score each candidate on each fold, and fit the best on all rows. `groups` goes to the splitter."""
+        data = self._training_data(X, y, sample_weight)
+        poolings, shrinkages = _shares("poolings", self.poolings), _shares("shrinkages", self.shrinkages)
+        grid = Grid(poolings, shrinkages, self.shrinkage_target, self.unbiased)
+        search = Search(grid, self.priors, self.scoring, self.n_jobs, self._nan_advice())
+        if not isinstance(self.cv, numbers.Integral):
+            moments, results = search.on_splits(*self._splits(data, X, groups))
+        elif groups is None:
+            moments, results = search.on_stratified_folds(data, int(self.cv))
+        else:
+            raise ValueError(f"cv={self.cv} would ignore groups; pass a splitter such as GroupKFold as cv")
+        state = self._quadratic(results, self.priors)._state_for(moments)
+        state.name = type(self).__name__
+        _ = state.predictor
+        self.__dict__.update(_state=state, _search=results)
+        return self
+
+    def _splits(self, data: Dataset, X: Any, groups: Any) -> tuple[Batch, list[Split]]:
+        if not isinstance(data, Batch):
+            raise ValueError("a splitter needs all rows in memory; for files or Dask, pass a number as cv")
+        return data, list(check_cv(self.cv).split(X, data.classes[data.codes], groups))
+
+    def _quadratic(self, results: SearchResults, priors: Any) -> QuadraticDiscriminantAnalysis:
+        shared: dict[str, Any] = {"unbiased": self.unbiased, "missing": self.missing, "n_jobs": self.n_jobs}
+        return QuadraticDiscriminantAnalysis(
+            **results.params(results.best()), priors=copy.deepcopy(priors), **shared
+        )
+
+    @property
+    def _results(self) -> SearchResults:
+        _ = self._fit
+        return self._search
+
+    @fitted
+    def best_index_(self) -> int:
+        return self._results.best()
+
+    @fitted
+    def best_params_(self) -> dict[str, Any]:
+        return self._results.params(self.best_index_)
+
+    @fitted
+    def best_score_(self) -> float:
+        return float(self._results.scores[self.best_index_].mean())
+
+    @fitted
+    def best_estimator_(self) -> QuadraticDiscriminantAnalysis:
+        model = self._quadratic(self._results, self._fit.given_priors)
+        model._state = replace(self._fit, name=type(model).__name__)
+        return model
+
+    @fitted
+    def covariance_(self) -> Array:
+        return self._fit.likelihoods.covariance  # type: ignore[no-any-return]
+
+    @fitted
+    def cv_results_(self) -> dict[str, Any]:
+        """A column for each setting and score, with a line for each candidate, as in `GridSearchCV`."""
+        results = self._results
+        params = [results.params(candidate) for candidate in range(len(results.scores))]
+        return {
+            "params": params,
+            **{f"param_{name}": np.array([each[name] for each in params]) for name in params[0]},
+            **{f"split{fold}_test_score": scores.copy() for fold, scores in enumerate(results.scores.T)},
+            "mean_test_score": results.scores.mean(axis=1),
+            "std_test_score": results.scores.std(axis=1),
+            "rank_test_score": results.ranks(),
+        }
+
+
+def _shares(name: str, values: Any) -> Array:
+    if not len(values) or not all(
+        isinstance(each, numbers.Real) and 0 <= float(each) <= 1 for each in values
+    ):
+        raise ValueError(f"{name} is {values!r}; pass a list of one or more numbers from 0 to 1")
+    return np.array(values, np.float64)

@@ -1,0 +1,90 @@
+"""Dividing rows into folds, and the moments of each fold and of each training set."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from fastclf.gaussian.moments import ClassMoments, moments_of
+from fastclf.rows.base import Array
+from fastclf.rows.labelled import Batch
+
+# The indexes of the training rows and of the held-out rows.
+Split = tuple[Array, Array]
+NO_FOLD = -1
+
+
+def stratified_folds(batch: Batch, n_folds: int) -> Array:
+    """Each row's fold, as scikit-learn's `StratifiedKFold` gives it once rows of no weight are removed.
+
+    The classes, in order of appearance, are dealt round the folds. That sets how many rows of a class
+    each fold gets, and the class's rows then fill the folds in order.
+    """
+    kept = np.flatnonzero(batch.weights) if len(batch.weights) else slice(None)
+    codes = batch.codes[kept]
+    # NumPy sorts 16 bits in linear time.
+    by_class = codes.astype(np.uint16).argsort(kind="stable")
+    sizes = np.bincount(codes)
+    sizes = sizes[sizes > 0]
+    appearance = by_class[sizes.cumsum() - sizes].argsort()
+    ends = sizes[appearance].cumsum()[appearance.argsort()]
+    places = np.arange(n_folds, dtype=np.int32)
+    dealt = (places - (ends - sizes)[:, None]) // n_folds - (places - ends[:, None]) // n_folds
+    chosen, folds = np.empty(len(codes), np.int32), np.full(len(batch.codes), NO_FOLD, np.int32)
+    chosen[by_class] = np.tile(places, len(sizes)).repeat(dealt.ravel())
+    folds[kept] = chosen
+    return folds
+
+
+def folds_of(splits: Sequence[Split], n_rows: int) -> Array | None:
+    """Each row's fold, if every row is held out once and each training set is all the other folds."""
+    folds = np.full(n_rows, NO_FOLD, np.int32)
+    for fold, (train, test) in enumerate(splits):
+        is_whole = (np.bincount(np.concatenate([train, test]), minlength=n_rows) == 1).all()
+        if not is_whole or (folds[test] != NO_FOLD).any():
+            return None
+        folds[test] = fold
+    return None if (folds == NO_FOLD).any() else folds
+
+
+def fold_moments(batch: Batch, folds: Array, n_folds: int, n_jobs: int | None, nan_advice: str) -> Array:
+    """An array of each fold's `ClassMoments`, from one pass in which each fold's classes count as others."""
+    n_classes = len(batch.classes)
+    cells = folds.clip(min=0) * np.int64(n_classes) + batch.codes
+    is_present = np.bincount(cells) > 0
+    codes = (is_present.cumsum() - 1).astype(np.int32)[cells]
+    by_cell = replace(batch, classes=np.flatnonzero(is_present), codes=codes)
+    whole = moments_of(by_cell, "full", n_jobs, nan_advice=nan_advice)
+    bounds = whole.classes.searchsorted(np.arange(n_folds + 1) * n_classes)
+    sizes = np.bincount(folds[batch.weights > 0] if len(batch.weights) else folds, minlength=n_folds)
+    parts = [
+        replace(
+            whole,
+            classes=batch.classes[whole.classes[part] % n_classes],
+            counts=whole.counts[part],
+            means=whole.means[part],
+            scatter=whole.scatter[part],
+            n_rows=int(size),
+        )
+        for part, size in zip(map(slice, bounds, bounds[1:]), sizes, strict=True)
+    ]
+    return np.array(parts, object)
+
+
+def complements(parts: Array, outside: tuple[ClassMoments, ...] = ()) -> Iterator[ClassMoments]:
+    """For each part in turn, the sum of the others. Subtracting it from the total would lose digits."""
+    if len(parts) == 1:
+        yield from outside
+        return
+    first, second = np.array_split(parts, 2)
+    yield from complements(first, (reduce(add, [*outside, *second]),))
+    yield from complements(second, (reduce(add, [*outside, *first]),))
+
+
+def moments_of_rows(batch: Batch, indexes: Array, n_jobs: int | None) -> ClassMoments:
+    """Weights pick the rows out, so that none is copied."""
+    repeats = np.bincount(indexes, minlength=batch.rows.n_rows).astype(np.float64)
+    weights = repeats * batch.weights if len(batch.weights) else repeats
+    return moments_of(replace(batch, weights=weights), "full", n_jobs)

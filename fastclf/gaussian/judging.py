@@ -1,0 +1,84 @@
+"""Scoring held-out rows under every candidate: the families laid out for the kernel, and its launch."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf.gaussian.candidates import Family
+from fastclf.kernels import outputs, target
+from fastclf.kernels.held_out import judge_rows
+from fastclf.kernels.launch import scratch
+from fastclf.kernels.threads import CALL_WORK, CELL_WORK, THREAD_WORK
+from fastclf.rows.base import COPY_BYTES, Array, Real, Rows
+from fastclf.rows.labelled import Batch
+
+# With terms of this size, float32 leaves about 1e-5 in a row's score, and far less in a mean over rows.
+_SINGLE_REACH = 200.0
+_MOST_TASKS = 64
+
+
+class Candidates(NamedTuple):
+    """All the models of one training set, which has these `classes`."""
+
+    classes: Array
+    families: list[Family]
+
+
+def total_scores(
+    candidates: Candidates, batch: Batch, indexes: Array, scoring: str, n_jobs: int | None
+) -> Array:
+    """Each candidate's weighted sum of scores over the given rows, and then the sum of their weights."""
+    classes, families = candidates
+    if len(batch.weights):
+        indexes = indexes[batch.weights[indexes] > 0]
+    # A class that training never saw gets a label that no score has.
+    label_of = np.where(np.isin(batch.classes, classes), classes.searchsorted(batch.classes), -1)
+    # scikit-learn's log loss clips probabilities by the rounding of their dtype.
+    clip = float(np.finfo(batch.real).eps) if scoring == "neg_log_loss" else 0.0
+    totals = np.zeros(sum(len(family.members) for family in families) + 1)
+    step = COPY_BYTES // (8 * batch.rows.n_columns) + 1
+    for start in range(0, len(indexes), step):
+        part = batch.take(indexes[start : start + step])
+        weights = part.weights if len(part.weights) else np.ones(part.rows.n_rows)
+        held_out = part.rows, label_of[part.codes], weights, clip, n_jobs
+        for family in families:
+            real = part.real if family.reach < _SINGLE_REACH else np.float64
+            sums = _judge(family, real, *held_out)
+            if real is np.float32 and np.isnan(sums).any():
+                sums = _judge(family, np.float64, *held_out)
+            totals[family.members] += sums
+        totals[-1] += weights.sum()
+    return totals
+
+
+def _laid_out(family: Family, real: Real) -> list[Array]:
+    """The kernel's centre, bases, shifts, gains and offsets."""
+    d = len(family.centre)
+    centre = np.zeros(target.padded(d, np.dtype(real).itemsize), real)
+    centre[:d] = family.centre
+    shifts = family.shifts + np.einsum("kij,j->ki", family.bases, centre[:d] - family.centre)
+    offsets = family.offsets - family.offsets.max(axis=1, keepdims=True)
+    with np.errstate(over="ignore"):
+        arrays = centre, family.bases, shifts, family.gains / -2, offsets
+        return [np.ascontiguousarray(array, real) for array in arrays]
+
+
+def _judge(
+    family: Family, real: Real, rows: Rows, labels: Array, weights: Array, clip: float, n_jobs: int | None
+) -> Array:
+    (n_classes, n_members, rank), d, itemsize = family.gains.shape, rows.n_columns, np.dtype(real).itemsize
+    tile_rows, width = target.tile_rows(d, itemsize), target.padded(d, itemsize)
+    heights = width, width, rank, rank, n_classes * n_members, outputs.N_NOTES
+    areas = scratch(real, *[(height, tile_rows) for height in heights])
+    row_work = (family.bases.size + family.gains.size + CELL_WORK * (d + family.offsets.size)) * itemsize // 2
+    limits = (-math.log1p(-clip), -math.log(clip)) if clip else (0.0, 0.0)
+    model, sums = _laid_out(family, real), np.zeros(n_members)
+    for start, stop, source, _ in rows.blocks(real, CALL_WORK // row_work + 2 * tile_rows):
+        n_rows = stop - start
+        task_rows = target.round_up(max(THREAD_WORK // row_work, n_rows // _MOST_TASKS, 1), tile_rows)
+        parts = np.zeros((-(-n_rows // task_rows), n_members))
+        held_out = source, task_rows, labels[start:stop], weights[start:stop]
+        judge_rows.run(len(parts), n_rows * row_work, n_jobs, areas, *held_out, *model, *limits, parts)
+        sums += parts.sum(axis=0)
+    return sums

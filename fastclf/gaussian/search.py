@@ -1,0 +1,102 @@
+"""Cross-validation in two passes: one for each fold's moments, and one to score the held-out rows."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastclf.gaussian.candidates import Grid, families_of
+from fastclf.gaussian.folds import (
+    Split,
+    complements,
+    fold_moments,
+    folds_of,
+    moments_of_rows,
+    stratified_folds,
+)
+from fastclf.gaussian.judging import Candidates, total_scores
+from fastclf.gaussian.measuring import check_size
+from fastclf.gaussian.moments import ClassMoments, moments_of
+from fastclf.gaussian.priors import resolve_priors
+from fastclf.gaussian.search_results import SearchResults
+from fastclf.rows.base import Array
+from fastclf.rows.labelled import Batch, Dataset
+from fastclf.rows.labels import require_two_classes
+
+
+class Search(NamedTuple):
+    """Both ways to run it give the moments of all rows, and every candidate's score on every fold."""
+
+    grid: Grid
+    priors: Any
+    scoring: str
+    n_jobs: int | None
+    nan_advice: str
+
+    def on_stratified_folds(self, data: Dataset, n_folds: int) -> tuple[ClassMoments, SearchResults]:
+        """Each batch is divided by itself, so that both passes agree on a row's fold and nothing is kept."""
+        check_size("full", 1, data.columns.n_features)
+        parts = data.total(partial(self._measure_folds, n_folds))
+        whole = parts.sum()
+        require_two_classes(whole.classes)
+        if not all(part.n_rows for part in parts):
+            raise ValueError(
+                f"cv={n_folds} needs that many rows with weight in some batch, and there are only "
+                f"{whole.n_rows} in all; lower cv or add rows"
+            )
+        fits = self._fits(complements(parts), whole)
+        # In memory, one fold's models can go before the next one's are made.
+        judge = partial(self._judge_folds, n_folds, fits if isinstance(data, Batch) else list(fits))
+        return whole, self._results(data.total(judge))
+
+    def on_splits(self, batch: Batch, splits: Sequence[Split]) -> tuple[ClassMoments, SearchResults]:
+        if not splits:
+            raise ValueError("cv gave no splits; pass a splitter or a list, since a generator is used up")
+        every_row = np.arange(batch.rows.n_rows)
+        splits = [(every_row[train], every_row[test]) for train, test in splits]
+        training: Iterable[ClassMoments]
+        if len(splits) > 1 and (folds := folds_of(splits, len(every_row))) is not None:
+            parts = fold_moments(batch, folds, len(splits), self.n_jobs, self.nan_advice)
+            whole, training = parts.sum(), complements(parts)
+        else:
+            whole = moments_of(batch, "full", self.n_jobs, nan_advice=self.nan_advice)
+            training = (moments_of_rows(batch, train, self.n_jobs) for train, _ in splits)
+        require_two_classes(whole.classes)
+        return whole, self._results(
+            self._judge(self._fits(training, whole), batch, (test for _, test in splits))
+        )
+
+    def _measure_folds(self, n_folds: int, batch: Batch) -> Array:
+        return fold_moments(batch, stratified_folds(batch, n_folds), n_folds, self.n_jobs, self.nan_advice)
+
+    def _fits(self, training: Iterable[ClassMoments], whole: ClassMoments) -> Iterator[Candidates]:
+        given = resolve_priors(self.priors, whole.classes, whole.counts)
+        for split, moments in enumerate(training):
+            if not moments.n_rows:
+                raise _empty_split(split, "training")
+            own = None if self.priors is None else given[whole.classes.searchsorted(moments.classes)]
+            priors = resolve_priors(own, moments.classes, moments.counts)
+            yield Candidates(moments.classes, families_of(moments, self.grid, priors))
+
+    def _judge_folds(self, n_folds: int, fits: Iterable[Candidates], batch: Batch) -> Array:
+        folds = stratified_folds(batch, n_folds)
+        return self._judge(fits, batch, (np.flatnonzero(folds == fold) for fold in range(n_folds)))
+
+    def _judge(self, fits: Iterable[Candidates], batch: Batch, held_out: Iterable[Array]) -> Array:
+        pairs = zip(fits, held_out, strict=True)
+        return np.column_stack(
+            [total_scores(fit, batch, test, self.scoring, self.n_jobs) for fit, test in pairs]
+        )
+
+    def _results(self, totals: Array) -> SearchResults:
+        sums, weights = totals[:-1], totals[-1]
+        if not weights.all():
+            raise _empty_split(int(weights.argmin()), "held-out")
+        poolings, shrinkages = np.meshgrid(self.grid.poolings, self.grid.shrinkages, indexing="ij")
+        toward_diagonal = np.full(len(sums), self.grid.target == "diagonal")
+        return SearchResults(poolings.ravel(), shrinkages.ravel(), sums / weights, toward_diagonal)
+
+
+def _empty_split(split: int, side: str) -> ValueError:
+    return ValueError(f"split {split} of cv has no {side} rows with any weight; use other splits")
