@@ -80,6 +80,18 @@ def test_a_number_weighs_every_row():
     assert fastclf.ClassMoments.from_data(*arrays()[:2], 2.0).counts.sum() == 2400
 
 
+def test_partial_fit_adds_a_collection_matched_by_name():
+    rest = dd.from_pandas(TABLE[500:], npartitions=3)
+    model = fastclf.LinearDiscriminantAnalysis().partial_fit(TABLE[NAMES][:500], Y[:500])
+    lineup.assert_right_fit(model.partial_fit(rest[rest.columns[::-1]], rest["y"]), X, Y)
+
+
+def test_summary_is_the_one_in_memory():
+    model = fastclf.LogisticRegression(C=np.inf).fit(X, Y == "elm")
+    lazy = model.summary(*arrays(UNEVEN, X, Y == "elm"))
+    assert_allclose(lazy.std_err, model.summary(X, Y == "elm").std_err)
+
+
 def test_parquet_files_give_the_oracles_fit(tmp_path):
     dd.from_pandas(TABLE, npartitions=6).to_parquet(tmp_path)
     model = fastclf.GaussianNB().fit(*frames(dd.read_parquet(tmp_path)))
@@ -122,6 +134,7 @@ def spoiled(column, value):
         (lambda: spoiled("c", np.nan), "row 7 of partition 2, column 'c' is NaN"),
         (lambda: spoiled("y", None), "row 7 of partition 2 has a missing label"),
         (lambda: spoiled("w", -1), "row 7 of partition 2 has a sample_weight of -1"),
+        (lambda: (arrays(400)[0], spoiled("y", None)[1]), "row 87 of partition 1 has a missing label"),
         (lambda: (arrays()[0], Y[1:]), "X has 1200 rows but y has 1199"),
         (lambda: (*arrays()[:2], arrays()[2][1:]), "X has 1200 rows but sample_weight has 1199"),
         (lambda: (frames()[0], frames()[1].loc[1:]), "in partition 0, X has 240 rows but y has 239"),
