@@ -13,6 +13,7 @@ import pytest
 import scipy.sparse
 from distributed import Client, LocalCluster, wait
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import PredefinedSplit, StratifiedKFold
 
 import fastclf
 from fastclf.kernels import threads
@@ -189,8 +190,12 @@ def client(cluster):
         yield client
 
 
-@pytest.mark.parametrize("order", [np.arange(1200), np.argsort(Y, kind="stable")], ids=["mixed", "sorted"])
-@pytest.mark.parametrize("name", [name for name in lineup.ALL if name != lineup.CV])
+@pytest.fixture(params=[np.arange(1200), np.argsort(Y, kind="stable")], ids=["mixed", "sorted"])
+def order(request):
+    return request.param
+
+
+@pytest.mark.parametrize("name", [*lineup.GAUSSIAN, *lineup.LOGISTIC])
 def test_a_cluster_gives_the_in_memory_model(client, name, order):
     rows, y, weights = X[order], Y[order], WEIGHTS[order]
     held = dask.persist(*arrays(UNEVEN, rows, y, weights))
@@ -198,6 +203,18 @@ def test_a_cluster_gives_the_in_memory_model(client, name, order):
     lineup.assert_right_fit(model, rows, y, weights)
     expected = lineup.build(name).fit(rows, y, weights).predict_proba(rows)
     lineup.assert_same_probabilities(name, model.predict_proba(held[0]).compute(), expected, atol=1e-4)
+
+
+def test_a_search_on_a_cluster_is_the_one_in_memory_with_each_partition_folded(client, order):
+    rows, y, folds = X[order], Y[order], np.empty(1200, int)
+    for part in np.arange(1200).reshape(3, 400):
+        for fold, (_, held_out) in enumerate(StratifiedKFold(5).split(part, y[part])):
+            folds[part[held_out]] = fold
+    model = lineup.build(lineup.CV).fit(*arrays((400, 0, 400, 400), rows, y))
+    expected = lineup.build(lineup.CV, cv=PredefinedSplit(folds)).fit(rows, y)
+    assert_allclose(model.cv_results_["mean_test_score"], expected.cv_results_["mean_test_score"])
+    assert_allclose(model.predict_proba(rows), expected.predict_proba(rows), atol=1e-9)
+    lineup.assert_right_fit(model, rows, y)
 
 
 def test_ascent_on_sorted_frames_that_do_not_fit_in_one_batch(client, monkeypatch):
