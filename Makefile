@@ -7,6 +7,7 @@ BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
 demo: .venv-cli/installed
 	.venv-cli/$(BIN)/python examples/quickstart.py
+	.venv-cli/$(BIN)/python examples/command_line.py
 
 test: .venv-test/installed
 	.venv-test/$(BIN)/python -m pytest -n 2

@@ -12,6 +12,7 @@ from fastclf.cli.inputs import Files
 from fastclf.cli.terminal import progress, tell
 from fastclf.cli.training import FileDataset, LabelsAreText, Roles, columns_of, label_type
 from fastclf.estimators.persistence import save
+from fastclf.rows.spelling import appearance
 from fastclf.tables import refuse_overwriting
 from fastclf.tables.errors import shown
 
@@ -71,7 +72,7 @@ def _value(text: str) -> Any:
 def _warn_of_twins(column: str, values: Iterable[object]) -> None:
     seen: dict[str, object] = {}
     for value in values:
-        if (twin := seen.setdefault(" ".join(str(value).casefold().split()), value)) is not value:
+        if (twin := seen.setdefault(appearance(value).casefold(), value)) is not value:
             tell(
                 f"warning: column {shown(column)} holds both {shown(twin)} and {shown(value)}, which count "
                 "as different; if they are one, spell them alike"

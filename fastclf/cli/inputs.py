@@ -5,14 +5,16 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+import numpy as np
 import polars as pl
 
 from fastclf import tables
 from fastclf.cli.terminal import Advance, tell
-from fastclf.rows.base import Rows
+from fastclf.rows.base import Real, Rows
 from fastclf.rows.columns import Columns
 from fastclf.rows.errors import BadRowError
 from fastclf.rows.spelling import positions_among
+from fastclf.rows.vectors import VectorRows
 from fastclf.scoring.predictor import Predictor
 from fastclf.tables import Batch, Table, numerals
 from fastclf.tables.errors import listed, shown
@@ -37,6 +39,11 @@ def numeric_names(columns: Columns) -> list[str]:
     return [name for name in columns.names or () if name not in columns.levels]
 
 
+def real_of(table: Table, columns: Columns) -> Real:
+    """One dtype for all batches: float32 only if every feature is, in every file."""
+    return np.float32 if not columns.levels and table.is_single(numeric_names(columns)) else np.float64
+
+
 def codes_of(cells: pl.Series, known: Sequence[object]) -> pl.Series:
     """Each cell's position in `known`, or null."""
     if cells.dtype in (pl.Categorical, pl.Enum) or cells.dtype.is_temporal():
@@ -49,8 +56,8 @@ def codes_of(cells: pl.Series, known: Sequence[object]) -> pl.Series:
 def features_of(batch: Batch, columns: Columns) -> tuple[Batch, pl.DataFrame]:
     """The batch with unknown levels flagged, and the model's columns with levels spelt as it has them."""
     if not columns.levels:
-        names = list(columns.names or ())
-        return batch, batch.numbers[:, : len(names)]
+        # A column of weights may follow the features.
+        return batch, pl.DataFrame(batch.numbers.get_columns()[: columns.count])
     features = []
     for name in columns.names or ():
         if name not in columns.levels:
@@ -72,12 +79,8 @@ class ScoredTable:
 
     def __init__(self, table: Table, predictor: Predictor, flag: bool) -> None:
         self.table, self.predictor, self._flag = table, predictor, flag
+        self._real = real_of(table, predictor.columns)
         self.n_rows = self.n_bad = 0
-
-    @property
-    def is_single(self) -> bool:
-        columns = self.predictor.columns
-        return not columns.levels and self.table.is_single(numeric_names(columns))
 
     def batches(
         self, advance: Advance, kept: Sequence[str] = (), text: Sequence[str] = ()
@@ -99,7 +102,7 @@ class ScoredTable:
         if batch.reasons is not None:
             features = features.filter(batch.reasons.is_null())
         try:
-            result = score(self.predictor.rows_of(features))
+            result = score(self._rows(features))
         except BadRowError as error:
             if not self._flag:
                 raise restated(error, batch) from None
@@ -111,6 +114,11 @@ class ScoredTable:
         self.n_rows += len(batch)
         self.n_bad += len(batch) - features.height
         yield batch, result
+
+    def _rows(self, features: pl.DataFrame) -> Rows:
+        if self.predictor.columns.levels:
+            return self.predictor.rows_of(features)
+        return VectorRows([column.to_numpy() for column in features], self._real)
 
 
 def restated(error: BadRowError, batch: Batch) -> tables.BadRowError:

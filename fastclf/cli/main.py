@@ -19,6 +19,8 @@ def main() -> NoReturn:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    # Idle kernel threads would otherwise spin on the CPUs that reading and writing need.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     # Imports make a few hundred thousand objects that are never garbage, and searching them takes
     # a good part of a short run, both now and when the interpreter stops.
     gc.set_threshold(100_000)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -60,23 +60,23 @@ class Outputs:
         """Gives each class as its index, so that labels are looked up only once, by Polars."""
         return replace(self.predictor, classes=np.arange(len(self.predictor.classes)))
 
-    def of(self, real: type[pl.DataType], rows: Rows) -> pl.DataFrame:
+    def of(self, rows: Rows) -> pl.DataFrame:
         if self.top_k:
             ranked, proba = self._indexed.predict_top_k(rows, k=self.top_k)
             best = ranked[:, 0]
             scores = [
                 column
                 for indexes, values in zip(ranked.T, proba.T, strict=True)
-                for column in (self._labels.gather(indexes), pl.Series(values, dtype=real))
+                for column in (self._labels.gather(indexes), pl.Series(values))
             ]
         else:
             best, proba = self._indexed.predict_with_proba(rows)
-            scores = [pl.Series(values, dtype=real) for values in proba.T]
+            scores = [pl.Series(values) for values in proba.T]
         if self.threshold is not None:
             second = (self._indexed.predict_proba(rows) if self.top_k else proba)[:, 1]
             best = (second >= self.threshold).astype(np.intp)
         if self.log_density:
-            scores.append(pl.Series(self._indexed.score_samples(rows), dtype=real))
+            scores.append(pl.Series(self._indexed.score_samples(rows)))
         return pl.DataFrame(dict(zip(self.names, [self._labels.gather(best), *scores], strict=True)))
 
 
@@ -92,9 +92,8 @@ def score_files(
         progress("scoring", scored.table.size, beside_output=output == "-") as advance,
         closing(scored.batches(advance, kept)) as batches,
     ):
-        score = partial(outputs.of, pl.Float32 if scored.is_single else pl.Float64)
         for batch in batches:
-            for part, results in scored.scored(batch, score):
+            for part, results in scored.scored(batch, outputs.of):
                 columns = _with_reasons(part, results) if flag else results
                 write(pl.DataFrame([*part.kept, *columns]))
     if flag:

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from fastclf import tables
-from fastclf.cli.inputs import MOST_CELLS, features_of, numeric_names, restated
+from fastclf.cli.inputs import MOST_CELLS, features_of, numeric_names, real_of, restated
 from fastclf.cli.terminal import Advance
 from fastclf.rows.base import Real
 from fastclf.rows.columns import Columns
@@ -125,8 +125,7 @@ class FileDataset(Dataset):
 
     @property
     def real(self) -> Real:
-        is_single = not self.columns.levels and self.table.is_single(numeric_names(self.columns))
-        return np.float32 if is_single else np.float64
+        return real_of(self.table, self.columns)
 
     def total(self, measure: Callable[[Batch], Total]) -> Total:
         return reduce(operator.add, map(measure, self.mixed(None)))

@@ -1,26 +1,40 @@
-"""Recognising a label or level that one source gives as text and another as a number or truth value."""
+"""Recognising a label or level that two sources write in different ways."""
 
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 
 
 def positions_among(known: Sequence[object], values: Iterable[object]) -> list[int | None]:
-    """Where each value is in `known`, or None. Text equals only the same text: "01" is not "1"."""
+    """Where each value is in `known`, or None.
+
+    The same text matches first. Then comes the only one that looks the same, or that is the same
+    number. Two texts are never compared as numbers: "01" is not "1".
+    """
     by_text = {str(each): at for at, each in enumerate(known)}
-    by_number: dict[Decimal | None, list[int]] = {}
+    alike: dict[str | Decimal | None, list[int]] = defaultdict(list)
     for at, each in enumerate(known):
-        by_number.setdefault(_number(each), []).append(at)
-    by_number.pop(None, None)
+        alike[appearance(each)].append(at)
+        alike[_number(each)].append(at)
+    alike.pop(None, None)
 
     def position(value: object) -> int | None:
-        if value is None or str(value) in by_text:
-            return None if value is None else by_text[str(value)]
-        equal = by_number.get(_number(value), [])
-        if len(equal) != 1 or (isinstance(value, str) and isinstance(known[equal[0]], str)):
-            return None
-        return equal[0]
+        if str(value) in by_text:
+            return by_text[str(value)]
+        found = alike.get(appearance(value)) or [
+            at
+            for at in alike.get(_number(value), ())
+            if not (isinstance(value, str) and isinstance(known[at], str))
+        ]
+        return found[0] if len(found) == 1 else None
 
-    return list(map(position, values))
+    return [None if value is None else position(value) for value in values]
+
+
+def appearance(value: object) -> str:
+    """The text without what a reader cannot see: stray spaces, and how its accents are composed."""
+    return " ".join(unicodedata.normalize("NFC", str(value)).split())
 
 
 def _number(value: object) -> Decimal | None:

@@ -104,7 +104,10 @@ class ColumnarFile:
         return checked(batch, cells, columns)
 
     def _as_numbers(self, cells: pl.Series) -> pl.Series:
-        if cells.dtype.is_float() or cells.dtype.is_integer():
+        # NumPy has no 128-bit integers.
+        if cells.dtype.is_float() or (
+            cells.dtype.is_integer() and cells.dtype not in (pl.Int128, pl.UInt128)
+        ):
             return cells
         if cells.dtype in _TEXT:
             text = cells.cast(pl.String).to_frame("cells")

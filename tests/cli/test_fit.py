@@ -1,0 +1,155 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import fastclf
+from fastclf.cli import training
+from tests import datasets, lineup, reference
+
+KINDS = dict(zip(lineup.ALL, ["lda", "qda", "nb", "rda", "logistic", "minibatch"], strict=True))
+FIT = "fit --label kind --model lda -o model.npz"
+
+
+@pytest.fixture
+def streamed(monkeypatch):
+    """Treat even small files as too large to hold."""
+    monkeypatch.setattr(training, "_SMALL_BYTES", 0)
+
+
+def test_small_file_gives_the_model_of_its_rows(name, command, trees):
+    command(f"fit trees.csv --label kind --model {KINDS[name]} -o model.npz")
+    expected = lineup.build(name).fit(trees.drop("kind"), trees["kind"])
+    assert_allclose(fastclf.load("model.npz").predict_proba(trees), expected.predict_proba(trees), atol=1e-6)
+
+
+def test_streamed_parts_sorted_by_label_give_the_right_fit(name, command, streamed):
+    X, y = datasets.correlated(rows=3000, columns=3)
+    X, y, weights = X[y.argsort()], np.sort(y), datasets.weights(3000)
+    table = pl.DataFrame(X, ["a", "b", "c"]).with_columns(kind=y, w=weights)
+    table.clear().write_csv("part-99.csv")
+    for index, part in enumerate(table.iter_slices(150)):
+        write, extension = [(part.write_csv, "csv"), (part.write_parquet, "parquet")][index % 2]
+        write(f"part-{index}.{extension}")
+    command(f"fit part-* --label kind --weight w --model {KINDS[name]} -o model.npz")
+    lineup.assert_right_fit(fastclf.load("model.npz"), X, y, weights, given=table)
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_categorical_columns_are_encoded_and_python_applies_the_levels(command, trees, request, is_streamed):
+    if is_streamed:
+        request.getfixturevalue("streamed")
+    soil, wet = np.arange(300) % 3, np.arange(300) % 7 < 3
+    trees.with_columns(soil=soil, wet=wet).write_csv("trees.csv")
+    command(f"{FIT} trees.csv --categorical SOIL --categorical wet")
+    X = np.column_stack([trees[:, :3], soil == 1, soil == 2, wet])
+    expected = reference.lda(X, trees["kind"].to_numpy()).predict_proba(X)
+    model, frame = fastclf.load("model.npz"), trees.to_pandas().assign(soil=soil, wet=wet)
+    for given in (
+        frame,
+        frame.astype({"soil": float}),
+        frame.astype({"soil": "category"}),
+        pl.from_pandas(frame),
+    ):
+        assert_allclose(model.predict_proba(given), expected, atol=1e-9)
+    assert model.predict_proba(frame[:0]).shape == (0, 3)
+    with pytest.raises(ValueError, match="row 2, column 'soil' is '4', a level not seen"):
+        model.predict(frame.assign(soil=soil**2))
+    assert "soil: 0, 1, 2" in command("info model.npz").out
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "classes"),
+    [("2", "10", [1, 2, 10]), ("02", "10", ["02", "1", "10"]), ("2", "x", ["1", "2", "x"])],
+)
+def test_text_labels_are_integers_only_if_all_are_spelt_so(command, first, second, classes):
+    Path("1.csv").write_text(f"x,kind\n1,1\n2,1\n3,{first}\n5,{first}\n")
+    Path("2.csv").write_text(f"x,kind\n7,{second}\n9,{second}\n")
+    command(f"{FIT} 1.csv 2.csv")
+    assert fastclf.load("model.npz").classes_.tolist() == classes
+
+
+def test_labels_of_clashing_types_are_refused(refusal):
+    Path("1.csv").write_text("x,kind\n1,True\n2,False\n")
+    pl.DataFrame({"x": [1, 2], "kind": [True, False]}).write_parquet("2.parquet")
+    assert "2.parquet: column 'kind' holds Boolean labels" in refusal(f"{FIT} 1.csv 2.parquet")
+
+
+def test_settings_reach_the_estimator(command, trees):
+    command(
+        "fit trees.csv --label kind --model logistic -o model.npz --set C=inf --set fit_intercept=false",
+        *("--set", 'class_weight={"oak": 2}'),
+    )
+    model = fastclf.load("model.npz")
+    assert (model.C, model.fit_intercept, model.class_weight) == (np.inf, False, {"oak": 2})
+
+
+def test_naive_bayes_fits_and_scores_around_empty_cells(command, trees):
+    holed = trees.with_columns(pl.when(pl.int_range(300) % 5 > 0).then("a"))
+    holed.write_csv("trees.csv")
+    command("fit trees.csv --label kind --model nb --set missing=marginalize -o model.npz")
+    expected = fastclf.GaussianNB(missing="marginalize").fit(holed[:, :3], holed["kind"]).predict_proba(holed)
+    assert_allclose(command("score model.npz trees.csv -o -").table()[:, 1:], expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--label a", "'kind' holds text, not numbers; give each such column to --categorical or to --drop"),
+        ("--label a --drop kind", "'a' holds continuous values"),
+        ("--label species", "has no column 'species'"),
+        ("--categorical kind", "give it one role"),
+        ("--drop a --drop b --drop c", "no column left"),
+        ("--set C=1", "one of lda's missing, n_components"),
+        ("--set shrinkage=lots", "'shrinkage' parameter"),
+        ("-o trees.csv", "is also an input"),
+        ("-o absent/model.npz", "absent/model.npz: No such file"),
+    ],
+)
+def test_mistakes_get_one_line_and_leave_no_file(refusal, trees, options, message):
+    assert message in refusal(f"{FIT} trees.csv {options}")
+    assert [path.name for path in Path().iterdir()] == ["trees.csv"]
+
+
+def test_bad_weight_is_named_by_file_row_and_column(refusal):
+    Path("t.csv").write_text("x,w,kind\n1,1,a\n\n2,-1,b\n")
+    assert "t.csv: row 4, column 'w' has a weight of -1.0" in refusal(f"{FIT} t.csv --weight w")
+
+
+def test_file_without_rows(refusal):
+    Path("t.csv").write_text("x,kind\n")
+    assert "t.csv: has no rows" in refusal(f"{FIT} t.csv")
+
+
+def test_labels_that_differ_only_in_case_or_spaces_get_a_warning(command):
+    Path("t.csv").write_text("x,kind\n1,yes\n2,yes\n3,no\n5,Yes \n")
+    assert "holds both 'Yes ' and 'yes'" in command(f"{FIT} t.csv").err
+
+
+def test_census_with_its_text_columns(command):
+    path = datasets.path("adult_raw")
+    table = pd.read_csv(path, keep_default_na=False).drop(columns="split")
+    text = table.columns.drop(["income", *table.select_dtypes("number")])
+    options = " ".join(f"--categorical {name}" for name in text)
+    command(f"fit --label income --drop split {options} --model lda -o model.npz", path)
+    X = pd.get_dummies(table.drop(columns="income")).to_numpy(float)
+    expected = fastclf.LinearDiscriminantAnalysis().fit(X, table["income"])
+    assert_allclose(
+        command("score model.npz -o -", path).table()[:, 1:], expected.predict_proba(X), atol=1e-8
+    )
+    figures = json.loads(command("evaluate model.npz --json", path).out)
+    assert figures["accuracy"] == pytest.approx(expected.score(X, table["income"]))
+
+
+def test_pokemon(command):
+    path = datasets.path("Pokemon")
+    dropped = ["--drop", "#", "--drop", "Name", "--drop", "Type 2"]
+    command("fit --label Legendary --model logistic -o model.npz", path, *dropped, "--categorical", "Type 1")
+    scores, table = command("score model.npz --keep Name -o -", path).table(), pl.read_csv(path)
+    assert scores["Name"].equals(table["Name"])
+    figures = json.loads(command("evaluate model.npz --json", path).out)
+    assert figures["accuracy"] == (scores["prediction"] == table["Legendary"]).mean() > 0.93

@@ -1,0 +1,23 @@
+import pytest
+
+from fastclf.rows.spelling import positions_among
+
+
+@pytest.mark.parametrize(
+    ("known", "values", "positions"),
+    [
+        (["01", "1", "None"], ["1", "01", "001", "1.0", None], [1, 0, None, None, None]),
+        (["01", "1"], [1, 1.0], [1, None]),
+        ([0, 1], ["1", "1.0", "TRUE", False, "yes", "nan"], [1, 1, 1, 0, None, None]),
+        (["False", "True"], [True, "true"], [1, None]),
+        ([2**63, 2**63 + 1], [f"{2**63 + 1}.0"], [1]),
+        (
+            ["New York", "Zürich"],
+            ["Zu\N{COMBINING DIAERESIS}rich", " New\xa0York ", "new york"],
+            [1, 0, None],
+        ),
+        (["a", "a "], ["a ", " a"], [1, None]),
+    ],
+)
+def test_a_value_matches_only_where_there_is_no_doubt(known, values, positions):
+    assert positions_among(known, values) == positions
