@@ -280,7 +280,7 @@ def test_groups_are_not_ignored():
         build(CV).fit(X, y, groups=y)
 
 
-@pytest.mark.parametrize("data", ["esl_spam", "letter", "pendigits", "shuttle"])
+@pytest.mark.parametrize("data", ["adult_hw2_106", "esl_spam", "letter", "pendigits", "shuttle"])
 def test_real_tables_do_as_well_as_the_better_of_lda_and_qda(data):
     X, y, X_test, y_test = datasets.load(data)
     plain = max(build(name).fit(X, y).score(X_test, y_test) for name in (LDA, QDA))
