@@ -13,7 +13,7 @@ def printable(value: object) -> str:
 
 
 def tell(message: str) -> None:
-    print(f"fastclf: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
+    print(f"fastclf: {printable(' '.join(map(str.strip, message.splitlines())))}", file=sys.stderr)
 
 
 @contextmanager

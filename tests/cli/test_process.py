@@ -64,7 +64,7 @@ def test_terminal_gets_a_progress_bar(command, model, monkeypatch):
 
 
 def test_usage_errors_are_one_line(refusal):
-    assert "--model" in refusal("fit trees.csv --label kind -o model.npz", status=2)
+    assert "--model'. Choose from: lda, qda" in refusal("fit trees.csv --label kind -o model.npz", status=2)
     assert "--top-k" in refusal("score model.npz trees.csv -o - --top-k 0", status=2)
 
 
