@@ -1,0 +1,86 @@
+"""The cache of compiled code, in a copy of the package: shared, damaged, unwritable and out of date."""
+
+import shutil
+
+import pytest
+
+from tests.hosts import processes
+
+CACHE = "fastclf/kernels/__pycache__/compiled"
+
+
+def start(folder, layer, *arguments, cache=None):
+    variables = {"NUMBA_THREADING_LAYER": layer, "NUMBA_CACHE_DIR": cache, "XDG_CACHE_HOME": folder / "home"}
+    return processes.start_call("fresh_programs.score", *arguments, cwd=folder, **variables)
+
+
+def assert_right(result, folder, layer):
+    assert result["package"].startswith(str(folder))
+    assert result["layer"] == layer
+    assert result["error"] < 1e-14
+
+
+def n_compiled(folder, layer, *arguments, **options):
+    result = processes.result_of(start(folder, layer, *arguments, **options))
+    assert_right(result, folder, layer)
+    return result["compiled"]
+
+
+def entries(folder):
+    """Smallest first, since those are the quickest to compile again."""
+    files = [path for path in (folder / CACHE).rglob("*") if path.is_file()]
+    return sorted(files, key=lambda path: (path.stat().st_size, path.name))
+
+
+@pytest.fixture(scope="module")
+def race(layer, tmp_path_factory):
+    """A package whose cold cache two processes have filled at once, and what they gave."""
+    folder = tmp_path_factory.mktemp("race")
+    shutil.copytree(processes.ROOT / "fastclf", folder / "fastclf", ignore=shutil.ignore_patterns("compiled"))
+    return folder, [processes.result_of(process) for process in [start(folder, layer) for _ in range(2)]]
+
+
+@pytest.fixture
+def warm(race, tmp_path):
+    return shutil.copytree(race[0], tmp_path / "copy")
+
+
+def test_processes_can_share_a_cold_cache(race, layer):
+    folder, results = race
+    for result in results:
+        assert_right(result, folder, layer)
+    assert sum(result["compiled"] for result in results) > 0
+    assert n_compiled(folder, layer) == 0
+
+
+def test_a_damaged_cache_is_mended(warm, layer):
+    emptied, cut, altered = entries(warm)[:3]
+    emptied.write_bytes(b"")
+    cut.write_bytes(cut.read_bytes()[:-100])
+    content = bytearray(altered.read_bytes())
+    content[len(content) // 2] ^= 1
+    altered.write_bytes(content)
+    assert n_compiled(warm, layer) >= 3
+    assert n_compiled(warm, layer) == 0
+
+
+def test_a_cache_that_cannot_be_written_is_still_read(warm, race, layer):
+    """A limit on the size of files stops even the superuser's writes, as a full disk would."""
+    entries(warm)[0].unlink()
+    before = entries(warm)
+    assert 0 < n_compiled(warm, layer, 1024) < max(result["compiled"] for result in race[1]) / 2
+    assert entries(warm) == before
+    assert not [path for path in (warm / "home").rglob("*") if path.is_file()]
+
+
+def test_no_cache_folder_can_be_made(warm, layer):
+    (warm / "file").touch()
+    assert n_compiled(warm, layer, cache=warm / "file" / "cache") > 0
+
+
+def test_editing_a_callee_in_another_file_takes_effect(warm, layer):
+    old = entries(warm)
+    with (warm / "fastclf/kernels/elementary.py").open("a") as source:
+        source.write("_LOG2_HIGH = 0.6875\n")
+    assert 1e-4 < processes.result_of(start(warm, layer))["error"] < 1e-2
+    assert not any(path.exists() for path in old)

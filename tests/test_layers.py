@@ -1,0 +1,75 @@
+"""Imports point down only, and the heavy libraries each stay in one layer."""
+
+import ast
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[1] / "fastclf"
+# From the top. A part may import only those on later lines.
+LAYERS = [
+    ["__main__"],
+    ["cli"],
+    ["estimators"],
+    ["model_file"],
+    ["logistic"],
+    ["gaussian"],
+    ["scoring"],
+    ["scorers"],
+    ["rows"],
+    ["kernels", "tables"],
+    ["atomic", "linalg"],
+]
+DEPTHS = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
+HOMES = {"numba": "kernels", "llvmlite": "kernels", "sklearn": "estimators"}
+
+
+def imports_of(path):
+    """Every dotted name that a file imports, inside functions too."""
+    package = ".".join(path.relative_to(PACKAGE.parent).parts[:-1])
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+@pytest.fixture(scope="module")
+def imports():
+    """(file, its part, an imported name split at the dots). The lazy public names are left out."""
+    files = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]
+    return [
+        (str(file := path.relative_to(PACKAGE)), file.parts[0].removesuffix(".py"), name.split("."))
+        for path in files
+        for name in imports_of(path)
+    ]
+
+
+def test_every_part_has_a_layer(imports):
+    assert {part for _, part, _ in imports} <= DEPTHS.keys()
+
+
+def test_imports_point_down(imports):
+    # The package's own names are mostly estimators.
+    inner = [
+        (file, part, name[1] if name[1:] and name[1] in DEPTHS else "estimators")
+        for file, part, name in imports
+        if name[0] == "fastclf" and name[1:] != ["__version__"]
+    ]
+    assert inner
+    assert [
+        (file, other) for file, part, other in inner if other != part and DEPTHS[other] <= DEPTHS[part]
+    ] == []
+
+
+@pytest.mark.parametrize(("library", "home"), HOMES.items())
+def test_a_library_stays_in_its_layer(imports, library, home):
+    users = {file: part for file, part, name in imports if name[0] == library}
+    assert set(users.values()) == {home}, [file for file, part in users.items() if part != home]
+
+
+def test_the_oracle_imports_nothing_of_the_package():
+    names = imports_of(Path(__file__).with_name("reference.py"))
+    assert {name.split(".")[0] for name in names} == {"dataclasses", "numpy", "scipy"}
