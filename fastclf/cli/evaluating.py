@@ -29,7 +29,7 @@ def evaluate_files(
         tell(f"{scored.n_bad:,} of {scored.n_rows:,} rows were bad, and are left out")
     if not evaluation.rows:
         raise ValueError(f"{scored.table.paths[0]}: has no rows to evaluate")
-    print(json.dumps(evaluation.as_dict()) if as_json else describe_evaluation(evaluation))
+    print(json.dumps(evaluation.as_dict(), default=str) if as_json else describe_evaluation(evaluation))
     if plot:
         save_plot(evaluation, plot)
 

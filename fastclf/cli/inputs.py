@@ -46,7 +46,7 @@ def real_of(table: Table, columns: Columns) -> Real:
 
 def codes_of(cells: pl.Series, known: Sequence[object]) -> pl.Series:
     """Each cell's position in `known`, or null."""
-    if cells.dtype in (pl.Categorical, pl.Enum) or cells.dtype.is_temporal():
+    if cells.dtype in (pl.Categorical, pl.Enum):
         cells = cells.cast(pl.String)
     values = cells.unique()
     codes = pl.Series(positions_among(known, values), dtype=pl.Int32)

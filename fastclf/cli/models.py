@@ -29,8 +29,9 @@ def open_model(path: Path, priors: Sequence[str]) -> SavedModel:
 
 def labels_of(classes: Array) -> list[object]:
     """The classes as the Python values that a table's cells are."""
-    if classes.dtype.kind in "mM":
-        return list(classes.astype(str))
+    if classes.dtype == "datetime64[ns]":
+        # Python has no finer time, so `tolist` would give integers.
+        classes = classes.astype("datetime64[us]")
     return [label.decode() if isinstance(label, bytes) else label for label in classes.tolist()]
 
 

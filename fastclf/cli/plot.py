@@ -18,7 +18,9 @@ _MOST_TICKS = 30
 
 
 def check_plot_path(path: str | os.PathLike[str]) -> None:
-    """Refuse an unknown format, which is worth doing before a long evaluation."""
+    """Refuse an unknown format or folder, which is worth doing before a long evaluation."""
+    if not Path(path).parent.is_dir():
+        raise ValueError(f"{path}: its folder does not exist; create it first")
     if Path(path).suffix.lower() not in _FORMATS:
         raise ValueError(f"{path}: unknown picture format; the name must end in one of {', '.join(_FORMATS)}")
 

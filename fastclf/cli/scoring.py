@@ -97,7 +97,10 @@ def score_files(
                 columns = _with_reasons(part, results) if flag else results
                 write(pl.DataFrame([*part.kept, *columns]))
     if flag:
-        tell(f"{scored.n_bad:,} of {scored.n_rows:,} rows were bad; column {_REASON!r} says why")
+        tell(
+            f"{scored.n_bad:,} of {scored.n_rows:,} rows were bad"
+            + f"; see column {_REASON!r}" * bool(scored.n_bad)
+        )
 
 
 def _with_reasons(batch: Batch, results: pl.DataFrame) -> pl.DataFrame:

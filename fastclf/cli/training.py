@@ -84,8 +84,7 @@ def _levels(table: Table, names: list[str], advance: Advance) -> dict[str, tuple
     with closing(table.batches(tables.Columns(text=names))) as batches:
         for batch in batches:
             for cells in batch.text:
-                values = (cells.cast(pl.String) if cells.dtype.is_temporal() else cells).unique()
-                levels[cells.name].update(map(str, values.head(MOST_LEVELS + 1)))
+                levels[cells.name].update(map(str, cells.unique().head(MOST_LEVELS + 1)))
                 if len(levels[cells.name]) > MOST_LEVELS:
                     raise ColumnError(
                         f"{batch.source}: column {shown(cells.name)} has more than {MOST_LEVELS:,} levels, "

@@ -56,7 +56,7 @@ def one_hot(frame: nw.DataFrame[Any], columns: Columns) -> nw.DataFrame[Any]:
 def _level_codes(cells: nw.Series[Any], levels: Sequence[str]) -> nw.Series[Any]:
     if cells.null_count():
         raise BadRowError(int(cells.is_null().arg_true()[0]), f", column {cells.name!r} is missing; fill it")
-    if cells.dtype in (nw.Categorical, nw.Enum):
+    if cells.dtype in (nw.Categorical, nw.Enum, nw.Decimal):
         cells = cells.cast(nw.String)
     values = cells.unique().to_list()
     codes = positions_among(levels, values)

@@ -3,6 +3,8 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 from decimal import Decimal, InvalidOperation
 
 
@@ -10,13 +12,13 @@ def positions_among(known: Sequence[object], values: Iterable[object]) -> list[i
     """Where each value is in `known`, or None.
 
     The same text matches first. Then comes the only one that looks the same, or that is the same
-    number. Two texts are never compared as numbers: "01" is not "1".
+    number or moment. Two texts are never compared as numbers: "01" is not "1".
     """
     by_text = {str(each): at for at, each in enumerate(known)}
-    alike: dict[str | Decimal | None, list[int]] = defaultdict(list)
+    alike: dict[object, list[int]] = defaultdict(list)
     for at, each in enumerate(known):
         alike[appearance(each)].append(at)
-        alike[_number(each)].append(at)
+        alike[_meaning(each)].append(at)
     alike.pop(None, None)
 
     def position(value: object) -> int | None:
@@ -24,7 +26,7 @@ def positions_among(known: Sequence[object], values: Iterable[object]) -> list[i
             return by_text[str(value)]
         found = alike.get(appearance(value)) or [
             at
-            for at in alike.get(_number(value), ())
+            for at in alike.get(_meaning(value), ())
             if not (isinstance(value, str) and isinstance(known[at], str))
         ]
         return found[0] if len(found) == 1 else None
@@ -37,10 +39,13 @@ def appearance(value: object) -> str:
     return " ".join(unicodedata.normalize("NFC", str(value)).split())
 
 
-def _number(value: object) -> Decimal | None:
-    text = str(value).strip().lower()
-    try:
-        number = Decimal({"true": "1", "false": "0"}.get(text, text))
-    except InvalidOperation:
-        return None
-    return number if number.is_finite() else None
+def _meaning(value: object) -> Decimal | datetime | None:
+    text = str(value).strip()
+    with suppress(InvalidOperation):
+        number = Decimal({"true": "1", "false": "0"}.get(text.lower(), text))
+        return number if number.is_finite() else None
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+        # NumPy keeps a zoned time as UTC, without the zone.
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return None

@@ -85,7 +85,7 @@ class ColumnarFile:
             if not _is_number(dtype := self._dtype(name)) and dtype not in _TEXT:
                 raise ColumnError(f"{self.path}: column {shown(name)} holds {dtype} values, not numbers")
         for name in columns.text:
-            if (dtype := self._dtype(name)).is_nested() or dtype == pl.Binary:
+            if (dtype := self._dtype(name)).is_nested() or dtype in (pl.Binary, pl.Duration):
                 raise ColumnError(f"{self.path}: column {shown(name)} holds {dtype} values, not labels")
         query = self._select(columns.names)
         with reading(self.path):

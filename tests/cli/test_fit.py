@@ -73,6 +73,29 @@ def test_text_labels_are_integers_only_if_all_are_spelt_so(command, first, secon
     assert fastclf.load("model.npz").classes_.tolist() == classes
 
 
+@pytest.mark.parametrize(
+    "dtype", [pl.Date, pl.Datetime("ns"), pl.Datetime("us", "Europe/Paris"), pl.Boolean, pl.Float32], ids=str
+)
+def test_typed_labels_and_levels_are_recognised_again(command, dtype):
+    kinds = pl.Series([0, 0, 0, 1, 1, 1]) * (1000 if dtype.is_temporal() else 1)
+    table = pl.DataFrame({"x": [1, 2, 3, 7, 8, 9], "kind": kinds.cast(dtype)})
+    table = table.with_columns(group=table["kind"].shuffle(1))
+    table.write_parquet("t.parquet")
+    command(f"{FIT} t.parquet --categorical group")
+    assert json.loads(command("evaluate model.npz t.parquet --json").out)["confusion_matrix"] == [
+        [3, 0],
+        [0, 3],
+    ]
+    assert fastclf.load("model.npz").predict_proba(table.to_pandas()).argmax(axis=1).tolist() == [
+        0,
+        0,
+        0,
+        1,
+        1,
+        1,
+    ]
+
+
 def test_labels_of_clashing_types_are_refused(refusal):
     Path("1.csv").write_text("x,kind\n1,True\n2,False\n")
     pl.DataFrame({"x": [1, 2], "kind": [True, False]}).write_parquet("2.parquet")
