@@ -1,6 +1,7 @@
 """`warm_up`: compiling, or loading from the cache, what later calls will need."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from importlib import import_module
 from itertools import product
 from typing import Any
@@ -16,6 +17,7 @@ from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, SHARED
 from fastclf.kernels.threads import spread_address
 from fastclf.rows.base import Array
 from fastclf.rows.columns import Columns, as_rows
+from fastclf.rows.errors import BadRowError
 from fastclf.scorers import Scorer
 from fastclf.scoring.predictor import Predictor
 
@@ -104,15 +106,17 @@ def _warm_scoring(estimator: Classifier, dtype: np.dtype[Any], sparse: bool) -> 
     is_fitted = estimator.__sklearn_is_fitted__()
     predictor = estimator._fit.predictor if is_fitted else _stand_in(estimator)
     given = np.zeros((2, predictor.columns.n_features), dtype)
-    # Rows that float32 arithmetic cannot be trusted with, and rows with holes, are scored again in float64.
-    again = given.astype(np.float64)
-    again[0, 0] = np.nan if predictor.marginalize else 0
-    for X in [*_forms(given, sparse), *_forms(again, sparse)]:
+    # A hole sends its row through the careful pass, as rows that float32 cannot be trusted with are sent.
+    holed = given.astype(as_rows(given).real)
+    holed[-1, 0] = np.nan
+    for X in [*_forms(given, sparse), *_forms(holed, sparse)]:
         next(as_rows(X).blocks(np.float64, 2))
         predictor.predict_proba(X[:1])
-        predictor.predict_log_proba(X)
-        if predictor.density is not None:
-            predictor.score_samples(X)
+        with suppress(BadRowError):
+            predictor.predict_log_proba(X)
+        with suppress(BadRowError):
+            if predictor.density is not None:
+                predictor.score_samples(X)
     if is_fitted and isinstance(estimator, LinearDiscriminantAnalysis):
         _ = estimator.scalings_
 

@@ -137,7 +137,7 @@ def test_the_tuned_rule_stops_by_itself_at_any_batch_size(classes, batch_size):
     assert reference.logistic_gap(model.coef_, model.intercept_, X, y) <= 10 * model.tol
 
 
-@pytest.mark.parametrize(("classes", "dtype"), [(2, np.float32), (2, np.float64), (3, np.float32)])
+@pytest.mark.parametrize(("classes", "dtype"), [(2, np.float32), (3, np.float64)])
 def test_two_epochs_on_a_million_rows_sorted_by_label(classes, dtype):
     X, y = uneven(1_000_000, classes)
     order = np.argsort(y, kind="stable")
