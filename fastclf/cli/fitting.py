@@ -1,6 +1,7 @@
 """`fastclf fit`."""
 
 import ast
+import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -72,7 +73,8 @@ def _value(text: str) -> Any:
 def _warn_of_twins(column: str, values: Iterable[object]) -> None:
     seen: dict[str, object] = {}
     for value in values:
-        if (twin := seen.setdefault(appearance(value).casefold(), value)) is not value:
+        gist = unicodedata.normalize("NFKC", appearance(value)).casefold().rstrip(".")
+        if (twin := seen.setdefault(gist, value)) is not value:
             tell(
                 f"warning: column {shown(column)} holds both {shown(twin)} and {shown(value)}, which count "
                 "as different; if they are one, spell them alike"

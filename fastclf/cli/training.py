@@ -17,6 +17,7 @@ from fastclf.rows.base import Real
 from fastclf.rows.columns import Columns
 from fastclf.rows.errors import BadRowError
 from fastclf.rows.labelled import Batch, Dataset, Total, as_batch, as_weights
+from fastclf.rows.spelling import appearance
 from fastclf.tables import ColumnError, Table, TableError
 from fastclf.tables.errors import listed, shown
 from fastclf.tables.paths import format_of
@@ -84,7 +85,7 @@ def _levels(table: Table, names: list[str], advance: Advance) -> dict[str, tuple
     with closing(table.batches(tables.Columns(text=names))) as batches:
         for batch in batches:
             for cells in batch.text:
-                levels[cells.name].update(map(str, cells.unique().head(MOST_LEVELS + 1)))
+                levels[cells.name].update(map(appearance, cells.unique().head(MOST_LEVELS + 1)))
                 if len(levels[cells.name]) > MOST_LEVELS:
                     raise ColumnError(
                         f"{batch.source}: column {shown(cells.name)} has more than {MOST_LEVELS:,} levels, "

@@ -148,9 +148,18 @@ def test_file_without_rows(refusal):
     assert "t.csv: has no rows" in refusal(f"{FIT} t.csv")
 
 
-def test_labels_that_differ_only_in_case_or_spaces_get_a_warning(command):
-    Path("t.csv").write_text("x,kind\n1,yes\n2,yes\n3,no\n5,Yes \n")
-    assert "holds both 'Yes ' and 'yes'" in command(f"{FIT} t.csv").err
+@pytest.mark.parametrize("twin", ["Yes ", "yes.", "\N{FULLWIDTH LATIN SMALL LETTER Y}es"])
+def test_labels_that_are_nearly_the_same_get_a_warning(command, twin):
+    Path("t.csv").write_text(f"x,kind\n1,yes\n2,yes\n3,no\n5,{twin}\n", encoding="utf-8")
+    warning = command(f"{FIT} t.csv").err
+    assert "holds both" in warning and repr(twin) in warning
+
+
+def test_levels_that_look_the_same_are_one(command):
+    cities = ["São Paulo", "Sa\N{COMBINING TILDE}o\xa0Paulo ", "Rome", " Rome"] * 2
+    pl.DataFrame({"city": cities, "kind": list("aaababbb")}).write_csv("t.csv")
+    assert command(f"{FIT} t.csv --categorical city").err == ""
+    assert command("info model.npz").out.endswith("city: Rome, São Paulo\n")
 
 
 def test_census_with_its_text_columns(command):
