@@ -78,17 +78,18 @@ def _spectral_family(moments: ClassMoments, columns: Columnwise, grid: Grid, poo
         covariances = (1 - pooling) * moments.class_covariances(grid.unbiased) + pooling * covariances
     varies, amounts = columns.varies, grid.shrinkages[:, None]
     targets = diagonal_of(Shrinkage(1.0, grid.target).applied(covariances, moments.counts, varies))[:, varies]
-    if not (varies.any() and (targets > VARIANCE_FLOOR**2 * columns.scale**2).all()):
+    if not (targets > VARIANCE_FLOOR**2 * columns.scale**2).all():
         return None
     roots = np.sqrt(targets)[:, None]
     eigenvalues, directions = np.linalg.eigh(covariances[:, varies][:, :, varies] / roots / roots.mT)
     lines = directions.mT / roots
     variances = (1 - amounts) * eigenvalues[:, None] + amounts
-    gains = 1 / np.maximum(variances, _LEAST_EIGENVALUE * variances[:, :, -1:])
+    least = _LEAST_EIGENVALUE * variances[:, :, -1:]
+    gains = 1 / np.maximum(variances, least)
     # Of each standardised precision matrix, as `Columnwise.plain_whitening` judges it.
     traces = np.einsum("ksj,kj->ks", gains, lines**2 @ columns.scale**2).max(axis=0)
-    is_plain = traces * (VARIANCE_FLOOR * len(columns.scale) + columns.noise.max()) < 1
-    is_exact = (variances[:, :, 0] > _LEAST_EIGENVALUE * variances[:, :, -1]).all(axis=0)
+    is_plain = traces * (VARIANCE_FLOOR * len(columns.scale) + columns.noise.max(initial=0)) < 1
+    is_exact = (variances > least).all(axis=(0, 2))
     if not len(members := np.flatnonzero(is_plain & is_exact)):
         return None
 
@@ -108,9 +109,10 @@ def _family_of_one(
     scorer = quadratic_discriminant(moments, shrinkage, grid.unbiased, pooling).scorer
     n_classes, d = moments.means.shape
     blocks = scorer.weights.reshape(n_classes, d, 1 + d)
+    blocks = blocks[:, blocks.any(axis=(0, 2))]
     bases = blocks[: 1 if pooling == 1 else n_classes, :, 1:]
     reach = np.linalg.norm(bases[:, :, columns.varies] * columns.scale, axis=(1, 2)).max()
-    gains = np.ones((n_classes, 1, d))
+    gains = np.ones((n_classes, 1, blocks.shape[1]))
     return Family(
         np.array([member]), scorer.centre, bases, blocks[:, :, 0], gains, scorer.offsets[None], reach
     )
