@@ -44,7 +44,7 @@ class MiniBatchLogisticRegression(LogisticClassifier):
         batch_size: Any = "auto",
         learning_rate: Any = "auto",
         max_iter: int = 200,
-        tol: float = 1e-4,
+        tol: float = 1e-3,
         shuffle: bool = True,
         random_state: Any = None,
         fit_intercept: bool = True,

@@ -14,7 +14,7 @@ MAX_SCATTER_BYTES = 4 * 2**30
 # float32 products leave about 1e-7 of noise in a correlation, which an eigenvalue of 1e-2 turns into 1e-5.
 _WELL_CONDITIONED = 1e-2
 # How many times the scatter itself may be added by a shift that misses the mean, and then taken off.
-_TOLERATED_DRIFT = {np.float32: 30.0, np.float64: 1e3}
+_TOLERATED_DRIFT: dict[type, float] = {np.float32: 30.0, np.float64: 1e3}
 # With fewer cells, float32 would save less time than checking it takes.
 _WORTH_SINGLE = 2**19
 

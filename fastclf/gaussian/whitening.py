@@ -133,7 +133,6 @@ class Subspace:
         log_scale = log_det - np.log(2 * np.pi * self.variances).sum() / 2 - self._log_volume
         # Rotating a whitening map changes no length, and a QL factorisation makes it triangular.
         lower = np.zeros((len(self.basis), len(self.basis)))
-        lower[len(lower) - self.rank :] = np.linalg.qr((factor @ unit_overall.T)[:, ::-1], mode="r")[
-            ::-1, ::-1
-        ]
+        upper = np.asarray(np.linalg.qr((factor @ unit_overall.T)[:, ::-1], mode="r"))
+        lower[len(lower) - self.rank :] = upper[::-1, ::-1]
         return Whitening(self.columns.embedded(lower / self.columns.scale), log_scale, was_floored)

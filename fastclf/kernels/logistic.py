@@ -5,7 +5,6 @@ than its gradient, and most rows add little. So a row is taken with a chance in 
 its leverage, and counts for that much more. The chances are summed and not drawn, which needs no seed.
 """
 
-import math
 from collections.abc import Callable
 from functools import cache
 
@@ -25,9 +24,10 @@ from fastclf.kernels.jit import inline, routine
 from fastclf.kernels.launch import Kernel
 from fastclf.kernels.products import add_gram, fill
 from fastclf.kernels.reading import WIDTH, as_rows, call_address, fetch
-from fastclf.kernels.residuals import LEVERAGE, WEIGHT, read_labels
+from fastclf.kernels.residuals import CHANCE, LEVERAGE, SCALE, WEIGHT, read_labels
 from fastclf.kernels.scores import measure_reach, moving_lines
-from fastclf.kernels.simd import lanes, load, store
+from fastclf.kernels.simd import broadcast, fma, lanes, load, minimum, select, sqrt, store
+from fastclf.kernels.target import PANEL
 from fastclf.kernels.views import View, address_of, at, lines_of, view_at
 
 # Which matrices to sum. SHARED: one, with h summed over the classes. BLOCKS: one for each class.
@@ -75,6 +75,33 @@ def _sparse_row(source: View, first: int, i: int, centre: View, scratch: tuple[V
 
 
 @routine
+def _weigh_rows(p: View, n_rows: int, threshold: float, is_paired: bool, facts: View) -> None:
+    """Note each row's CHANCE, and the SCALE by which it enters the product if it is taken."""
+    for i in range(0, n_rows, PANEL * lanes(p)):
+        h, weight = broadcast(p, 0.0, PANEL), load(facts, WEIGHT, i, PANEL)
+        for k in range(p.rows):
+            h = fma(load(p, k, i, PANEL), 1.0 - load(p, k, i, PANEL), h)
+        chance = broadcast(p, 1.0, PANEL)
+        if threshold:
+            chance = minimum(weight * h * (0.5 + load(facts, LEVERAGE, i, PANEL)) * (1.0 / threshold), chance)
+        store(facts, CHANCE, i, select(weight * h > 0.0, chance, 0.0))
+        store(facts, SCALE, i, sqrt((weight if is_paired else weight * h) / chance))
+
+
+@inline
+def _next_pick(chances: View, start: int, stop: int, owed: View) -> int:
+    """The next row at which the running sum of chances, kept in `owed`, passes a whole number."""
+    total = owed[0]
+    for i in range(start, stop):
+        total += chances[i]
+        if total > 0.5:
+            owed[0] = total - 1.0
+            return i
+    owed[0] = total
+    return stop
+
+
+@routine
 def _write_scaled(line: View, row: View, n_columns: int, p: View, i: int, root: float) -> None:
     """line = root (p[0] z, p[1] z, ...), or root z if p has no lines. It may write two registers beyond."""
     for k in range(max(1, p.rows)):
@@ -113,25 +140,14 @@ def logistic_kernel(is_sparse: bool) -> Kernel:
         n_matrices = p.rows if kind == BLOCKS else 1
         depth, factors = picked.rows // n_matrices, lines_of(p, 0, p.rows if kind == PAIRS else 0)
         for m in range(n_matrices):
-            for i in range(n_rows):
-                h = 0.0
-                for k in range(m, m + 1 if kind == BLOCKS else p.rows):
-                    h += p[k, i] * (1.0 - p[k, i])
-                if not facts[WEIGHT, i] * h > 0.0:
-                    continue
-                chance = (
-                    min(1.0, facts[WEIGHT, i] * h * (0.5 + facts[LEVERAGE, i]) / threshold)
-                    if threshold
-                    else 1.0
-                )
-                chances[0, m] += chance
-                if chances[0, m] < 0.5:
-                    continue
-                chances[0, m] -= 1.0
-                root, filled = (
-                    math.sqrt(facts[WEIGHT, i] * (1.0 if kind == PAIRS else h) / chance),
-                    int(chances[1, m]),
-                )
+            lines = lines_of(p, m, m + 1) if kind == BLOCKS else p
+            _weigh_rows(lines, n_rows, threshold, kind == PAIRS, facts)
+            i = -1
+            while True:
+                i = _next_pick(at(facts, CHANCE, 0), i + 1, n_rows, at(chances, 0, m))
+                if i == n_rows:
+                    break
+                root, filled = facts[SCALE, i], int(chances[1, m])
                 row = centred_row(source, first, i, centre, scratch)
                 _write_scaled(
                     at(picked, m * depth + filled, 0), row, size // max(1, factors.rows) - 1, factors, i, root

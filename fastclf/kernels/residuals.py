@@ -7,8 +7,8 @@ from fastclf.kernels.target import PANEL
 from fastclf.kernels.views import View, at
 
 # Lines of the facts, which hold one number for each row of the tile.
-LABEL, WEIGHT, SCALE, LEVERAGE = range(4)
-N_FACTS = 4
+LABEL, WEIGHT, SCALE, LEVERAGE, CHANCE = range(5)
+N_FACTS = 5
 # Columns of the tallies, which have a line for each line of weights. The last three use the first line only.
 INTERCEPT_GRADIENT, CURVATURE, LOSS, TOTAL_WEIGHT, N_UNSURE = range(5)
 N_TALLIES = 5
@@ -18,7 +18,9 @@ _SURE_LOSS = 0.5
 
 @routine
 def read_labels(codes: View, weights: View, lookup: View, first: int, n_rows: int, facts: View) -> None:
-    """lookup (2, codes) gives each code's class and the factor on its weight. The padding gets no weight."""
+    """lookup (2, codes) gives each code's class and the factor on its weight. A single column stands for
+    codes that are their own classes, and all have that factor. The padding gets no weight.
+    """
     labels, row_weights, factors = at(facts, LABEL, 0), at(facts, WEIGHT, 0), at(lookup, 1, 0)
     store(
         facts,
@@ -26,10 +28,15 @@ def read_labels(codes: View, weights: View, lookup: View, first: int, n_rows: in
         (n_rows - 1) // (PANEL * lanes(facts)) * PANEL * lanes(facts),
         broadcast(facts, 0.0, PANEL),
     )
-    for i in range(n_rows):
-        code = codes[first + i]
-        labels[i] = lookup[code]
-        row_weights[i] = factors[code] * weights[first + i] if weights.stride else factors[code]
+    if lookup.stride == 1:
+        factor = factors[0]
+        for i in range(n_rows):
+            labels[i], row_weights[i] = codes[first + i], factor
+    else:
+        for i in range(n_rows):
+            labels[i], row_weights[i] = lookup[codes[first + i]], factors[codes[first + i]]
+    for i in range(n_rows if weights.stride else 0):
+        row_weights[i] *= weights[first + i]
 
 
 @routine

@@ -60,7 +60,7 @@ def score_row(scorer: Any, x: Any, out: Any) -> int:
     can be called from your own `@njit` functions. It returns -1, with nothing of use in `out`, if `x` or
     `out` has the wrong length, or `x` holds NaN, infinity or a number so large that a score overflows.
     """
-    return _score_row(scorer.kind, scorer.centre, scorer.weights, scorer.offsets, x, out, out)  # type: ignore[no-any-return]
+    return _score_row(scorer.kind, scorer.centre, scorer.weights, scorer.offsets, x, out, out)
 
 
 def _score_rows(kind: int, centre: Any, weights: Any, offsets: Any, X: Any, out: Any, scores: Any) -> int:

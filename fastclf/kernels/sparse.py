@@ -26,12 +26,12 @@ from fastclf.kernels.views import View, at
 
 class CsrTypes(NamedTuple):
     data: np.dtype[Any]
-    index: np.dtype[Any]
+    indices: np.dtype[Any]
 
 
 @cache
 def sparse_converter(csr: CsrTypes, real: type[Any]) -> int:
-    data, index = cells_of(csr.data), cells_of(csr.index)
+    data, index = cells_of(csr.data), cells_of(csr.indices)
 
     def densify(run: View, first: int, n_rows: int, target: View) -> None:
         values, starts, columns = data(run[ADDRESS]), index(run[ROW_STARTS]), index(run[COLUMN_INDEXES])
@@ -55,7 +55,7 @@ def by_column_width(n_lines: int) -> int:
 
 @cache
 def sparse_product(csr: CsrTypes, squared: bool = False) -> int:
-    data, index = cells_of(csr.data), cells_of(csr.index)
+    data, index = cells_of(csr.data), cells_of(csr.indices)
 
     def multiply(run: View, first: int, n_rows: int, weights: View, scores: View, spare: View) -> None:
         """scores[k, i] = weights[0, k] + sum over j of x[i, j] weights[1 + j, k], or of x[i, j]^2 times it."""
@@ -93,7 +93,7 @@ def sparse_product(csr: CsrTypes, squared: bool = False) -> int:
 
 @cache
 def sparse_sums(csr: CsrTypes, squared: bool = False) -> int:
-    data, index = cells_of(csr.data), cells_of(csr.index)
+    data, index = cells_of(csr.data), cells_of(csr.indices)
 
     def add_rows(run: View, first: int, n_rows: int, factors: View, sums: View, spare: View) -> None:
         """sums[j, k] += sum over i of factors[k, i] x[i, j], or x[i, j]^2. The padding of `sums` gets junk."""

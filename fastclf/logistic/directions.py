@@ -58,8 +58,8 @@ class QuasiNewton:
         self._order: list[int] = []
         self._scale = 1.0
 
-    def refresh(self, point: Point) -> None:
-        self._precondition = Preconditioner(self._objective, self._plan.kind, point)
+    def rebuild(self, measured: Point, damping: float) -> None:
+        self._precondition = Preconditioner(self._objective, self._plan.kind, measured, damping)
         if self._plan.is_whole:
             self.forget()
         self._rescale()
@@ -118,14 +118,15 @@ class ProximalNewton:
     def __init__(self, objective: Objective, plan: Plan) -> None:
         self._objective = objective
         n_lines, size = objective.shape
+        self._measured = self._hessian = np.empty((0, 0))
         self._penalties = np.tile(objective.l1 * (np.arange(size) > 0), n_lines)
 
-    def refresh(self, point: Point) -> None:
+    def rebuild(self, measured: Point, damping: float) -> None:
         objective, (n_lines, size) = self._objective, self._objective.shape
-        hessian = whole_hessian(objective, point)
+        hessian = whole_hessian(objective, measured)
         if n_lines > 1:
-            hessian[::size, ::size] += point.curvatures.min() / n_lines
-        tiled = np.tile(objective.is_free, n_lines), np.tile(floor_of(objective), n_lines)
+            hessian[::size, ::size] += measured.curvatures.min() / n_lines
+        tiled = np.tile(objective.is_free, n_lines), np.tile(floor_of(objective, damping), n_lines)
         self._measured = self._hessian = conditioned(hessian, *tiled, max(noise_of(objective), 1e-11))
 
     def forget(self) -> None:

@@ -105,9 +105,8 @@ def summarise(state: LogisticState, data: Dataset, problem: Problem) -> Summary:
         raise ValueError(
             "the model is not at a finite optimum of these rows; pass summary the rows and weights that fit was given"
         )
-    roots = np.zeros((len(fitted), theta.size))
-    roots[:, fitted] = factor
-    roots = roots.reshape(-1, n_lines, 1 + d)
+    roots = np.zeros((len(fitted), n_lines, 1 + d))
+    roots[:, is_fitted] = factor
     roots[:, :, 0] -= roots[:, :, 1:] @ objective.layout.centre
     std_err = np.where(redundant.identified, np.sqrt(np.einsum("ikj,ikj->kj", roots, roots)), np.nan)
 

@@ -165,7 +165,7 @@ def _tuned_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
 def _noisy_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
     """Preconditioned, averaged steps that read each row once. A sample gives the curvature, and checks the result."""
     sample = objective.on_sample(min(objective.n_rows // 8, max(8192, 16 * objective.shape[1])))
-    plan = plan_for(sample, SHARED, 16)
+    plan = plan_for(sample, SHARED)
     plan = plan if plan.cost * sample.pass_work < 4 * objective.pass_work + 1e9 else Plan(NONE, 0, 0.0, False)
     schedule = tuned_schedule(objective, settings, step_work(objective, plan))
     n_steps = objective.n_rows / schedule.batch_rows / schedule.n_chains
@@ -195,12 +195,8 @@ def _anchored_epochs(objective: Objective, settings: Settings, theta: Array) -> 
         )
     n_steps = max(1.0, objective.n_rows / schedule.batch_rows / schedule.n_chains)
     # The first epochs go about as far as one Newton step would. Later ones go as far as stays stable.
-    preconditioner, rate, ceiling, gain = (
-        Preconditioner(objective, plan.kind, point),
-        min(schedule.rate, 2 / n_steps),
-        schedule.rate,
-        math.inf,
-    )
+    rate, values = min(schedule.rate, 2 / n_steps), [point.value]
+    preconditioner = Preconditioner(objective, plan.kind, point)
     while True:
         if objective.is_too_coarse_for(point.theta):
             objective = objective.in_double()
@@ -210,9 +206,12 @@ def _anchored_epochs(objective: Objective, settings: Settings, theta: Array) -> 
         ).average
         after = objective.evaluate(theta, plan.request(objective, point.curvatures))
         if after.value <= point.value * (1 + 1e-7):
-            point, gain = after, abs(1 - after.value / point.value)
-            preconditioner, rate = Preconditioner(objective, plan.kind, point), min(1.5 * rate, ceiling)
+            point = after
+            preconditioner, rate = Preconditioner(objective, plan.kind, point), min(1.5 * rate, schedule.rate)
         else:
             rate /= 3
-        # Where the Hessian is only approximate, so is the gap that it gives. The last epoch's gain bounds it too.
-        yield Report(point.theta, point.value, max(_gap(point, preconditioner), gain / 10), point.separates)
+        # Where the Hessian is only approximate, the gap that it gives is too small. So also expect the
+        # gains of the latest quarter of the epochs to come again.
+        values.append(point.value)
+        gain = 0.0 if plan.is_whole else values[(len(values) - 1) * 3 // 4] / point.value - 1
+        yield Report(point.theta, point.value, max(_gap(point, preconditioner), gain), point.separates)

@@ -67,9 +67,15 @@ class Layout:
     def lookup(self, batch: Batch) -> Array:
         """For each of the batch's codes, its class and factor. A class that is not fitted has no weight."""
         if batch.classes is self.classes or np.array_equal(batch.classes, self.classes):
-            return np.array([np.arange(len(self.classes)), self.factors])
+            return self._own_lookup
         positions = self.classes.searchsorted(batch.classes).clip(max=len(self.classes) - 1)
-        return np.array([positions, self.factors[positions] * (self.classes[positions] == batch.classes)])
+        lookup = np.array([positions, self.factors[positions] * (self.classes[positions] == batch.classes)])
+        return np.pad(lookup, [(0, 0), (0, 1)])
+
+    @cached_property
+    def _own_lookup(self) -> Array:
+        count = 1 if (self.factors == self.factors[0]).all() else len(self.classes)
+        return np.array([np.arange(count), self.factors[:count]])
 
     def functions(self, batch: Batch, with_leverage: bool = False) -> Array:
         if not (self.is_sparse and isinstance(rows := batch.rows, SparseRows)):

@@ -14,6 +14,7 @@ from fastclf.rows.base import Array
 _MOST_CELLS = 2**22
 # What a factorisation costs for each cubed column, on one thread, in the flops of a kernel on two.
 _FACTOR_WORK = 6.0
+_ROWS_PER_COLUMN = 12
 # What Python adds to each pass.
 _PASS_OVERHEAD = 2e7
 
@@ -44,7 +45,7 @@ class Plan(NamedTuple):
         )
 
 
-def plan_for(objective: Objective, kind: int, rows_per_column: float) -> Plan:
+def plan_for(objective: Objective, kind: int, least_rows: float = 0) -> Plan:
     """Measure that kind on enough rows, or on as many as are nearly free."""
     layout = objective.layout
     n_matrices, size = layout.matrix_shape(kind)
@@ -54,7 +55,7 @@ def plan_for(objective: Objective, kind: int, rows_per_column: float) -> Plan:
         objective.pass_work + _PASS_OVERHEAD,
         n_matrices * size * (size + 64) * layout.itemsize / 4,
     )
-    n_rows = min(objective.n_rows, max(rows_per_column * size, pass_work / 2 / (row_work or 1)))
+    n_rows = min(objective.n_rows, max(least_rows, _ROWS_PER_COLUMN * size, pass_work / 2 / (row_work or 1)))
     cost = (n_rows * row_work + _FACTOR_WORK * n_matrices * size**2 * (size + 200)) / pass_work
     return Plan(kind, n_rows, cost, kind == whole_kind(objective))
 
@@ -66,13 +67,13 @@ def whole_kind(objective: Objective) -> int:
 def best_plan(objective: Objective, most_cost: float) -> Plan:
     """The most faithful curvature whose cost in passes is within reason."""
     kinds = (SHARED,) if objective.layout.n_lines == 1 else (PAIRS, BLOCKS, SHARED)
-    plans = (plan_for(objective, kind, 12) for kind in kinds)
+    plans = (plan_for(objective, kind) for kind in kinds)
     return next((plan for plan in plans if plan.cost <= most_cost), Plan(NONE, 0, 0.0, False))
 
 
 def whole_hessian(objective: Objective, point: Point) -> Array:
     """The Hessian of the loss and the smooth penalty, over theta flattened."""
-    (n_lines, size), hessian = objective.shape, point.matrices[0].copy()
+    (n_lines, size), hessian = objective.shape, np.array(point.matrices[0])
     if n_lines > 1:
         # Each line of blocks sums to zero, which gives the diagonal ones without cancelling p against p^2.
         blocks = hessian.reshape(n_lines, size, n_lines, size)
@@ -97,20 +98,20 @@ def noise_of(objective: Objective) -> float:
     return 1e-6 if objective.layout.real is np.float32 else 1e-13
 
 
-def floor_of(objective: Objective) -> Array:
-    """A curvature for a coordinate that saturated rows have left with none."""
-    return 1e-20 * objective.n_rows * objective.spread
+def floor_of(objective: Objective, damping: float) -> Array:
+    """Curvature to add to each coordinate, as if `damping` were added to every row's p (1 - p)."""
+    return np.asarray((damping + 1e-20) * objective.n_rows * objective.spread)
 
 
 class Preconditioner:
     """M = scales (W' W), with one W for all of theta, one for each line, one shared by the lines, or none."""
 
-    def __init__(self, objective: Objective, kind: int, point: Point) -> None:
+    def __init__(self, objective: Objective, kind: int, point: Point, damping: float = 0.0) -> None:
         (n_lines, size), is_free = objective.shape, objective.is_free
         self.n_rows = objective.n_rows
         self.scales = np.tile(is_free.astype(np.float64), (n_lines, 1))
         self.factors, self._sums_to_zero = np.empty((0, size, size)), n_lines > 1 and not objective.l1
-        ridge, floor = objective.l2 * (np.arange(size) > 0), floor_of(objective)
+        ridge, floor = objective.l2 * (np.arange(size) > 0), floor_of(objective, damping)
         if kind == NONE:
             self.scales /= np.where(is_free, point.curvatures[:, None] * objective.spread + ridge + floor, 1)
             return

@@ -14,7 +14,7 @@ import numpy as np
 
 from fastclf.kernels.logistic import NONE
 from fastclf.logistic.directions import ProximalNewton, QuasiNewton, Step
-from fastclf.logistic.objective import Objective
+from fastclf.logistic.objective import Objective, Point
 from fastclf.logistic.passes import Curvature
 from fastclf.logistic.preconditioners import Plan, best_plan, plan_for, whole_kind
 from fastclf.rows.base import Array
@@ -23,7 +23,11 @@ from fastclf.rows.base import Array
 _CHEAP_HESSIAN = 1e8
 _FEW_COEFFICIENTS = 128
 _FULL_PRECISION = 1e-14
+_POLISHING_STEPS = 8
 _MOST_PASSES_FOR_CURVATURE = 60
+# Where steps are failing, a Hessian is worth this many passes for each step that it serves.
+_AFFORDABLE = 3.0
+_NEAR = 1e-2
 
 
 class Outcome(Enum):
@@ -54,46 +58,52 @@ def solve(
     covariance: Array | None = None,
 ) -> Solution:
     """`covariance`, that of the columns, lets an unpenalised fit notice classes that are partly separable."""
-    n_coefficients = math.prod(objective.shape)
-    is_penalised = bool(objective.l1 or objective.l2)
+    n_coefficients, is_penalised = math.prod(objective.shape), bool(objective.l1 or objective.l2)
     is_cheap = (objective.n_rows + 4 * n_coefficients) * n_coefficients**2 <= _CHEAP_HESSIAN
-    if is_cheap or (not is_penalised and n_coefficients <= _FEW_COEFFICIENTS):
-        objective, aim = objective.in_double(), min(tolerance, _FULL_PRECISION)
-        plan = Plan(whole_kind(objective), objective.n_rows, 0.0, True)
+    is_polished = is_cheap or (not is_penalised and n_coefficients <= _FEW_COEFFICIENTS)
+    if is_polished:
+        search = _Search(
+            objective.in_double(), Plan(whole_kind(objective), objective.n_rows, 0.0, True), start, progress
+        )
     else:
-        plan, aim = _plan(objective), tolerance
-    search = _Search(objective, plan, start)
-    solution = search.run(aim, max_steps, progress)
-    if solution.outcome is Outcome.SEPARABLE:
+        search = _Search(objective, _plan(objective), start, progress)
+    solution = search.run(tolerance, max_steps)
+    if solution.outcome is not Outcome.CONVERGED:
         return solution
-    if (
-        not is_penalised
-        and covariance is not None
-        and plan.is_whole
-        and solution.gap <= tolerance
-        and search.is_flat(covariance)
-    ):
+    if is_polished:
+        polished = search.run(
+            min(tolerance, _FULL_PRECISION), min(max_steps, solution.n_steps + _POLISHING_STEPS)
+        )
+        solution = (
+            polished._replace(outcome=Outcome.CONVERGED)
+            if polished.outcome is not Outcome.SEPARABLE
+            else polished
+        )
+    if solution.outcome is Outcome.CONVERGED and covariance is not None and search.is_flat(covariance):
         return solution._replace(outcome=Outcome.PARTLY_SEPARABLE)
-    return solution._replace(outcome=Outcome.CONVERGED) if solution.gap <= tolerance else solution
+    return solution
 
 
 def _plan(objective: Objective) -> Plan:
     if not objective.l1:
         return best_plan(objective, _MOST_PASSES_FOR_CURVATURE)
-    whole = plan_for(objective, whole_kind(objective), 12)
+    whole = plan_for(objective, whole_kind(objective))
     return whole if whole.cost <= _MOST_PASSES_FOR_CURVATURE else Plan(NONE, 0, 0.0, False)
 
 
 class _Search:
-    def __init__(self, objective: Objective, plan: Plan, start: Array | None) -> None:
-        self.objective, self.plan = objective, plan
+    def __init__(
+        self, objective: Objective, plan: Plan, start: Array | None, progress: Progress | None
+    ) -> None:
+        self.objective, self.plan, self._progress, self._n_steps = objective, plan, progress, 0
+        self._gaps: list[float] = []
         self.directions = (ProximalNewton if objective.l1 and plan.is_whole else QuasiNewton)(objective, plan)
-        curvatures = objective.curvatures_at_start()
+        self.damping, curvatures = 0.0, objective.curvatures_at_start()
         n_sampled = max(2000 + 40 * math.prod(objective.shape), objective.n_rows // 128)
         if start is None and 8 * n_sampled <= objective.n_rows:
             sample = objective.on_sample(n_sampled)
-            on_sample = _Search(sample, _plan(sample), None)
-            on_sample.run(1e-4, 12, None)
+            on_sample = _Search(sample, _plan(sample), None, None)
+            on_sample.run(1e-4, 12)
             start, curvatures = (
                 on_sample.point.theta,
                 on_sample.point.curvatures * objective.n_rows / sample.n_rows,
@@ -107,34 +117,60 @@ class _Search:
     def _move_to(self, theta: Array, curvatures: Array) -> None:
         if self.objective.is_too_coarse_for(theta):
             self.objective = self.objective.in_double()
-        self.point = self.objective.evaluate(theta, self.plan.request(self.objective, curvatures))
-        self.directions.forget()
-        self.directions.refresh(self.point)
-        self._age = 0
+        self.point = self._measured = self.objective.evaluate(
+            theta, self.plan.request(self.objective, curvatures)
+        )
+        self._age, self._is_rough = 0, False
+        self._restart(self.damping)
 
-    def run(self, tolerance: float, max_steps: int, progress: Progress | None) -> Solution:
-        gaps: list[float] = []
+    def _restart(self, damping: float) -> None:
+        self.damping = damping
+        self.directions.forget()
+        self.directions.rebuild(self._measured, damping)
+
+    def _next_step(self, tolerance: float) -> Step:
+        step = self.directions.step(self.point)
+        if not step.decrement >= 0:
+            self.directions.forget()
+            step = self.directions.step(self.point)
+        # Damping hides what is left to gain in the directions that it rules.
+        while (
+            step.decrement <= 2 * tolerance * self.point.value
+            and self.damping * self._size_of(step) > step.decrement / 10
+        ):
+            self._restart(self.damping / 100)
+            step = self.directions.step(self.point)
+        return step
+
+    def _size_of(self, step: Step) -> float:
+        """The sum over rows of the squared change in the scores, if the columns were uncorrelated."""
+        return self.objective.n_rows * float(
+            (step.move.reshape(self.objective.shape) ** 2 @ self.objective.spread).sum()
+        )
+
+    def run(self, tolerance: float, max_steps: int) -> Solution:
+        """Step until the gap is within `tolerance`. It may be called again, with a smaller one."""
         is_unpenalised = not (self.objective.l1 or self.objective.l2)
-        for n_steps in range(max_steps + 1):
-            point = self.point
-            self.step = step = self.directions.step(point)
-            if not step.decrement >= 0:
-                self.directions.forget()
-                self.step = step = self.directions.step(point)
-            gaps.append(abs(step.decrement) / 2 / (point.value or 1))
-            gap = self._cautious(gaps)
-            if progress:
-                progress(n_steps, point.value * self.objective.unit, gap)
+        while True:
+            point, n_steps = self.point, self._n_steps
+            self._step = step = self._next_step(tolerance)
+            is_new = len(self._gaps) == n_steps
+            self._gaps[n_steps:] = [abs(step.decrement) / 2 / (point.value or 1)]
+            gap = self._cautious(self._gaps)
+            if self._progress and is_new:
+                self._progress(n_steps, point.value * self.objective.unit, gap)
             if is_unpenalised and point.separates:
                 return Solution(point.theta, Outcome.SEPARABLE, n_steps, math.inf)
             if gap <= tolerance:
-                # The last step is too short to need checking, and costs no pass.
-                is_trusted = self.plan.is_whole and not self.is_wild(step)
+                # A last step that is too short to need checking costs no pass.
+                is_trusted = self.plan.is_whole and self._size_of(step) < 1e-2 * self.objective.n_rows
                 theta = step.taken(point.theta, 1.0, self.objective) if is_trusted else point.theta
                 return Solution(theta, Outcome.CONVERGED, min(n_steps + 1, max_steps), gap)
-            if n_steps < max_steps and not self._advance(step, self._needs_curvature(gaps, tolerance)):
-                return Solution(point.theta, Outcome.STALLED, n_steps, gaps[-1])
-        return Solution(self.point.theta, Outcome.OUT_OF_STEPS, max_steps, gap)
+            if n_steps >= max_steps:
+                return Solution(point.theta, Outcome.OUT_OF_STEPS, n_steps, gap)
+            if not self._advance(step, self._needs_curvature(self._gaps, tolerance)):
+                return Solution(point.theta, Outcome.STALLED, n_steps, gap)
+            self._n_steps += 1
 
     def _cautious(self, gaps: list[float]) -> float:
         """A step sees the whole gap only if its Hessian is right. Otherwise, allow for the steps still to come."""
@@ -147,53 +183,77 @@ class _Search:
         return max(gap * rate**age for age, gap in enumerate(gaps[: -2 - span : -1])) / (1 - rate)
 
     def _needs_curvature(self, gaps: list[float], tolerance: float) -> bool:
-        if self.plan.cost < 1:
-            return self.plan.cost == 0 or gaps[-1] > 1e-3 or self._age > 2
-        span = min(self._age, 3)
-        if self._age < 1 + self.plan.cost * (0.25 if gaps[-1] > 1e-2 else 0.5):
+        """Whether to measure the Hessian along with the next point."""
+        cost = self.plan.cost
+        if not cost or (self._is_rough and cost < _AFFORDABLE * (1 + self._age)):
+            return True
+        if cost < 1:
+            return gaps[-1] > 1e-3 or self._age > 2
+        if self._age < 1 + cost * (0.25 if gaps[-1] > _NEAR else 0.5):
             return False
+        span = min(self._age, 3)
         rate = min((gaps[-1] / gaps[-1 - span]) ** (1 / span), 0.99)
-        return math.log(tolerance / gaps[-1]) / math.log(rate) > 4 + self.plan.cost
+        return math.log((tolerance or 1e-16) / gaps[-1]) / math.log(rate) > 4 + cost
 
-    def _advance(self, step: Step, with_curvature: bool) -> bool:
-        """Search along the step for a lower point. False if rounding hides any that there is."""
+    def _search_along(self, step: Step, request: Curvature) -> tuple[Point | None, int]:
+        """A lower point, unless rounding hides any that there is, and how many tries failed."""
         objective, before, length = self.objective, self.point, 1.0
         noise = before.value * (3e-8 if objective.layout.real is np.float32 else 1e-14)
-        request = self.plan.request(objective, before.curvatures) if with_curvature else Curvature()
-        for attempt in range(30):
-            # A step that has been cut back once may be cut again, so measure nothing more until it is settled.
+        for n_failed in range(40):
+            # A step that has been cut back once may be cut again, so measure nothing dear until it is settled.
+            is_measured = n_failed == 0 or self.plan.cost < 1
             after = objective.evaluate(
-                step.taken(before.theta, length, objective), request if attempt == 0 else Curvature()
+                step.taken(before.theta, length, objective), request if is_measured else Curvature()
             )
             expected, rise = length * step.decrement, after.value - before.value
             if rise <= noise - 1e-4 * expected:
-                break
-            # The minimum of the parabola through what is known, kept within reason.
-            length *= min(0.5, max(0.1, expected / (2 * (rise + expected)))) if math.isfinite(rise) else 0.01
-        else:
+                return after, n_failed
+            # The minimum of the parabola through what is known.
+            cut = max(0.1, expected / (2 * (rise + expected))) if math.isfinite(rise) else 0.1
+            if cut > 0.25 or n_failed > 10 or self._age or self.plan.kind == NONE:
+                length *= min(0.5, cut)
+            else:
+                # A step this wrong ran along a direction in which the rows that matter are saturated, and show
+                # no curvature. Damping shortens it there, and leaves the other directions their full step.
+                self._restart(self.damping + (1 / cut - 1) * step.decrement / self._size_of(step))
+                step, length = self.directions.step(before), 1.0
+        return None, n_failed
+
+    def _advance(self, step: Step, with_curvature: bool) -> bool:
+        objective, before = self.objective, self.point
+        request = self.plan.request(objective, before.curvatures)
+        after, n_failed = self._search_along(step, request if with_curvature else Curvature())
+        if after is None:
             if objective.layout.real is np.float64:
                 return False
-            self.objective, after = objective.in_double(), before
-        if after is before or objective.is_too_coarse_for(after.theta):
-            self._move_to(after.theta, after.curvatures)
+            self.objective = objective.in_double()
+        if after is None or objective.is_too_coarse_for(after.theta):
+            self._move_to((after or before).theta, before.curvatures)
             return True
+
         self.point, self._age = after, self._age + 1
+        self._is_rough = n_failed > 0 or self.damping * self._size_of(step) > step.decrement / 10
+        with_curvature |= n_failed > 1 and self.plan.cost < _AFFORDABLE * self._age
         if not (with_curvature and self.plan.is_whole):
             self.directions.learn(before, after)
         if with_curvature:
-            self.point = (
-                after if attempt == 0 or self.plan.kind == NONE else objective.evaluate(after.theta, request)
+            is_sampled = 0 < self.plan.n_rows < objective.n_rows
+            if is_sampled and (self._age > 2 or n_failed) and step.decrement < _NEAR * before.value:
+                # So near the optimum the Hessian hardly changes. If it is wanting, it came from too few rows.
+                self.plan = plan_for(objective, self.plan.kind, 2 * self.plan.n_rows)
+            is_measured = len(after.matrices) or self.plan.kind == NONE
+            self._measured = (
+                after
+                if is_measured
+                else objective.evaluate(after.theta, self.plan.request(objective, after.curvatures))
             )
-            self.directions.refresh(self.point)
+            self.damping /= 1 if n_failed else 10 ** min(self._age, 4)
+            self.directions.rebuild(self._measured, self.damping)
             self._age = 0
         return True
 
-    def is_wild(self, step: Step) -> bool:
-        """Whether the step would change a typical score by much, as one along a flat direction can."""
-        return bool((step.move.reshape(self.objective.shape) ** 2 @ self.objective.spread).max() > 1)
-
     def is_flat(self, covariance: Array) -> bool:
         """Whether the last step still moved the scores, though only those of rows that are already certain."""
-        move = self.step.move.reshape(self.objective.shape)[:, 1:]
+        move = self._step.move.reshape(self.objective.shape)[:, 1:]
         change = self.objective.n_rows * float(np.einsum("ki,ij,kj", move, covariance, move, optimize=True))
-        return change > 1e-3 and self.step.decrement < 1e-6 * change
+        return self.plan.is_whole and change > 1e-3 and self._step.decrement < 1e-6 * change

@@ -27,7 +27,7 @@ class ArrayRows(Rows):
         return ArrayRows(self.array[indexes])
 
     def dense(self) -> Array:
-        return np.ma.filled(self.array.astype(self.real, copy=False), np.nan)  # type: ignore[no-untyped-call,no-any-return]
+        return np.ma.filled(self.array.astype(self.real, copy=False), np.nan)
 
 
 def source_of(array: Array, real: Real) -> Array:

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from fastclf.kernels.reading import dense_converter
 
 Array = NDArray[Any]
-Real = type[np.float32] | type[np.float64]
+# np.float32 or np.float64.
+Real = type[Any]
 
 # Input that kernels cannot read where it lies is copied about this many bytes at a time.
 COPY_BYTES = 2**24
