@@ -75,6 +75,14 @@ def inverse_cholesky(matrix: Array) -> Array | None:
     return np.asarray(lapack().dtrtri(factor.T, overwrite_c=True)[0].T)
 
 
+def triangular(factor: Array) -> Array:
+    """A square lower-triangular L with |L x| = |factor x|, by a QL factorisation."""
+    rank, d = factor.shape
+    lower = np.zeros((d, d))
+    lower[d - rank :] = np.flip(np.linalg.qr(factor[:, ::-1], mode="r"))
+    return lower
+
+
 def exceeds(matrix: Array, floor: Array | float) -> bool:
     """Whether matrix - diag(floor) is positive definite: far cheaper than finding eigenvalues."""
     lowered = matrix.copy()

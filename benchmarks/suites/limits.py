@@ -14,6 +14,9 @@ from benchmarks import hardware, jobs
 from benchmarks.lines import Case, Line, Options
 from benchmarks.stopwatch import Call, measure_ours
 from benchmarks.workloads import WORKLOADS, Data, Workload, generate
+from fastclf.logistic.objective import Problem, objective_of
+from fastclf.logistic.survey import survey
+from fastclf.rows.labelled import as_batch
 
 JOBS = [(model, job) for job in ("fit", "score") for model in jobs.GAUSSIAN_MODELS] + [("logistic", "pass")]
 
@@ -36,12 +39,12 @@ def cases(options: Options) -> Iterator[Case]:
 
 
 def logistic_pass(data: Data, options: Options) -> Call:
-    """A call that computes the loss's gradient over all rows once: a step whose batch is the whole data."""
-    model = jobs.estimator(
-        "minibatch", batch_size=len(data.y), learning_rate=0.1, shuffle=False, n_jobs=options.threads
+    """One evaluation of the loss and its gradient over all rows, as the exact solver makes it."""
+    batch = as_batch(data.X, data.y)
+    objective = objective_of(
+        batch, survey(batch, options.threads), Problem(1.0, 0.0, True, None, options.threads)
     )
-    model.partial_fit(data.X, data.y, classes=np.unique(data.y))
-    return partial(model.partial_fit, data.X, data.y)
+    return partial(objective.evaluate, np.random.default_rng(0).normal(0, 0.05, objective.shape))
 
 
 def _seconds(model: str, job: str, data: Data, options: Options) -> float:

@@ -19,12 +19,13 @@ from fastclf.estimators.discriminant import LinearDiscriminantAnalysis, Quadrati
 from fastclf.estimators.gaussian import GaussianClassifier
 from fastclf.estimators.logistic import LogisticRegression
 from fastclf.estimators.naive_bayes import GaussianNB
-from fastclf.gaussian.models import Likelihoods, diagonal_likelihoods, linear_discriminant
+from fastclf.gaussian.models import Likelihoods, diagonal_likelihoods, linear_discriminant, shared_density
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.gaussian.shrinkage import Shrinkage
 from fastclf.gaussian.state import GaussianState
-from fastclf.kernels.single_row import QUADRATIC, SHARED
-from fastclf.linalg import serial_blas
+from fastclf.gaussian.whitening import Whitening
+from fastclf.kernels.single_row import QUADRATIC
+from fastclf.linalg import serial_blas, triangular
 from fastclf.logistic.state import LogisticState
 from fastclf.rows.base import Array
 from fastclf.rows.columns import Columns
@@ -162,24 +163,13 @@ def _from_lda(source: Source) -> Classifier:
     )
     # With given priors, the covariance that the svd solver stores is not the one that it used.
     if model.solver == "svd" and not (model.store_covariance and model.priors is None):
-        covariance = np.zeros((len(centre), len(centre)))
-        density = _discriminant_density(centre, means, model.scalings_.T / source.scale)
+        covariance, whitening = np.empty(0), Whitening(triangular(model.scalings_.T / source.scale), 0.0)
+        density = shared_density(centre, means, whitening, np.empty((0, len(centre))))
     else:
         covariance = model.covariance_ * np.outer(source.scale, source.scale)
         measured = replace(moments, scatter=covariance * moments.counts.sum())
         density = linear_discriminant(measured, Shrinkage(None, "identity"), unbiased=False).density
     return _as_gaussian(estimator, moments, Likelihoods(scorer, density, covariance, 1.0), priors)
-
-
-def _discriminant_density(centre: Array, means: Array, factor: Array) -> Scorer:
-    """The density of a row's discriminant coordinates, which is all that the svd solver keeps."""
-    d, log_scale = len(centre), -len(factor) * np.log(2 * np.pi) / 2
-    factor = _triangular(factor)
-    whitened = means @ factor.T
-    origin, ends = (whitened[0], whitened[1:]) if len(means) == 2 else (np.zeros(d), whitened)
-    lines = np.column_stack([(origin @ origin - (ends**2).sum(axis=1)) / 2, (ends - origin) @ factor])
-    weights = np.ascontiguousarray(np.vstack([np.column_stack([-origin, factor]), lines]))
-    return Scorer(SHARED, centre, weights, np.full(len(means), log_scale), np.empty((0, d)))
 
 
 def _from_qda(source: Source) -> Classifier:
@@ -191,7 +181,7 @@ def _from_qda(source: Source) -> Classifier:
     blocks, offsets, covariances = [], [], []
     for mean, rotation, variances in zip(means, model.rotations_, model.scalings_, strict=True):
         # Roots and logarithms are taken in the source's dtype, so that they round as its own do.
-        factor = _triangular((rotation * variances**-0.5).T / source.scale)
+        factor = triangular((rotation * variances**-0.5).T / source.scale)
         blocks.append(np.column_stack([-factor @ mean, factor]))
         offsets.append(-float(np.log(variances).sum()) / 2)
         axes = source.scale[:, None] * rotation
@@ -217,14 +207,6 @@ def _from_naive_bayes(source: Source) -> Classifier:
     priors = np.exp(np.log(model.class_prior_).astype(np.float64))
     moments = replace(_moments(source, estimator, model.theta_), counts=model.class_count_.astype(np.float64))
     return _as_gaussian(estimator, moments, Likelihoods(scorer, scorer, variances), priors)
-
-
-def _triangular(factor: Array) -> Array:
-    """A lower-triangular square L with |L x| = |factor x|, by a QL factorisation."""
-    rank, d = factor.shape
-    lower = np.zeros((d, d))
-    lower[d - rank :] = np.flip(np.linalg.qr(factor[:, ::-1], mode="r"))
-    return lower
 
 
 def _shares(priors: Any) -> Array:

@@ -87,7 +87,9 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
 
     @fitted
     def covariance_(self) -> Array:
-        return self._fit.likelihoods.covariance  # type: ignore[no-any-return]
+        if not (covariance := self._fit.likelihoods.covariance).size:
+            raise AttributeError("the scikit-learn model that this was converted from kept no covariance_")
+        return np.asarray(covariance)
 
     @fitted
     def coef_(self) -> Array:

@@ -86,9 +86,8 @@ def _spectral_family(moments: ClassMoments, columns: Columnwise, grid: Grid, poo
     variances = (1 - amounts) * eigenvalues[:, None] + amounts
     least = _LEAST_EIGENVALUE * variances[:, :, -1:]
     gains = 1 / np.maximum(variances, least)
-    # Of each standardised precision matrix, as `Columnwise.plain_whitening` judges it.
     traces = np.einsum("ksj,kj->ks", gains, lines**2 @ columns.scale**2).max(axis=0)
-    is_plain = traces * (VARIANCE_FLOOR * len(columns.scale) + columns.noise.max(initial=0)) < 1
+    is_plain = columns.is_far_from_singular(traces)
     is_exact = (variances > least).all(axis=(0, 2))
     if not len(members := np.flatnonzero(is_plain & is_exact)):
         return None

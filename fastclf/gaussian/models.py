@@ -22,6 +22,7 @@ class Likelihoods(NamedTuple):
     scorer: Scorer
     density: Scorer
     # After regularisation: (d, d) for LDA, (K, d, d) for QDA, and variances (K, d) for naive Bayes.
+    # It is empty for a converted LDA that kept none, whose density is then good only for projecting.
     covariance: Array
     pooling: float = 0.0
     warning: str = ""
@@ -38,21 +39,20 @@ def linear_discriminant(moments: ClassMoments, shrinkage: Shrinkage, unbiased: b
         whitening, redundancies = subspace.whitening(covariance), subspace.redundancies()
         warning = _too_few_rows(moments, columns, whitening.was_floored)
 
-    # Two classes need one line of weights if the first class's mean is the origin.
-    is_binary = len(moments.classes) == 2
-    means = _centred_means(moments, columns.centre) @ whitening.factor.T
-    origin = means[0] if is_binary else np.zeros(means.shape[1])
-    ends = means[1:] if is_binary else means
-    lines = np.column_stack(
-        [-np.einsum("kj,kj->k", ends - origin, ends + origin) / 2, (ends - origin) @ whitening.factor]
-    )
-    weights = np.vstack([np.column_stack([-origin, whitening.factor]), lines])
-    offsets = np.zeros(len(means))
-    scorer = Scorer(LINEAR, columns.centre, np.ascontiguousarray(lines), offsets, redundancies)
-    density = Scorer(
-        SHARED, columns.centre, np.ascontiguousarray(weights), offsets + whitening.log_scale, redundancies
-    )
+    density = shared_density(columns.centre, _centred_means(moments, columns.centre), whitening, redundancies)
+    lines = density.weights[len(covariance) :].copy()
+    scorer = Scorer(LINEAR, columns.centre, lines, np.zeros(len(moments.classes)), redundancies)
     return Likelihoods(scorer, density, covariance, 1.0, warning)
+
+
+def shared_density(centre: Array, centred_means: Array, whitening: Whitening, redundancies: Array) -> Scorer:
+    factor, means = whitening.factor, centred_means @ whitening.factor.T
+    # Two classes need only one linear term if the first class's mean is the origin.
+    origin, ends = (means[0], means[1:]) if len(means) == 2 else (np.zeros(len(centre)), means)
+    weights = np.empty((len(factor) + len(ends), 1 + len(centre)))
+    weights[:, 0] = np.append(-origin, -np.einsum("kj,kj->k", ends - origin, ends + origin) / 2)
+    weights[: len(factor), 1:], weights[len(factor) :, 1:] = factor, (ends - origin) @ factor
+    return Scorer(SHARED, centre, weights, np.full(len(means), whitening.log_scale), redundancies)
 
 
 @serial_blas()

@@ -62,7 +62,12 @@ class GaussianState:
         predictor = Predictor(
             self.name, self.columns, self.classes, scorer, density, self.marginalize, float(level)
         )
-        return with_priors(predictor, self.priors)
+        predictor = with_priors(predictor, self.priors)
+        return (
+            predictor
+            if self.likelihoods.covariance.size
+            else replace(predictor, density=None, marginalize=False)
+        )
 
     @cached_property
     def projection(self) -> Projection:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf.gaussian.moments import ClassMoments
-from fastclf.linalg import exceeds, inverse_cholesky
+from fastclf.linalg import exceeds, inverse_cholesky, triangular
 from fastclf.rows.base import Array
 
 # A direction that varies only between classes is given this share of its overall variance within them.
@@ -61,15 +61,18 @@ class Columnwise:
         lines[np.arange(len(constant)), constant] = 1
         return lines
 
+    def is_far_from_singular(self, trace: Array) -> Array:
+        """Whether nothing need be floored or projected out, given the trace of the standardised inverse."""
+        # The smallest eigenvalue is at least 1 / trace, and the largest overall one at most d.
+        return np.asarray(trace * (VARIANCE_FLOOR * len(self.scale) + self.noise.max(initial=0)) < 1)
+
     def plain_whitening(self, covariance: Array) -> Whitening | None:
         """By a Cholesky factor alone, if that proves the covariance far from singular."""
         if not len(self.scale):
             return Whitening(np.zeros_like(covariance), 0.0)
         if (factor := inverse_cholesky(self.varying_part(covariance))) is None:
             return None
-        # The smallest eigenvalue is at least 1 / trace(inverse), and the largest overall one at most d.
-        trace = np.einsum("ij,ij->j", factor, factor) @ self.scale**2
-        if not trace * (VARIANCE_FLOOR * len(factor) + self.noise.max()) < 1:
+        if not self.is_far_from_singular(np.einsum("ij,ij->j", factor, factor) @ self.scale**2):
             return None
         return Whitening(self.embedded(factor), np.log(factor.diagonal() / np.sqrt(2 * np.pi)).sum())
 
@@ -131,8 +134,5 @@ class Subspace:
             shares, was_floored = np.maximum(shares, VARIANCE_FLOOR), bool(shares[0] < VARIANCE_FLOOR)
             factor, log_det = (directions / np.sqrt(shares)).T, -np.log(shares).sum() / 2
         log_scale = log_det - np.log(2 * np.pi * self.variances).sum() / 2 - self._log_volume
-        # Rotating a whitening map changes no length, and a QL factorisation makes it triangular.
-        lower = np.zeros((len(self.basis), len(self.basis)))
-        upper = np.asarray(np.linalg.qr((factor @ unit_overall.T)[:, ::-1], mode="r"))
-        lower[len(lower) - self.rank :] = upper[::-1, ::-1]
+        lower = triangular(factor @ unit_overall.T)
         return Whitening(self.columns.embedded(lower / self.columns.scale), log_scale, was_floored)

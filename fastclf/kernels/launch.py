@@ -41,8 +41,8 @@ NO_SCRATCH = scratch(np.float64, (0, 0))
 class Kernel:
     """Decorates `body(task, scratch, *arguments)`, in which arrays are views and `scratch` a tuple of them.
 
-    A variant is compiled for each set of dtypes. Arrays must be C-ordered and in native byte order,
-    or the call is refused.
+    A variant is compiled for each set of dtypes. Arrays must be C-ordered, in native byte order, and of
+    the same number of dimensions in every call, or the call is refused.
     """
 
     def __init__(self, body: Callable[..., None]) -> None:

@@ -26,8 +26,8 @@ from fastclf.kernels.views import View, address_of, at, itemsize, prefetch, view
 # What to write. Those from SCORES on are not invariant to a constant added to all of a row's scores.
 LABELS, PROBABILITIES, LOG_PROBABILITIES, TOP_K, SCORES, MARGINS, DENSITIES = range(7)
 # Lines of the notes, which hold one number for each row of the tile.
-TOP, BEST, REST, REACH, DOUBT = range(5)
-N_NOTES = 5
+TOP, BEST, LEAD, REST, REACH, DOUBT = range(6)
+N_NOTES = 6
 # A class that trails by more than this has too little probability for its error to matter.
 _DECISIVE_MARGIN = 12.0
 
@@ -36,7 +36,7 @@ _DECISIVE_MARGIN = 12.0
 def rank(
     scores: View, offsets: View, n_rows: int, notes: View, limit: float, needs_level: bool, out: View
 ) -> bool:
-    """Add the offsets, and note each row's TOP score, its first BEST class, and whether there is DOUBT.
+    """Add the offsets, and note each row's TOP score, its first BEST class, its LEAD, and any DOUBT.
 
     A row is in doubt if a score is not finite, or if its terms are so large, beyond `limit`, that
     rounding could show in the result. Returns whether any is, counting the padding. It also
@@ -64,6 +64,7 @@ def rank(
         any_doubt |= any_lane(doubt)
         store(notes, TOP, i, top)
         store(notes, BEST, i, best)
+        store(notes, LEAD, i, top - second)
         store(notes, DOUBT, i, select(doubt, 1.0, broadcast(scores, 0.0, 2)))
     return any_doubt
 
@@ -83,6 +84,9 @@ def sum_exponentials(scores: View, n_rows: int, notes: View, to_probabilities: b
                 store(scores, k, i, term)
         store(notes, REST, i, rest)
         if to_probabilities:
+            if itemsize(scores) == 4:
+                # Short of a vast lead, round down from 1, so that the exact log-probability agrees with it.
+                rest = select(load(notes, LEAD, i, 4) < 32.0, maximum(rest, 1.0 + 2.0**-23), rest)
             scale = 1.0 / rest
             for k in range(scores.rows):
                 store(scores, k, i, load(scores, k, i, 4) * scale)
@@ -164,8 +168,7 @@ def write_results(
             top, log_total = broadcast(scores, -level, 2), broadcast(scores, 0.0, 2)
             if output != SCORES:
                 top, rest = load(notes, TOP, i, 2), load(notes, REST, i, 2)
-                # A float32 probability that rounds to 1 gets a logarithm of 0, so that the two agree.
-                log_total = log1p(select(rest < (2.0**-24 if itemsize(out) == 4 else 0.0), 0.0, rest))
+                log_total = log1p(rest)
             if output == DENSITIES:
                 store(scores, 0, i, top + log_total + level)
                 continue

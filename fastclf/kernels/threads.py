@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ SPREAD_SIGNATURE = types.none(*[types.int64] * 5)
 
 # The workqueue layer aborts the process when two threads enter it at once.
 _in_parallel = threading.Lock()
+_is_confined = ContextVar("is_confined", default=False)
 
 
 def _layer_started() -> bool:
@@ -103,11 +105,21 @@ def spread_address() -> int:
 
 
 @contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep this thread's kernels on it, whatever `n_jobs` says, for callers that have a thread on every CPU."""
+    token = _is_confined.set(True)
+    try:
+        yield
+    finally:
+        _is_confined.reset(token)
+
+
+@contextmanager
 def workers(n_tasks: int, work: float, n_jobs: int | None) -> Iterator[int]:
     """How many threads may run these tasks now. For 1, the caller keeps out of the threading layer."""
     wanted = min(n_tasks, int(work // THREAD_WORK), thread_count(n_jobs))
     lock = _in_parallel
-    if wanted < 2 or _threads_inherited or not lock.acquire(blocking=False):
+    if wanted < 2 or _threads_inherited or _is_confined.get() or not lock.acquire(blocking=False):
         yield 1
         return
     try:

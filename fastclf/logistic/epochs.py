@@ -123,7 +123,7 @@ def _matrices(objective: Objective, preconditioner: Preconditioner | None) -> tu
     """As the kernel takes them, for gradients that are means and not sums."""
     real, (n_lines, size) = objective.layout.real, objective.shape
     if preconditioner is None:
-        return np.empty((0, 0), real), size, np.tile(objective.is_free.astype(np.float64), n_lines)
+        return np.empty((0, 0, 0), real), size, np.tile(objective.is_free.astype(np.float64), n_lines)
     count, size, _ = preconditioner.factors.shape
     inverses = np.zeros((count, size, target.padded(size, objective.layout.itemsize)), real)
     inverses[:, :, :size] = preconditioner.n_rows * preconditioner.factors.mT @ preconditioner.factors

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastclf.linalg import inverse_cholesky, serial_blas
+from fastclf.logistic.directions import Step
 from fastclf.logistic.exact import prepare
 from fastclf.logistic.objective import Problem
 from fastclf.logistic.passes import Curvature
 from fastclf.logistic.preconditioners import whole_hessian, whole_kind
 from fastclf.logistic.redundancy import MOST_COLUMNS
+from fastclf.logistic.solver import is_flat
 from fastclf.logistic.state import LogisticState
 from fastclf.rows.base import Array
 from fastclf.rows.labelled import Dataset
@@ -98,12 +100,14 @@ def summarise(state: LogisticState, data: Dataset, problem: Problem) -> Summary:
     is_fitted[0] &= n_lines == 1
     (fitted,) = np.nonzero(is_fitted.ravel())
     factor = inverse_cholesky(whole_hessian(objective, point)[np.ix_(fitted, fitted)] * objective.unit)
-    if (
-        factor is None
-        or np.sum((factor @ point.gradient.ravel()[fitted]) ** 2) * objective.unit > 1e-4 * point.loss
-    ):
+    move, gradient = np.zeros(theta.size), point.gradient.ravel()
+    if factor is not None:
+        move[fitted] = -objective.unit * factor.T @ (factor @ gradient[fitted])
+    step = Step(move, float(-gradient @ move))
+    if factor is None or step.decrement > 1e-4 * point.loss or is_flat(objective, step, redundant.covariance):
         raise ValueError(
-            "the model is not at a finite optimum of these rows; pass summary the rows and weights that fit was given"
+            "the model is not at a finite optimum of these rows; pass summary the rows and weights that fit was "
+            "given, and if some are separable, drop the columns that separate them"
         )
     roots = np.zeros((len(fitted), n_lines, 1 + d))
     roots[:, is_fitted] = factor

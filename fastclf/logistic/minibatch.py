@@ -164,7 +164,7 @@ def _tuned_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
 
 def _noisy_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
     """Preconditioned, averaged steps that read each row once. A sample gives the curvature, and checks the result."""
-    sample = objective.on_sample(min(objective.n_rows // 8, max(8192, 16 * objective.shape[1])))
+    sample = objective.on_sample(max(8192, 16 * objective.shape[1]))
     plan = plan_for(sample, SHARED)
     plan = plan if plan.cost * sample.pass_work < 4 * objective.pass_work + 1e9 else Plan(NONE, 0, 0.0, False)
     schedule = tuned_schedule(objective, settings, step_work(objective, plan))

@@ -19,11 +19,13 @@ from fastclf.logistic.survey import Survey, is_sparse
 from fastclf.rows.base import Array, Real
 from fastclf.rows.labelled import Batch, Dataset, thinned
 from fastclf.rows.labels import require_two_classes
+from fastclf.rows.sparse import SparseRows
 
 # With fewer cells, float32 arithmetic would save too little to be worth its noise.
 _WORTH_SINGLE = 2**21
 # Beyond this size of a typical score's terms, float32's rounding would hide a gap of 1e-6.
 _SINGLE_REACH = 40.0
+_SAMPLE_CELLS = 2**22
 
 
 class Point(NamedTuple):
@@ -107,9 +109,16 @@ class Objective:
     def is_too_coarse_for(self, theta: Array) -> bool:
         return self.layout.real is np.float32 and (theta**2 @ self.spread).max() > _SINGLE_REACH**2
 
+    @property
+    def most_sampled(self) -> int:
+        """The rows that a sample may have: few beside all of them, and in bounded memory."""
+        rows = self.data.rows if isinstance(self.data, Batch) else None
+        width = rows.n_entries // rows.n_rows + 1 if isinstance(rows, SparseRows) else len(self.spread)
+        return min(self.n_rows // 8, _SAMPLE_CELLS // width)
+
     def on_sample(self, n_rows: int) -> "Objective":
-        """The same problem on about `n_rows` evenly spread rows, in memory."""
-        step = self.n_rows // n_rows
+        """The same problem on about `n_rows` evenly spread rows, or `most_sampled`, in memory."""
+        step = self.n_rows // max(1, min(n_rows, self.most_sampled))
         sample = thinned(self.data, step)
         return replace(self, data=sample, counts=self.counts / step, l2=self.l2 / step, l1=self.l1 / step)
 

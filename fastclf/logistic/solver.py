@@ -28,6 +28,10 @@ _MOST_PASSES_FOR_CURVATURE = 60
 # Where steps are failing, a Hessian is worth this many passes for each step that it serves.
 _AFFORDABLE = 3.0
 _NEAR = 1e-2
+# A step that fails is cut back to this typical change in a score at most.
+_WILD_SCORE = 30.0
+# A sample says nothing of a rare column that it lacks, and must not move along it.
+_SAMPLE_DAMPING = 1e-7
 
 
 class Outcome(Enum):
@@ -67,7 +71,9 @@ def solve(
         )
     else:
         search = _Search(objective, _plan(objective), start, progress)
-    solution = search.run(tolerance, max_steps)
+    # Orthant-wise steps see less of the gap, since coefficients at zero take no part in them.
+    is_orthant_wise = objective.l1 and not search.plan.is_whole
+    solution = search.run(tolerance / 4 if is_orthant_wise else tolerance, max_steps)
     if solution.outcome is not Outcome.CONVERGED:
         return solution
     if is_polished:
@@ -79,7 +85,12 @@ def solve(
             if polished.outcome is not Outcome.SEPARABLE
             else polished
         )
-    if solution.outcome is Outcome.CONVERGED and covariance is not None and search.is_flat(covariance):
+    if (
+        solution.outcome is Outcome.CONVERGED
+        and search.plan.is_whole
+        and covariance is not None
+        and is_flat(objective, search.last_step, covariance)
+    ):
         return solution._replace(outcome=Outcome.PARTLY_SEPARABLE)
     return solution
 
@@ -93,16 +104,21 @@ def _plan(objective: Objective) -> Plan:
 
 class _Search:
     def __init__(
-        self, objective: Objective, plan: Plan, start: Array | None, progress: Progress | None
+        self,
+        objective: Objective,
+        plan: Plan,
+        start: Array | None,
+        progress: Progress | None,
+        least_damping: float = 0.0,
     ) -> None:
+        self._least_damping = least_damping
         self.objective, self.plan, self._progress, self._n_steps = objective, plan, progress, 0
         self._gaps: list[float] = []
         self.directions = (ProximalNewton if objective.l1 and plan.is_whole else QuasiNewton)(objective, plan)
         self.damping, curvatures = 0.0, objective.curvatures_at_start()
-        n_sampled = max(2000 + 40 * math.prod(objective.shape), objective.n_rows // 128)
-        if start is None and 8 * n_sampled <= objective.n_rows:
-            sample = objective.on_sample(n_sampled)
-            on_sample = _Search(sample, _plan(sample), None, None)
+        if start is None and (needed := 2000 + 40 * math.prod(objective.shape)) <= objective.most_sampled:
+            sample = objective.on_sample(max(needed, objective.n_rows // 128))
+            on_sample = _Search(sample, _plan(sample), None, None, _SAMPLE_DAMPING)
             on_sample.run(1e-4, 12)
             start, curvatures = (
                 on_sample.point.theta,
@@ -126,7 +142,7 @@ class _Search:
     def _restart(self, damping: float) -> None:
         self.damping = damping
         self.directions.forget()
-        self.directions.rebuild(self._measured, damping)
+        self.directions.rebuild(self._measured, damping + self._least_damping)
 
     def _next_step(self, tolerance: float) -> Step:
         step = self.directions.step(self.point)
@@ -153,7 +169,7 @@ class _Search:
         is_unpenalised = not (self.objective.l1 or self.objective.l2)
         while True:
             point, n_steps = self.point, self._n_steps
-            self._step = step = self._next_step(tolerance)
+            self.last_step = step = self._next_step(tolerance)
             is_new = len(self._gaps) == n_steps
             self._gaps[n_steps:] = [abs(step.decrement) / 2 / (point.value or 1)]
             gap = self._cautious(self._gaps)
@@ -210,12 +226,14 @@ class _Search:
                 return after, n_failed
             # The minimum of the parabola through what is known.
             cut = max(0.1, expected / (2 * (rise + expected))) if math.isfinite(rise) else 0.1
+            size = self._size_of(step)
+            cut = min(cut, _WILD_SCORE * math.sqrt(objective.n_rows / size) / length)
             if cut > 0.25 or n_failed > 10 or self._age or self.plan.kind == NONE:
                 length *= min(0.5, cut)
             else:
                 # A step this wrong ran along a direction in which the rows that matter are saturated, and show
                 # no curvature. Damping shortens it there, and leaves the other directions their full step.
-                self._restart(self.damping + (1 / cut - 1) * step.decrement / self._size_of(step))
+                self._restart(self.damping + (1 / cut - 1) * step.decrement / size)
                 step, length = self.directions.step(before), 1.0
         return None, n_failed
 
@@ -248,12 +266,14 @@ class _Search:
                 else objective.evaluate(after.theta, self.plan.request(objective, after.curvatures))
             )
             self.damping /= 1 if n_failed else 10 ** min(self._age, 4)
-            self.directions.rebuild(self._measured, self.damping)
+            self.directions.rebuild(self._measured, self.damping + self._least_damping)
             self._age = 0
         return True
 
-    def is_flat(self, covariance: Array) -> bool:
-        """Whether the last step still moved the scores, though only those of rows that are already certain."""
-        move = self._step.move.reshape(self.objective.shape)[:, 1:]
-        change = self.objective.n_rows * float(np.einsum("ki,ij,kj", move, covariance, move, optimize=True))
-        return self.plan.is_whole and change > 1e-3 and self._step.decrement < 1e-6 * change
+
+def is_flat(objective: Objective, step: Step, covariance: Array) -> bool:
+    """Whether a Newton step at the optimum still moves scores, though only those of rows that are certain."""
+    move = step.move.reshape(objective.shape)[:, 1:]
+    move = move - move.mean(axis=0) if len(move) > 1 else move
+    change = objective.n_rows * float(np.sum(move @ covariance * move))
+    return change > 1e-3 and step.decrement < 1e-6 * change

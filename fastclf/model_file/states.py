@@ -43,7 +43,7 @@ def gaussian_state(
 ) -> GaussianState:
     k, d = len(classes), columns.n_features
     square = {"pooled": (d, d), "full": (k, d, d), "diagonal": (k, d)}[covariance]
-    # A model converted from scikit-learn has no scatter.
+    # A model converted from scikit-learn has no scatter, and may have no covariance.
     absent = (0,)
     has_holes = "moments.observed" in contents.arrays
     moments = ClassMoments(
@@ -62,7 +62,7 @@ def gaussian_state(
     scorer = _scorer(contents, "scorer", _SCORER_KINDS[covariance], k, d)
     density = _scorer(contents, "density", SHARED, k, d) if scorer.kind == LINEAR else scorer
     likelihoods = Likelihoods(
-        scorer, density, contents.array("model.covariance", square), contents.value("pooling", float)
+        scorer, density, contents.array("model.covariance", square, absent), contents.value("pooling", float)
     )
     return GaussianState(
         name, moments, likelihoods, contents.value("priors"), contents.value("marginalize", bool)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from fastclf.kernels.reading import dense_converter
 
 Array = NDArray[Any]
 # np.float32 or np.float64.
-Real = type[Any]
+Real: TypeAlias = Any
 
 # Input that kernels cannot read where it lies is copied about this many bytes at a time.
 COPY_BYTES = 2**24

@@ -17,8 +17,8 @@ from dask.core import flatten, istask
 from dask.optimization import cull
 from dask.task_spec import Alias, DataNode, Task, TaskRef
 
+from fastclf.kernels.threads import one_thread
 from fastclf.rows.errors import BadRowError
-from fastclf.rows.one_thread import one_thread
 
 
 @contextmanager

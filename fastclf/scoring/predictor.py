@@ -57,7 +57,9 @@ class Predictor:
     @cached_property
     def _density_engine(self) -> Engine:
         if self.density is None:
-            raise ValueError(f"{self.name} has no model of the rows' density; use LDA, QDA or naive Bayes")
+            raise ValueError(
+                f"this {self.name} has no model of the rows' density; fit LDA, QDA or naive Bayes with fastclf"
+            )
         return self._engine if self.density is self.scorer else self._engine_for(self.density)
 
     @cached_property

@@ -138,6 +138,15 @@ def test_names_and_labels_survive_saving_and_pickling(source, scaler, tmp_path):
         assert_array_equal(copy.predict(X), converted.predict(X))
 
 
+def test_an_lda_that_kept_no_covariance_refuses_densities(tmp_path):
+    X, y = raw(3)
+    fastclf.from_sklearn(LDA().fit(X, y)).save(tmp_path / "model.npz")
+    converted = fastclf.load(tmp_path / "model.npz")
+    assert not hasattr(converted, "covariance_")
+    with pytest.raises(ValueError, match="no model of the rows' density"):
+        converted.score_samples(X)
+
+
 @class_counts
 @pytest.mark.parametrize(
     ("source", "oracle"),
