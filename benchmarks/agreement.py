@@ -19,10 +19,13 @@ def check_agreement(line: Line, method: str, ours: Any, theirs: Any, dtype: np.d
     """Compare two results of a scoring method, on rows spread over the whole output."""
     if method == "predict_top_k":
         ours, theirs = ours[1], theirs[1]
+    if method == "predict":
+        # Some converted ONNX graphs give their labels as one row.
+        theirs = np.ravel(theirs)
     step = max(1, len(ours) // CHECKED_ROWS)
     ours, theirs = np.asarray(ours[::step]), np.asarray(theirs[::step])
     if method == "predict":
-        difference = float(np.mean(ours.astype(str) != theirs.ravel().astype(str)))
+        difference = float(np.mean(ours.astype(str) != theirs.astype(str)))
         line.evidence = f"{difference:.2%} of labels differ"
     else:
         difference = float(np.abs(_probabilities(method, ours) - _probabilities(method, theirs)).max())

@@ -7,12 +7,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fastclf.estimators.conversion import from_sklearn as from_sklearn
     from fastclf.estimators.discriminant import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis
     from fastclf.estimators.discriminant import QuadraticDiscriminantAnalysis as QuadraticDiscriminantAnalysis
+    from fastclf.estimators.discriminant_cv import DiscriminantAnalysisCV as DiscriminantAnalysisCV
     from fastclf.estimators.gaussian import SingularCovarianceWarning as SingularCovarianceWarning
     from fastclf.estimators.logistic import LogisticRegression as LogisticRegression
     from fastclf.estimators.minibatch import MiniBatchLogisticRegression as MiniBatchLogisticRegression
     from fastclf.estimators.naive_bayes import GaussianNB as GaussianNB
+    from fastclf.estimators.persistence import load as load
+    from fastclf.estimators.warming import warm_up as warm_up
     from fastclf.gaussian.moments import ClassMoments as ClassMoments
     from fastclf.kernels.single_row import score_row as score_row
 

@@ -1,5 +1,6 @@
 """The factorisations that fits need, and the rule under which they run."""
 
+import math
 import os
 import threading
 from collections.abc import Iterator
@@ -65,7 +66,8 @@ def cholesky(matrix: Array, overwrite: bool = False) -> Array | None:
     """Lower-triangular L, in C order, with L L' = matrix; None if that is not positive definite."""
     # LAPACK sees the transpose, and so needs no reordered copy.
     factor, status = lapack().dpotrf(matrix.T, overwrite_a=overwrite)
-    return None if status or not np.isfinite(factor.diagonal()).all() else np.asarray(factor.T)
+    # NaN anywhere reaches the last pivot.
+    return None if status or not math.isfinite(factor[-1, -1] if len(factor) else 0) else np.asarray(factor.T)
 
 
 def inverse_cholesky(matrix: Array) -> Array | None:
@@ -73,6 +75,16 @@ def inverse_cholesky(matrix: Array) -> Array | None:
     if (factor := cholesky(matrix)) is None:
         return None
     return np.asarray(lapack().dtrtri(factor.T, overwrite_c=True)[0].T)
+
+
+def inverse_choleskys(matrices: Array) -> Array | None:
+    """`inverse_cholesky` of each of a stack; None if any is not positive definite."""
+    factors = np.empty_like(matrices)
+    for factor, matrix in zip(factors, matrices, strict=True):
+        if (inverse := inverse_cholesky(matrix)) is None:
+            return None
+        factor[...] = inverse
+    return factors
 
 
 def triangular(factor: Array) -> Array:

@@ -39,7 +39,8 @@ class Scorer(NamedTuple):
         fits = self.weights.shape == (n_lines.get(self.kind), 1 + d) and self.redundancies.shape[1] == d
         if not (fits and d and n_classes):
             raise ValueError(
-                f"a scorer's weights of shape {self.weights.shape} do not fit {d} columns and {n_classes} classes"
+                f"a scorer's weights of shape {self.weights.shape} do not fit {d} columns and "
+                f"{n_classes} classes"
             )
 
 

@@ -4,7 +4,7 @@ import numbers
 import os
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -54,10 +54,18 @@ class fitted(Generic[Value]):
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A fit replaces `_state` in one step, so one that fails or is interrupted leaves the estimator as it was."""
+    """A fit replaces `_state` in one step, so one that fails or is interrupted leaves the estimator
+    as it was.
+    """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {"n_jobs": N_JOBS}
     n_jobs: int | None
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        """scikit-learn inspects the signature at every fit, which is a tenth of a small one."""
+        return list(super()._get_param_names())
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_state" in self.__dict__
@@ -122,7 +130,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._apply(Predictor.predict_log_proba, X)
 
     def decision_function(self, X: Any) -> Array:
-        """The log-odds of the second class, (n,), or with more classes the scores before the softmax, (n, K)."""
+        """The log-odds of the second class, (n,), or with more classes the scores before the
+        softmax, (n, K).
+        """
         return self._apply(Predictor.decision_function, X)
 
     def predict_top_k(self, X: Any, k: int) -> tuple[Array, Array]:

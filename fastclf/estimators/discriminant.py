@@ -81,7 +81,8 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         most = min(len(moments.classes) - 1, moments.means.shape[1])
         if (self.n_components or 0) > most > 0:
             raise ValueError(
-                f"n_components is {self.n_components}, but these classes and columns give at most {most}; lower it"
+                f"n_components is {self.n_components}, "
+                f"but these classes and columns give at most {most}; lower it"
             )
         return super()._adopt(moments)
 

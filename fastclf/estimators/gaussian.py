@@ -75,7 +75,10 @@ class GaussianScoring(Classifier):
     def _nan_advice(self) -> str:
         if self.missing == "error":
             return ""
-        return f'. {type(self).__name__} cannot be fitted exactly on incomplete rows: missing="marginalize" only scores them'
+        return (
+            f". {type(self).__name__} cannot be fitted exactly on incomplete rows: "
+            'missing="marginalize" only scores them'
+        )
 
 
 class GaussianClassifier(GaussianScoring):

@@ -13,18 +13,20 @@ from fastclf.estimators.base import FRACTION, Classifier, fitted
 from fastclf.logistic.exact import fit_exactly
 from fastclf.logistic.inference import Summary, summarise
 from fastclf.logistic.objective import Problem
-from fastclf.logistic.solver import Outcome
+from fastclf.logistic.search import Outcome
 from fastclf.rows.base import Array
 
 _ADVICE = {
-    Outcome.OUT_OF_STEPS: "The fit used all of max_iter={max_iter} at an estimated gap of {gap:.1e}; raise max_iter or tol.",
-    Outcome.STALLED: "Rounding stopped the fit at an estimated gap of {gap:.1e}; raise tol, or lower C.",
+    Outcome.OUT_OF_STEPS: ("The fit used all of max_iter={max_iter}{gap}; raise max_iter or tol."),
+    Outcome.STALLED: "Rounding stopped the fit{gap}; raise tol, or lower C.",
     Outcome.SEPARABLE: (
-        "The classes are separable, so with C=inf no finite optimum exists. These coefficients separate them, "
+        "The classes are separable, so with C=inf no finite optimum exists. "
+        "These coefficients separate them, "
         "but their size means nothing; pass a finite C."
     ),
     Outcome.PARTLY_SEPARABLE: (
-        "Some rows are perfectly separable from the other classes, so with C=inf no finite optimum exists. The "
+        "Some rows are perfectly separable from the other classes, "
+        "so with C=inf no finite optimum exists. The "
         "probabilities are at their limit, but the largest coefficients mean nothing; pass a finite C."
     ),
 }
@@ -66,8 +68,11 @@ class LogisticClassifier(Classifier):
 
     def _warn_of(self, outcome: Outcome, gap: float) -> None:
         if outcome is not Outcome.CONVERGED:
+            estimate = f" at an estimated gap of {gap:.1e}" if np.isfinite(gap) else ""
             warnings.warn(
-                _ADVICE[outcome].format(max_iter=self.max_iter, gap=gap), ConvergenceWarning, stacklevel=3
+                _ADVICE[outcome].format(max_iter=self.max_iter, gap=estimate),
+                ConvergenceWarning,
+                stacklevel=3,
             )
 
 
@@ -142,7 +147,8 @@ class LogisticRegression(LogisticClassifier):
         state = self._fit
         if state.is_penalised:
             raise ValueError(
-                "summary needs an unpenalised fit: a penalty biases the coefficients, so these standard errors "
+                "summary needs an unpenalised fit: a penalty biases the coefficients, "
+                "so these standard errors "
                 "and p-values would be wrong; fit with C=numpy.inf"
             )
         data = self._training_data(X, y, sample_weight, state.columns)

@@ -103,7 +103,8 @@ class MiniBatchLogisticRegression(LogisticClassifier):
         data = self._training_data(X, y, sample_weight, earlier.columns if earlier else None)
         if self.class_weight == "balanced":
             raise ValueError(
-                'class_weight="balanced" needs all the labels at once; pass partial_fit a factor for each class'
+                'class_weight="balanced" needs all the labels at once; '
+                "pass partial_fit a factor for each class"
             )
         declared = np.empty(0) if classes is None else encode_labels(classes)[0]
         settings = self._settings(earlier.n_iter if earlier else 0)

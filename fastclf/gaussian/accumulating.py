@@ -31,7 +31,9 @@ def accumulate(
     n_jobs: int | None,
     allow_nan: bool = False,
 ) -> tuple[Totals, Array]:
-    """The moments, from deviations about `shifts` (K, d), and the scatter (K, d) that the shifts' error added."""
+    """The moments, from deviations about `shifts` (K, d), and the scatter (K, d) that the shifts'
+    error added.
+    """
     (n_classes, d), itemsize, n_rows = shifts.shape, np.dtype(real).itemsize, batch.rows.n_rows
     width = target.padded(d, itemsize)
     n_matrices = {"full": n_classes, "pooled": 1, "diagonal": 0}[covariance]

@@ -30,7 +30,8 @@ def check_size(covariance: Covariance, n_classes: int, n_columns: int) -> None:
             "fewer columns or classes" if covariance == "diagonal" else "GaussianNB or LogisticRegression"
         )
         raise ValueError(
-            f"{covariance} covariances of {n_columns:,} columns would need {size / 1e9:,.1f} GB or more, and the "
+            f"{covariance} covariances of {n_columns:,} columns would need {size / 1e9:,.1f} GB or "
+            "more, and the "
             f"limit is {MAX_SCATTER_BYTES / 1e9:.1f} GB; use {instead}"
         )
 

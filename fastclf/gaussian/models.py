@@ -129,7 +129,8 @@ def _singular_classes(classes: Array) -> str:
     names = ", ".join(map(repr, classes[:20].tolist())) + (" and others" if len(classes) > 20 else "")
     return (
         f"The covariance of class {names} is singular, so QDA has no maximum-likelihood fit, and used "
-        f"pooling={FALLBACK_POOLING}. Set pooling, shrinkage or reg_param yourself, or let DiscriminantAnalysisCV choose."
+        f"pooling={FALLBACK_POOLING}. Set pooling, shrinkage or reg_param yourself, "
+        "or let DiscriminantAnalysisCV choose."
     )
 
 

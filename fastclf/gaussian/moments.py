@@ -53,7 +53,10 @@ class ClassMoments:
 
     def __repr__(self) -> str:
         n_classes, n_columns = self.means.shape
-        return f"<ClassMoments: {self.covariance}, {n_classes} classes, {n_columns} columns, weight {self.counts.sum():g}>"
+        return (
+            f"<ClassMoments: {self.covariance}, {n_classes} classes, {n_columns} columns, "
+            f"weight {self.counts.sum():g}>"
+        )
 
     @property
     def cell_counts(self) -> Array:
@@ -144,7 +147,8 @@ class ClassMoments:
         divisor = counts.sum(axis=0) - unbiased * (counts > 0).sum(axis=0)
         if unbiased and not (divisor > 0).all():
             raise ValueError(
-                f"unbiased=True divides by N - K, which is {divisor.min():g} here, since weights are read as counts; "
+                f"unbiased=True divides by N - K, which is {divisor.min():g} here, "
+                "since weights are read as counts; "
                 "add rows, scale the weights up, or pass unbiased=False"
             )
         return _divided(self.scatter if self.covariance == "pooled" else self.scatter.sum(axis=0), divisor)
@@ -159,7 +163,8 @@ class ClassMoments:
         if unbiased and (is_short := (counts > 0) & (counts <= 1)).any():
             k = is_short.any(axis=1).argmax()
             raise ValueError(
-                f"unbiased=True divides by N_k - 1, and class {self.classes.tolist()[k]!r} has a weight of only "
+                f"unbiased=True divides by N_k - 1, and class {self.classes.tolist()[k]!r} has a "
+                "weight of only "
                 f"{counts[k].min():g}; add rows, scale the weights up, or pass unbiased=False"
             )
         divisor = counts - unbiased

@@ -20,7 +20,8 @@ def resolve_priors(priors: Any, classes: Array, counts: Array) -> Array:
         by_label = dict(priors.items())
         if by_label.keys() != set(labels):
             raise ValueError(
-                f"priors are given for {list(by_label)}, but the classes are {labels}; give one for each class"
+                f"priors are given for {list(by_label)}, but the classes are {labels}; "
+                "give one for each class"
             )
         priors = [by_label[label] for label in labels]
     values = np.array(priors, np.float64)

@@ -14,7 +14,10 @@ class Shrinkage(NamedTuple):
     reg_param: float = 0.0
 
     def applied(self, covariances: Array, counts: Array, varies: Array) -> Array:
-        """Shrunk copies of matrices (G, d, d), estimated from `counts` rows. Constant columns take no part."""
+        """Shrunk copies of matrices (G, d, d), estimated from `counts` rows.
+
+        Constant columns take no part.
+        """
         if not (self.amount or self.reg_param):
             return covariances
         variances = diagonal_of(covariances) * varies

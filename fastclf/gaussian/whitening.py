@@ -29,7 +29,9 @@ class Whitening(NamedTuple):
 
 
 class Columnwise:
-    """Each column's overall mean and spread, and the noise that its dtype leaves in a standardised variance."""
+    """Each column's overall mean and spread, and the noise that its dtype leaves in a standardised
+    variance.
+    """
 
     def __init__(self, moments: ClassMoments) -> None:
         self.centre, variance = moments.overall()

@@ -8,7 +8,7 @@ from fastclf.kernels.jit import routine
 from fastclf.kernels.launch import Kernel
 from fastclf.kernels.products import add_product, fill
 from fastclf.kernels.residuals import INTERCEPT_GRADIENT, LOSS, N_TALLIES, TOTAL_WEIGHT, read_labels
-from fastclf.kernels.views import View, address_of, at, lines_of, view_at
+from fastclf.kernels.views import View, address_of, at, lines_of, prefetch, view_at
 
 WEIGHTS, SLOPES, STEPS = range(N_AREAS, N_AREAS + 3)
 # The settings. Step t has the rate RATE / (1 + DECAY t). The average starts at step AVERAGE_FROM, and
@@ -59,7 +59,10 @@ def _collect(
 def _descend(
     theta: View, slopes: View, inverses: View, size: int, scales: View, rate: float, steps: View
 ) -> None:
-    """theta -= rate scales (M slopes). M is the identity, one of `inverses` repeated, or all of them in turn."""
+    """theta -= rate scales (M slopes).
+
+    M is the identity, one of `inverses` repeated, or all of them in turn.
+    """
     n_segments = theta.rows * theta.stride // size
     if inverses.rows:
         fill(steps, n_segments, size, 0.0)
@@ -103,7 +106,8 @@ def ascent_kernel(is_sparse: bool) -> Kernel:
         gradients: View,
         tallies: View,
     ) -> None:
-        """Take chain number `task` through its runs (chains, count, 2) of rows, each a first row and a length.
+        """Take chain number `task` through its runs (chains, count, 2) of rows, each a first row
+        and a length.
 
         After every `batch_rows` rows it steps down the batch's gradient, less that at `anchor`, plus `pull`
         and the penalty's. iterates and averages are (chains, lines, 1 + d). A batch that is not yet full
@@ -128,6 +132,7 @@ def ascent_kernel(is_sparse: bool) -> Kernel:
                 n_rows = max(0, min(left, facts.stride, batch_rows - int(seen[IN_BATCH])))
                 if n_rows:
                     following = first + n_rows if n_rows < left else runs[min(run + 1, count - 1), 0]
+                    prefetch(address_of(at(codes, 0, following)))
                     read_labels(codes, row_weights, lookup, first, n_rows, facts)
                     add_gradient(
                         source,

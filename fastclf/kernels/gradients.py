@@ -31,7 +31,10 @@ def add_dense_gradient(
     gradient: View,
     tallies: View,
 ) -> None:
-    """Add the rows' gradient at `weights`, less that at `anchor` if there is one. Row `following` is read next."""
+    """Add the rows' gradient at `weights`, less that at `anchor` if there is one.
+
+    Row `following` is read soon.
+    """
     columns, rows, scores, residuals = scratch[COLUMNS], scratch[ROWS], scratch[SCORES], scratch[RESIDUALS]
     n_columns, fetched = weights.stride - 1, fetch(source, first, n_rows, scratch[STAGING])
     ahead, n_ahead = upcoming(source, following, n_rows)

@@ -10,7 +10,10 @@ from fastclf.kernels.views import View, at
 def sweep(
     task: int, scratch: tuple[View], hessian: View, penalties: View, n_sweeps: int, theta: View, slopes: View
 ) -> None:
-    """Minimise along each coordinate in turn. `slopes` is the quadratic's gradient at theta, and is kept so."""
+    """Minimise along each coordinate in turn.
+
+    `slopes` is the quadratic's gradient at theta, and is kept so.
+    """
     for _ in range(n_sweeps):
         for j in range(theta.stride):
             line = at(hessian, j, 0)

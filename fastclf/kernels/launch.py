@@ -1,7 +1,7 @@
 """`Kernel`: the bridge from Python to a function that runs once for each of several tasks."""
 
 from collections.abc import Callable
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numba
@@ -53,14 +53,11 @@ class Kernel:
     def run(self, n_tasks: int, work: float, n_jobs: int | None, areas: Scratch, *arguments: Any) -> None:
         """Run tasks 0 to n_tasks - 1, which are about `work` flops in all."""
         if n_tasks < 2 or work < 2 * threads.THREAD_WORK:
-            self._launch(0, 1, n_tasks, areas, arguments)
-            return
-        with threads.workers(n_tasks, work, n_jobs) as n_workers:
-            self._launch(
-                threads.spread_address() if n_workers > 1 else 0, n_workers, n_tasks, areas, arguments
-            )
+            self._launch(n_tasks, areas, arguments, 0, 1)
+        else:
+            threads.run_on_threads(partial(self._launch, n_tasks, areas, arguments), n_tasks, work, n_jobs)
 
-    def _launch(self, spread: int, n_workers: int, n_tasks: int, areas: Scratch, arguments: Any) -> None:
+    def _launch(self, n_tasks: int, areas: Scratch, arguments: Any, spread: int, n_workers: int) -> None:
         frame = np.empty((n_workers, areas.size), areas.dtype), areas.layout, *arguments
         key = areas.dtype, *[argument.dtype for argument in arguments if type(argument) is np.ndarray]
         launcher, body = self._variants.get(key) or self._variants.setdefault(key, self._compile(frame))

@@ -5,6 +5,7 @@ than its gradient, and most rows add little. So a row is taken with a chance in 
 its leverage, and counts for that much more. The chances are summed and not drawn, which needs no seed.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache
 
@@ -26,12 +27,13 @@ from fastclf.kernels.products import add_gram, fill
 from fastclf.kernels.reading import WIDTH, as_rows, call_address, fetch
 from fastclf.kernels.residuals import CHANCE, LEVERAGE, SCALE, WEIGHT, read_labels
 from fastclf.kernels.scores import measure_reach, moving_lines
-from fastclf.kernels.simd import broadcast, fma, lanes, load, minimum, select, sqrt, store
+from fastclf.kernels.simd import broadcast, fma, lane_sum, lanes, load, minimum, select, store
 from fastclf.kernels.target import PANEL
 from fastclf.kernels.views import View, address_of, at, lines_of, view_at
 
 # Which matrices to sum. SHARED: one, with h summed over the classes. BLOCKS: one for each class.
-# PAIRS: weight (p z)(p z)' for all classes side by side, whose blocks off the diagonal are the Hessian's, negated.
+# PAIRS: weight (p z)(p z)' for all classes side by side, whose blocks off the diagonal are the
+# Hessian's, negated.
 NONE, SHARED, BLOCKS, PAIRS = range(4)
 PICKED, CHANCES = N_AREAS, N_AREAS + 1
 # Smaller factors would make subnormal products, which are slow.
@@ -75,8 +77,9 @@ def _sparse_row(source: View, first: int, i: int, centre: View, scratch: tuple[V
 
 
 @routine
-def _weigh_rows(p: View, n_rows: int, threshold: float, is_paired: bool, facts: View) -> None:
-    """Note each row's CHANCE, and the SCALE by which it enters the product if it is taken."""
+def _weigh_rows(p: View, n_rows: int, threshold: float, is_paired: bool, facts: View) -> float:
+    """Note each row's CHANCE, and the SCALE of its share of the product. Gives the chances' sum."""
+    total = broadcast(p, 0.0, PANEL)
     for i in range(0, n_rows, PANEL * lanes(p)):
         h, weight = broadcast(p, 0.0, PANEL), load(facts, WEIGHT, i, PANEL)
         for k in range(p.rows):
@@ -84,8 +87,11 @@ def _weigh_rows(p: View, n_rows: int, threshold: float, is_paired: bool, facts: 
         chance = broadcast(p, 1.0, PANEL)
         if threshold:
             chance = minimum(weight * h * (0.5 + load(facts, LEVERAGE, i, PANEL)) * (1.0 / threshold), chance)
-        store(facts, CHANCE, i, select(weight * h > 0.0, chance, 0.0))
-        store(facts, SCALE, i, sqrt((weight if is_paired else weight * h) / chance))
+        chance = select(weight * h > 0.0, chance, 0.0)
+        store(facts, CHANCE, i, chance)
+        store(facts, SCALE, i, weight if is_paired else weight * h)
+        total += chance
+    return lane_sum(total)  # type: ignore[no-any-return]
 
 
 @inline
@@ -94,7 +100,7 @@ def _next_pick(chances: View, start: int, stop: int, owed: View) -> int:
     total = owed[0]
     for i in range(start, stop):
         total += chances[i]
-        if total > 0.5:
+        if total > 0.5 and chances[i]:
             owed[0] = total - 1.0
             return i
     owed[0] = total
@@ -141,13 +147,16 @@ def logistic_kernel(is_sparse: bool) -> Kernel:
         depth, factors = picked.rows // n_matrices, lines_of(p, 0, p.rows if kind == PAIRS else 0)
         for m in range(n_matrices):
             lines = lines_of(p, m, m + 1) if kind == BLOCKS else p
-            _weigh_rows(lines, n_rows, threshold, kind == PAIRS, facts)
+            owed = chances[0, m] + _weigh_rows(lines, n_rows, threshold, kind == PAIRS, facts)
+            if owed <= 0.5:
+                chances[0, m] = owed
+                continue
             i = -1
             while True:
                 i = _next_pick(at(facts, CHANCE, 0), i + 1, n_rows, at(chances, 0, m))
                 if i == n_rows:
                     break
-                root, filled = facts[SCALE, i], int(chances[1, m])
+                root, filled = math.sqrt(facts[SCALE, i] / facts[CHANCE, i]), int(chances[1, m])
                 row = centred_row(source, first, i, centre, scratch)
                 _write_scaled(
                     at(picked, m * depth + filled, 0), row, size // max(1, factors.rows) - 1, factors, i, root
@@ -176,7 +185,8 @@ def logistic_kernel(is_sparse: bool) -> Kernel:
         gradients: View,
         matrices: View,
     ) -> None:
-        """Add one part of the rows to that part's tallies, gradient and matrices (parts, count, size, padded size).
+        """Add one part of the rows to that part's tallies, gradient and matrices (parts, count,
+        size, padded size).
 
         A row's leverage is the sum of gains[1 + j] x_j^2. A `threshold` of 0 takes every row.
         """
@@ -200,7 +210,7 @@ def logistic_kernel(is_sparse: bool) -> Kernel:
                 functions,
                 first,
                 n_rows,
-                first + n_rows,
+                first + 2 * n_rows,
                 centre,
                 weights,
                 anchor,

@@ -14,7 +14,7 @@ from numba import types
 
 from fastclf.kernels.jit import call, compiled, define, inline, routine, widened
 from fastclf.kernels.products import prefetch_step
-from fastclf.kernels.simd import lanes, load, load_up_to, store
+from fastclf.kernels.simd import broadcast, lanes, load, load_up_to, store
 from fastclf.kernels.target import CACHE_LINE
 from fastclf.kernels.tiles import transpose_square
 from fastclf.kernels.views import View, ViewType, address_of, at, itemsize, prefetch, view_at
@@ -119,6 +119,41 @@ def upcoming(source: View, first: int, n_rows: int) -> tuple[int, int]:
     return source[ADDRESS] + first * source[ROW_STEP], n_rows * source[ROW_STEP] * is_dense
 
 
+@inline
+def _copy_lines(
+    source: View, n_lines: int, length: int, centre: View, by_line: bool, ahead: int, tile: View
+) -> None:
+    """tile[i, j] = source[i, j] less centre[i] if `by_line`, or else centre[j].
+
+    Prefetches `ahead` bytes on.
+    """
+    span = 2 * lanes(tile)
+    whole = length // span * span
+    for i in range(n_lines):
+        line, target, j = at(source, i, 0), at(tile, i, 0), 0
+        own = broadcast(tile, centre[i] if by_line else 0.0, 2)
+        while j < whole:
+            if by_line:
+                prefetch(address_of(at(line, 0, j)) + ahead)
+            store(target, 0, j, load(line, 0, j, 2) - (own if by_line else load(centre, 0, j, 2)))
+            j += span
+        if j < length:
+            store(
+                target, 0, j, load_up_to(line, 0, j, length, 2) - (own if by_line else load(centre, 0, j, 2))
+            )
+
+
+@routine
+def _transpose_edges(source: View, height: int, width: int, centre: View, by_line: bool, tile: View) -> None:
+    """The squares that are not whole. They are apart so that the loops over the rest stay tight."""
+    size, zero = lanes(tile), broadcast(tile, 0.0, 1)
+    for i in range(0, height, size):
+        for j in range(width // size * size if i + size <= height else 0, width, size):
+            shift = load(centre, 0, i if by_line else j, 1)
+            before, after = zero if by_line else shift, shift if by_line else zero
+            transpose_square(at(tile, j, i), at(source, i, j), height - i, width - j, before, after)
+
+
 @routine
 def as_columns(
     source: View,
@@ -133,18 +168,17 @@ def as_columns(
     """tile[j, i] = row i, column j, less centre[j]. Whole registers are written, both ways."""
     size = lanes(tile)
     if source[BY_COLUMNS]:
-        for j in range(n_columns):
-            for i in range(0, n_rows, 2 * size):
-                store(tile, j, i, load_up_to(fetched, j, i, n_rows, 2) - centre[j])
+        _copy_lines(fetched, n_columns, n_rows, centre, True, n_rows * itemsize(tile), tile)
         return
     step = prefetch_step(n_ahead, 2 * n_rows * n_columns // (size * size))
-    for i in range(0, n_rows, size):
-        for j in range(0, n_columns, size):
+    for i in range(0, n_rows - size + 1, size):
+        for j in range(0, n_columns - size + 1, size):
             prefetch(ahead)
             prefetch(ahead + step)
             ahead += 2 * step
-            shift = load(centre, 0, j, 1)
-            transpose_square(at(tile, j, i), at(fetched, i, j), n_rows - i, n_columns - j, shift, None)
+            transpose_square(at(tile, j, i), at(fetched, i, j), size, size, load(centre, 0, j, 1), None)
+    if n_rows % size or n_columns % size:
+        _transpose_edges(fetched, n_rows, n_columns, centre, False, tile)
 
 
 @routine
@@ -152,11 +186,14 @@ def as_rows(source: View, fetched: View, n_rows: int, n_columns: int, centre: Vi
     """tile[i, j] = row i, column j, less centre[j]. Whole registers are written, both ways."""
     size = lanes(tile)
     if not source[BY_COLUMNS]:
-        for i in range(n_rows):
-            for j in range(0, n_columns, 2 * size):
-                store(tile, i, j, load_up_to(fetched, i, j, n_columns, 2) - load(centre, 0, j, 2))
+        _copy_lines(fetched, n_rows, n_columns, centre, False, 0, tile)
         return
-    for j in range(0, n_columns, size):
+    for j in range(0, n_columns - size + 1, size):
         shift = load(centre, 0, j, 1)
-        for i in range(0, n_rows, size):
-            transpose_square(at(tile, i, j), at(fetched, j, i), n_columns - j, n_rows - i, None, shift)
+        for i in range(0, n_rows - size + 1, size):
+            # Each square asks for half of its columns' next lines, which is as many bytes as it reads.
+            for column in range(size // 2):
+                prefetch(address_of(at(fetched, j + column + (i & size) // 2, i + n_rows)))
+            transpose_square(at(tile, i, j), at(fetched, j, i), size, size, None, shift)
+    if n_rows % size or n_columns % size:
+        _transpose_edges(fetched, n_columns, n_rows, centre, True, tile)

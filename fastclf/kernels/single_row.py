@@ -63,21 +63,23 @@ def score_row(scorer: Any, x: Any, out: Any) -> int:
     return _score_row(scorer.kind, scorer.centre, scorer.weights, scorer.offsets, x, out, out)
 
 
-def _score_rows(kind: int, centre: Any, weights: Any, offsets: Any, X: Any, out: Any, scores: Any) -> int:
-    best = -1
+def _score_rows(
+    kind: int, centre: Any, weights: Any, offsets: Any, X: Any, out: Any, best: Any, scores: Any
+) -> bool:
     for i in range(len(X)):
-        best = _score_row(kind, centre, weights, offsets, X[i], out[i], scores)
-        if best < 0:
-            break
-    return best
+        best[i] = _score_row(kind, centre, weights, offsets, X[i], out[i], scores)
+        if best[i] < 0:
+            return False
+    return True
 
 
 @cache
 def few_rows_scorer(real: type[Any]) -> Any:
-    """`f(kind, centre, weights, offsets, X, out, scores)`: the last row's best class, or -1 for any trouble."""
+    """`f(kind, centre, weights, offsets, X, out, best, scores)`, which is false for any trouble."""
     cell = numba.from_dtype(np.dtype(real))
     vector, matrix = (types.Array(types.float64, n, "C", readonly=True) for n in (1, 2))
     rows = types.Array(cell, 2, "C", readonly=True)
     return entry_point(
-        _score_rows, (types.int64, vector, matrix, vector, rows, cell[:, ::1], types.float64[::1])
+        _score_rows,
+        (types.int64, vector, matrix, vector, rows, cell[:, ::1], types.intp[::1], types.float64[::1]),
     )

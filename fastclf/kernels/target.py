@@ -37,6 +37,11 @@ def staggered(count: int, itemsize: int) -> int:
     return (lines | 1 if lines > 2 else lines) * CACHE_LINE // itemsize
 
 
+def long_tile_rows(n_columns: int, itemsize: int) -> int:
+    """For columns that lie apart, each of which memory delivers well only several cache lines at a time."""
+    return tile_rows(min(n_columns, 64), itemsize, 32_768) * (2 if n_columns <= 256 else 1)
+
+
 def tile_rows(n_columns: int, itemsize: int, budget: int = 8192) -> int:
     """The rows in a tile: as many whole panels as fit in `budget` bytes, from one to eight."""
     panel = PANEL * VECTOR_BYTES // itemsize

@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
@@ -20,7 +20,7 @@ from fastclf.kernels.views import INT
 # Work is counted in flops, with a cell read from memory costing as much as this many.
 CELL_WORK = 24
 # About 40 microseconds: below it, waking a thread costs more than it saves.
-THREAD_WORK = 2**21
+THREAD_WORK = 2**22
 # A few tenths of a second. Ctrl-C waits for a kernel to return, so no one call gets more.
 CALL_WORK = 2**33
 
@@ -106,7 +106,9 @@ def spread_address() -> int:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Keep this thread's kernels on it, whatever `n_jobs` says, for callers that have a thread on every CPU."""
+    """Keep this thread's kernels on it, whatever `n_jobs` says, for callers that have a thread on
+    every CPU.
+    """
     token = _is_confined.set(True)
     try:
         yield
@@ -114,20 +116,23 @@ def one_thread() -> Iterator[None]:
         _is_confined.reset(token)
 
 
-@contextmanager
-def workers(n_tasks: int, work: float, n_jobs: int | None) -> Iterator[int]:
-    """How many threads may run these tasks now. For 1, the caller keeps out of the threading layer."""
-    wanted = min(n_tasks, int(work // THREAD_WORK), thread_count(n_jobs))
-    lock = _in_parallel
+def run_on_threads(launch: Callable[[int, int], None], n_tasks: int, work: float, n_jobs: int | None) -> None:
+    """Call `launch(spread, n_workers)` with as many threads as may run these tasks now.
+
+    For one, `spread` is 0, and the threading layer is not entered.
+    """
+    wanted, lock = min(n_tasks, int(work // THREAD_WORK), thread_count(n_jobs)), _in_parallel
     if wanted < 2 or _threads_inherited or _is_confined.get() or not lock.acquire(blocking=False):
-        yield 1
+        launch(0, 1)
         return
     try:
-        spread_address()
-        allowed = numba.get_num_threads()
+        spread, allowed = spread_address(), numba.get_num_threads()
+        if wanted >= allowed:
+            launch(spread, allowed)
+            return
         try:
-            numba.set_num_threads(min(wanted, allowed))
-            yield min(wanted, allowed)
+            numba.set_num_threads(wanted)
+            launch(spread, wanted)
         finally:
             numba.set_num_threads(allowed)
     finally:
@@ -139,5 +144,5 @@ def part_count(work: float, state_bytes: int, input_bytes: int) -> int:
 
     It depends on the data's shape and never on the threads, so neither does the sum's rounding.
     """
-    affordable = max(2, (input_bytes // 128 + 2**18) // state_bytes)
+    affordable = max(2, (input_bytes // 128 + 2**16) // state_bytes)
     return 1 << int(max(1, min(work // THREAD_WORK, affordable, 64))).bit_length() - 1

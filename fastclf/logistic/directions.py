@@ -20,7 +20,10 @@ from fastclf.rows.base import Array
 
 
 class Step(NamedTuple):
-    """`decrement` is minus the objective's slope along `move`. Where given, theta must stay in the `orthant`."""
+    """`decrement` is minus the objective's slope along `move`.
+
+    Where given, theta must stay in the `orthant`.
+    """
 
     move: Array
     decrement: float
@@ -34,7 +37,9 @@ class Step(NamedTuple):
 
 
 def least_penalised(theta: Array, objective: Objective) -> Array:
-    """Shift each column's coefficients together, which changes no probability, to where the penalty is least."""
+    """Shift each column's coefficients together, which changes no probability, to where the penalty
+    is least.
+    """
     n_lines = len(theta)
     if n_lines == 1 or not objective.l1:
         return theta
@@ -46,20 +51,23 @@ def least_penalised(theta: Array, objective: Objective) -> Array:
 
 
 class QuasiNewton:
-    """L-BFGS on a preconditioner. With an L1 penalty it keeps to one orthant at a time (Andrew and Gao, 2007)."""
+    """L-BFGS on a preconditioner.
 
-    def __init__(self, objective: Objective, plan: Plan) -> None:
-        self._objective, self._plan = objective, plan
+    With an L1 penalty it keeps to one orthant at a time (Andrew and Gao, 2007).
+    """
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
         size = objective.shape[0] * objective.shape[1]
         # Remember as many steps as cost a fraction of a pass to use.
-        depth = int(np.clip(objective.pass_work / (400 * size), 5, 30))
-        self._moves, self._changes = np.zeros((2, depth, size))
+        depth = int(np.clip(objective.pass_work / (400 * size), 8, 30))
+        self._moves, self._changes = np.empty((2, depth, size))
         self._products = np.zeros((depth, depth))
         self._order: list[int] = []
         self._scale = 1.0
 
-    def rebuild(self, measured: Point, damping: float) -> None:
-        self._precondition = Preconditioner(self._objective, self._plan.kind, measured, damping)
+    def rebuild(self, plan: Plan, measured: Point, damping: float) -> None:
+        self._plan, self._precondition = plan, Preconditioner(self._objective, plan.kind, measured, damping)
         if self._plan.is_whole:
             self.forget()
         self._rescale()
@@ -115,13 +123,13 @@ class QuasiNewton:
 class ProximalNewton:
     """Minimises the quadratic model plus the L1 penalty. BFGS corrects the Hessian between refreshes."""
 
-    def __init__(self, objective: Objective, plan: Plan) -> None:
+    def __init__(self, objective: Objective) -> None:
         self._objective = objective
         n_lines, size = objective.shape
         self._measured = self._hessian = np.empty((0, 0))
         self._penalties = np.tile(objective.l1 * (np.arange(size) > 0), n_lines)
 
-    def rebuild(self, measured: Point, damping: float) -> None:
+    def rebuild(self, plan: Plan, measured: Point, damping: float) -> None:
         objective, (n_lines, size) = self._objective, self._objective.shape
         hessian = whole_hessian(objective, measured)
         if n_lines > 1:
@@ -167,7 +175,8 @@ class ProximalNewton:
         return Step(theta - start, decrement(theta))
 
     def _solved_on_support(self, theta: Array, slopes: Array) -> list[Array]:
-        """Coordinate descent crawls where columns are correlated, but once the signs are known the model is smooth.
+        """Coordinate descent crawls where columns are correlated, but once the signs are known the
+        model is smooth.
 
         Gives points toward its minimum, with each coefficient stopped at zero.
         """

@@ -53,7 +53,9 @@ def run_epoch(
     anchor: Point | None = None,
     n_rows: float | None = None,
 ) -> Epoch:
-    """Update on every row once, in order if `random` is None. `n_rows` is the weight that the penalty is set against.
+    """Update on every row once, in order if `random` is None.
+
+    `n_rows` is the weight that the penalty is set against.
 
     With an `anchor`, each step follows the batch's gradient less the same batch's at the anchor, plus
     that of all rows there. That has the same mean, and a variance that vanishes near the anchor (SVRG).
@@ -139,7 +141,8 @@ def _pieces(
         n_rows = batch.rows.n_rows
         parts = iter([batch])
         if random and next(batch.rows.blocks(real, n_rows)).stop < n_rows:
-            # Runs can be drawn from only one block at a time, so copy them into blocks that are each a fair mix.
+            # Runs can be drawn from only one block at a time, so copy them into blocks that are each a
+            # fair mix.
             starts = _shuffled_runs(n_rows, schedule._replace(n_chains=1), random)[0, :, 0]
             groups = np.array_split(
                 starts, min(len(starts), 8 * n_rows * batch.rows.n_columns // COPY_BYTES + 1)
@@ -154,7 +157,8 @@ def _pieces(
 def _shuffled_runs(n_rows: int, schedule: Schedule, random: np.random.Generator | None) -> Array:
     """(chains, count, 2) first rows and lengths. Some at the end are empty.
 
-    A batch takes one run from each of several equal stretches, so it is a fair mix even if the rows are sorted.
+    A batch takes one run from each of several equal stretches, so it is a fair mix even if the rows
+    are sorted.
     """
     run_rows = schedule.run_rows if random else 4096
     per_batch = -(-schedule.batch_rows // run_rows)

@@ -9,7 +9,8 @@ from fastclf.linalg import serial_blas
 from fastclf.logistic import redundancy
 from fastclf.logistic.objective import Objective, Problem, objective_of
 from fastclf.logistic.redundancy import Redundancy, redundancy_of
-from fastclf.logistic.solver import Outcome, Progress, Solution, solve
+from fastclf.logistic.search import Outcome, Progress, Solution
+from fastclf.logistic.solver import solve
 from fastclf.logistic.state import LogisticState
 from fastclf.logistic.survey import Survey, survey
 from fastclf.rows.labelled import Dataset
@@ -18,7 +19,7 @@ from fastclf.rows.labelled import Dataset
 def prepare(data: Dataset, problem: Problem) -> tuple[Objective, Survey, Redundancy | None]:
     """Without a penalty, redundant columns keep a coefficient of zero."""
     is_judged = math.isinf(problem.C) and data.columns.n_features <= redundancy.MOST_COLUMNS
-    surveyed = survey(data, problem.n_jobs, with_covariance=is_judged)
+    surveyed = survey(data, problem.n_jobs, with_covariance=True) if is_judged else problem.survey(data)
     objective = objective_of(data, surveyed, problem)
     if not is_judged or surveyed.moments is None:
         return objective, surveyed, None

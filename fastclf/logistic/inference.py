@@ -23,7 +23,9 @@ _Z_95 = 1.959963984540054
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary:
-    """Arrays are (1 + d,), the intercept first. With K > 2 classes they are (K - 1, 1 + d): each against the first.
+    """Arrays are (1 + d,), the intercept first.
+
+    With K > 2 classes they are (K - 1, 1 + d): each against the first.
 
     Where the data cannot tell a coefficient from others, `identified` is false and its statistics are NaN.
     Weights are read as counts of rows.
@@ -83,7 +85,8 @@ def summarise(state: LogisticState, data: Dataset, problem: Problem) -> Summary:
     n_lines, d = state.coef.shape
     if d > MOST_COLUMNS or n_lines * (1 + d) > MOST_COEFFICIENTS:
         raise ValueError(
-            f"summary takes at most {MOST_COLUMNS:,} columns and {MOST_COEFFICIENTS:,} coefficients; fit fewer columns"
+            f"summary takes at most {MOST_COLUMNS:,} columns and {MOST_COEFFICIENTS:,} coefficients; "
+            "fit fewer columns"
         )
     objective, _, redundant = prepare(data, problem)
     assert redundant is not None
@@ -106,7 +109,8 @@ def summarise(state: LogisticState, data: Dataset, problem: Problem) -> Summary:
     step = Step(move, float(-gradient @ move))
     if factor is None or step.decrement > 1e-4 * point.loss or is_flat(objective, step, redundant.covariance):
         raise ValueError(
-            "the model is not at a finite optimum of these rows; pass summary the rows and weights that fit was "
+            "the model is not at a finite optimum of these rows; "
+            "pass summary the rows and weights that fit was "
             "given, and if some are separable, drop the columns that separate them"
         )
     roots = np.zeros((len(fitted), n_lines, 1 + d))

@@ -12,8 +12,9 @@ from fastclf.kernels.logistic import NONE, SHARED
 from fastclf.linalg import serial_blas
 from fastclf.logistic.epochs import Schedule, run_epoch
 from fastclf.logistic.objective import Objective, Point, Problem, objective_of
+from fastclf.logistic.passes import Curvature
 from fastclf.logistic.preconditioners import Plan, Preconditioner, best_plan, plan_for
-from fastclf.logistic.solver import Outcome, Progress, Solution
+from fastclf.logistic.search import Outcome, Progress, Solution
 from fastclf.logistic.state import LogisticState, Stream
 from fastclf.logistic.survey import survey
 from fastclf.rows.base import Array
@@ -55,7 +56,7 @@ def fit_by_ascent(
     max_epochs: int,
     progress: Progress,
 ) -> tuple[LogisticState, Solution]:
-    surveyed = survey(data, problem.n_jobs)
+    surveyed = problem.survey(data) if settings.rate is None else survey(data, problem.n_jobs)
     objective = objective_of(data, surveyed, problem)
     if settings.rate is None:
         reports = _tuned_epochs(objective, settings)
@@ -104,7 +105,8 @@ def plain_schedule(settings: Settings) -> Schedule:
 def check_not_diverged(rate: float, theta: Array, mean_value: float, n_classes: int) -> None:
     if not (np.isfinite(theta).all() and mean_value <= _DIVERGED * math.log(n_classes)):
         raise ValueError(
-            f"the fit diverged with learning_rate={rate:g}, which is too large for the scale of these columns; "
+            f"the fit diverged with learning_rate={rate:g}, "
+            "which is too large for the scale of these columns; "
             'lower it, or pass learning_rate="auto"'
         )
 
@@ -122,13 +124,15 @@ def _plain_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
 
 def _run_rows(batch_rows: int) -> int:
     """At least 16 runs to a batch, and a whole number of them."""
-    return next(rows for rows in range(max(1, min(64, batch_rows // 16)), 0, -1) if batch_rows % rows == 0)
+    return next(rows for rows in range(max(1, min(256, batch_rows // 16)), 0, -1) if batch_rows % rows == 0)
 
 
 def tuned_schedule(objective: Objective, settings: Settings, step_work: float) -> Schedule:
     """Batches large enough that a step costs no more than its rows, and chains that each get many of them."""
     n_rows = objective.n_rows
-    wanted = max(min(1024, n_rows / 64), 16, step_work * n_rows / objective.pass_work)
+    wanted = max(
+        min(n_rows / 64, max(1024, n_rows / 512), 4096), 16, step_work * n_rows / objective.pass_work
+    )
     batch_rows = settings.batch_rows or 2 ** round(math.log2(min(wanted, max(16, n_rows / 8))))
     n_chains = (
         2 ** int(math.log2(min(8, max(1, n_rows // (32 * batch_rows)))))
@@ -163,7 +167,10 @@ def _tuned_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
 
 
 def _noisy_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
-    """Preconditioned, averaged steps that read each row once. A sample gives the curvature, and checks the result."""
+    """Preconditioned, averaged steps that read each row once.
+
+    A sample gives the curvature, and checks the result.
+    """
     sample = objective.on_sample(max(8192, 16 * objective.shape[1]))
     plan = plan_for(sample, SHARED)
     plan = plan if plan.cost * sample.pass_work < 4 * objective.pass_work + 1e9 else Plan(NONE, 0, 0.0, False)
@@ -174,11 +181,19 @@ def _noisy_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
     for epoch in range(_NOISY_EPOCHS):
         averaged = schedule._replace(average_from=0 if epoch else n_steps / 2)
         result = run_epoch(objective, averaged, settings.random, point.theta, preconditioner=preconditioner)
-        after = sample.evaluate(result.average)
+        is_cheap = plan.cost * sample.pass_work < objective.pass_work / 8
+        after = sample.evaluate(
+            result.average, plan.request(sample, point.curvatures) if is_cheap else Curvature()
+        )
+        if not math.isfinite(result.mean_loss + after.value):
+            return
         if not after.value < point.value * (1.01 if epoch else 1) or objective.is_too_coarse_for(after.theta):
             yield Report(point.theta, point.value * objective.n_rows / sample.n_rows, math.inf)
             return
-        point = after
+        point, preconditioner = (
+            after,
+            Preconditioner(sample, plan.kind, after) if is_cheap else preconditioner,
+        )
         yield Report(
             point.theta, result.mean_loss * objective.n_rows + objective.penalty(point.theta), math.inf
         )
@@ -189,7 +204,9 @@ def _anchored_epochs(objective: Objective, settings: Settings, theta: Array) -> 
     plan = best_plan(objective, 30)
     schedule = tuned_schedule(objective, settings, step_work(objective, plan))
     point = objective.evaluate(theta, plan.request(objective, objective.curvatures_at_start()))
-    if not point.value <= objective.value_at_start():
+    if not point.is_finite():
+        objective = objective.checked()
+    if not (point.is_finite() and point.value <= objective.value_at_start()):
         point = objective.evaluate(
             objective.start(), plan.request(objective, objective.curvatures_at_start())
         )

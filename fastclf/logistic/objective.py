@@ -6,7 +6,8 @@ theta (lines, 1 + d) holds the intercepts, at the centre of the data, and then W
 Weights are scaled to a mean of 1, and the penalties with them.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -14,9 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf.kernels import residuals
-from fastclf.logistic.passes import Curvature, Layout
-from fastclf.logistic.survey import Survey, is_sparse
+from fastclf.logistic.passes import BatchPass, Curvature, Layout, Sums
+from fastclf.logistic.survey import Survey, is_sparse, quick_survey, survey
 from fastclf.rows.base import Array, Real
+from fastclf.rows.errors import check_finite
 from fastclf.rows.labelled import Batch, Dataset, thinned
 from fastclf.rows.labels import require_two_classes
 from fastclf.rows.sparse import SparseRows
@@ -29,7 +31,10 @@ _SAMPLE_CELLS = 2**22
 
 
 class Point(NamedTuple):
-    """`value` has both penalties in it and `gradient` only the smooth one. `curvatures` sums p (1 - p) for each line."""
+    """`value` has both penalties in it and `gradient` only the smooth one.
+
+    `curvatures` sums p (1 - p) for each line.
+    """
 
     theta: Array
     value: float
@@ -38,6 +43,9 @@ class Point(NamedTuple):
     matrices: Array
     loss: float
     separates: bool
+
+    def is_finite(self) -> bool:
+        return math.isfinite(self.value + self.gradient.sum() + self.matrices.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +61,11 @@ class Objective:
     l2: float
     l1: float
 
-    @property
+    @cached_property
     def n_rows(self) -> int:
         return round(float(self.counts.sum()))
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         return self.layout.n_lines, len(self.spread)
 
@@ -91,20 +99,45 @@ class Objective:
             self.l2 / 2 * np.einsum("kj,kj", coef, coef) + (self.l1 and self.l1 * np.abs(coef).sum())
         )
 
+    @cached_property
+    def _sums(self) -> Callable[[Array, Curvature], Sums]:
+        data, layout = self.data, self.layout
+        if isinstance(data, Batch):
+            return BatchPass(layout, data).sums
+        return lambda theta, curvature: data.total(partial(layout.sums, theta, curvature))
+
+    @cached_property
+    def _fixed(self) -> Array:
+        return np.flatnonzero(~self.is_free)
+
     def evaluate(self, theta: Array, curvature: Curvature = Curvature()) -> Point:  # noqa: B008
         """One pass."""
-        sums = self.data.total(partial(self.layout.sums, theta, curvature))
+        sums = self._sums(theta, curvature)
         gradient, loss = sums.gradient, float(sums.tallies[0, residuals.LOSS])
         if len(gradient) > 1:
             # The classes' gradients sum to zero. Rounding must not push along a direction with no curvature.
-            gradient -= gradient.mean(axis=0)
+            gradient -= gradient.sum(axis=0) / len(gradient)
         gradient[:, 1:] += self.l2 * theta[:, 1:]
-        gradient *= self.is_free
+        if len(self._fixed):
+            gradient[:, self._fixed] = 0
         curvatures, separates = sums.tallies[:, residuals.CURVATURE], not sums.tallies[0, residuals.N_UNSURE]
         return Point(theta, loss + self.penalty(theta), gradient, curvatures, sums.matrices, loss, separates)
 
+    def checked(self) -> "Objective":
+        """This objective, after a pass came to NaN: in float64, unless the rows are at fault.
+
+        A survey that looked only at a sample has not ruled that out.
+        """
+        if isinstance(self.data, Batch):
+            check_finite(self.data.rows)
+        return self.in_double()
+
     def in_double(self) -> "Objective":
-        return replace(self, layout=replace(self.layout, real=np.float64))
+        return (
+            self
+            if self.layout.real is np.float64
+            else replace(self, layout=replace(self.layout, real=np.float64))
+        )
 
     def is_too_coarse_for(self, theta: Array) -> bool:
         return self.layout.real is np.float32 and (theta**2 @ self.spread).max() > _SINGLE_REACH**2
@@ -143,6 +176,10 @@ class Problem(NamedTuple):
     fit_intercept: bool
     class_weight: Any
     n_jobs: int | None
+
+    def survey(self, data: Dataset) -> Survey:
+        """Class weights need exact counts."""
+        return (quick_survey if self.class_weight is None else survey)(data, self.n_jobs)
 
 
 def objective_of(data: Dataset, survey: Survey, problem: Problem) -> Objective:

@@ -7,17 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf.kernels import logistic, residuals, target
-from fastclf.kernels.launch import NO_SCRATCH, scratch
+from fastclf.kernels.launch import NO_SCRATCH, Scratch, scratch
 from fastclf.kernels.moments import fold_products
 from fastclf.kernels.sparse import by_column_width, sparse_product, sparse_sums
 from fastclf.kernels.threads import CALL_WORK, CELL_WORK, part_count
-from fastclf.rows.base import Array, Real
+from fastclf.rows.base import Array, Block, Real
 from fastclf.rows.labelled import Batch
 from fastclf.rows.sparse import SparseRows, by_columns
 
 
 class Curvature(NamedTuple):
-    """A request for the matrices of `fastclf.kernels.logistic`. It is expected to take this `share` of the rows."""
+    """A request for the matrices of `fastclf.kernels.logistic`.
+
+    It is expected to take this `share` of the rows.
+    """
 
     kind: int = logistic.NONE
     threshold: float = 0.0
@@ -50,11 +53,11 @@ class Layout:
     is_sparse: bool
     n_jobs: int | None
 
-    @property
+    @cached_property
     def n_lines(self) -> int:
         return 1 if len(self.classes) == 2 else len(self.classes)
 
-    @property
+    @cached_property
     def itemsize(self) -> int:
         return 4 if self.real is np.float32 else 8
 
@@ -106,7 +109,7 @@ class Layout:
         d, n_classes = len(self.centre), len(self.classes)
         n_columns = 0 if self.is_sparse else d
         rows, width = (
-            target.tile_rows(max(n_columns, n_classes), self.itemsize),
+            target.tile_rows(max(n_columns, n_classes), self.itemsize, 16_384),
             target.staggered(d, self.itemsize),
         )
         n_dense = int(densifies) if self.is_sparse else rows
@@ -130,61 +133,68 @@ class Layout:
         }[kind]
 
     def sums(self, theta: Array, curvature: Curvature, batch: Batch) -> Sums:
-        d, n_lines, n_rows = len(self.centre), self.n_lines, batch.rows.n_rows
-        n_matrices, size = self.matrix_shape(curvature.kind)
-        row_work = self.row_work(batch.rows) + int(
-            curvature.share * n_matrices * size * size * self.itemsize / 4
-        )
-        width = target.padded(size, self.itemsize)
+        return BatchPass(self, batch).sums(theta, curvature)
+
+
+class BatchPass:
+    """What stays the same from one pass over a batch to the next."""
+
+    def __init__(self, layout: Layout, batch: Batch) -> None:
+        self._layout, self._batch = layout, batch
+        self._kernel, self._lookup = logistic.logistic_kernel(layout.is_sparse), layout.lookup(batch)
+        self._row_work = layout.row_work(batch.rows)
+        self._launches: dict[tuple[int, int], tuple[int, Scratch, Array, Block | None]] = {}
+
+    def _launch_for(self, kind: int, row_work: int) -> tuple[int, Scratch, Array, Block | None]:
+        """The number of parts, the scratch, the sparse functions, and the block if there is only one."""
+        layout, rows, itemsize = self._layout, self._batch.rows, self._layout.itemsize
+        (n_matrices, size), work = layout.matrix_shape(kind), rows.n_rows * row_work
         n_parts = part_count(
-            n_rows * row_work, 8 * (theta.size + n_matrices * size * width), n_rows * row_work // 8
+            work, 8 * (layout.n_lines * (1 + rows.n_columns) + n_matrices * size * size), work // 8
         )
-        picked = n_matrices * 128, target.staggered(size + target.padded(1, self.itemsize), self.itemsize)
+        picked = n_matrices * 128, target.staggered(size + target.padded(1, itemsize), itemsize)
         areas = scratch(
-            self.real, *self.areas(n_matrices > 0), picked, (2, target.padded(n_matrices, self.itemsize))
+            layout.real, *layout.areas(n_matrices > 0), picked, (2, target.padded(n_matrices, itemsize))
+        )
+        block = next(rows.blocks(layout.real, CALL_WORK // row_work + 1))
+        launch = (
+            n_parts,
+            areas,
+            layout.functions(self._batch, n_matrices > 0),
+            block if block.stop == rows.n_rows else None,
+        )
+        return self._launches.setdefault((kind, row_work), launch)
+
+    def sums(self, theta: Array, curvature: Curvature) -> Sums:
+        layout, batch, (kind, threshold, share, gains) = self._layout, self._batch, curvature
+        n_matrices, size = layout.matrix_shape(kind)
+        row_work = self._row_work + int(share * n_matrices * size * size * layout.itemsize / 4)
+        n_parts, areas, functions, only = self._launches.get((kind, row_work)) or self._launch_for(
+            kind, row_work
         )
 
-        tallies, gradients = (
-            np.zeros((n_parts, n_lines, residuals.N_TALLIES)),
-            np.zeros((n_parts, *self.gradient_shape())),
-        )
-        parts = np.zeros((n_parts, n_matrices, size, width))
-        kernel, functions = (
-            logistic.logistic_kernel(self.is_sparse),
-            self.functions(batch, curvature.threshold > 0),
-        )
-        model = self.lookup(batch), self.padded_centre, self.weights(theta), n_parts
-        request = curvature.kind, curvature.threshold, size, curvature.gains.astype(self.real)
-        for start, stop, source, _ in batch.rows.blocks(self.real, CALL_WORK // row_work + 1):
+        tallies = np.zeros((n_parts, len(theta), residuals.N_TALLIES))
+        gradients = np.zeros((n_parts, *layout.gradient_shape()))
+        parts = np.zeros((n_parts, n_matrices, size, target.padded(size, layout.itemsize)))
+        model = self._lookup, layout.padded_centre, layout.weights(theta), n_parts
+        request = kind, threshold, size, gains.astype(layout.real, copy=False)
+        for start, stop, source, _ in (
+            [only] if only else batch.rows.blocks(layout.real, CALL_WORK // row_work + 1)
+        ):
             rows = source, functions, batch.codes[start:stop], batch.weights[start:stop]
-            kernel.run(
-                n_parts,
-                (stop - start) * row_work,
-                self.n_jobs,
-                areas,
-                *rows,
-                *model,
-                *request,
-                tallies,
-                gradients,
-                parts,
+            written = tallies, gradients, parts
+            self._kernel.run(
+                n_parts, (stop - start) * row_work, layout.n_jobs, areas, *rows, *model, *request, *written
             )
 
-        tallies, summed, gradient = tallies.sum(axis=0), gradients.sum(axis=0), np.empty_like(theta)
+        tallies, summed = (each[0] if n_parts == 1 else each.sum(axis=0) for each in (tallies, gradients))
+        gradient, matrices = np.empty_like(theta), np.empty((n_matrices, size, size))
         gradient[:, 0] = tallies[:, residuals.INTERCEPT_GRADIENT]
-        gradient[:, 1:] = (
-            summed.T[:n_lines] - gradient[:, :1] * self.centre if self.is_sparse else summed[:, :d]
-        )
-        matrices = np.empty((n_matrices, size, size))
+        if layout.is_sparse:
+            np.subtract(summed.T[: len(theta)], gradient[:, :1] * layout.centre, out=gradient[:, 1:])
+        else:
+            gradient[:, 1:] = summed[:, : len(layout.centre)]
         if n_matrices:
-            fold_products.run(
-                n_matrices,
-                4 * CELL_WORK * parts.size,
-                self.n_jobs,
-                NO_SCRATCH,
-                parts,
-                np.zeros((n_matrices, size)),
-                1.0,
-                matrices,
-            )
+            no_drift, work = np.zeros((n_matrices, size)), 4 * CELL_WORK * parts.size
+            fold_products.run(n_matrices, work, layout.n_jobs, NO_SCRATCH, parts, no_drift, 1.0, matrices)
         return Sums(tallies, gradient, matrices)

@@ -1,11 +1,12 @@
 """Approximate inverses of the Hessian, from exact to diagonal, and the choice between them."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from fastclf.kernels.logistic import BLOCKS, NONE, PAIRS, SHARED
-from fastclf.linalg import diagonal_of, inverse_cholesky
+from fastclf.linalg import diagonal_of, inverse_choleskys
 from fastclf.logistic.objective import Objective, Point
 from fastclf.logistic.passes import Curvature
 from fastclf.rows.base import Array
@@ -15,8 +16,10 @@ _MOST_CELLS = 2**22
 # What a factorisation costs for each cubed column, on one thread, in the flops of a kernel on two.
 _FACTOR_WORK = 6.0
 _ROWS_PER_COLUMN = 12
-# What Python adds to each pass.
-_PASS_OVERHEAD = 2e7
+# What Python adds to each step, what the step's arithmetic costs for each coefficient, and picking a row.
+_PASS_OVERHEAD = 3e7
+_COEFFICIENT_WORK = 3000
+_PICKING_WORK = 2000
 
 
 class Plan(NamedTuple):
@@ -46,29 +49,33 @@ class Plan(NamedTuple):
 
 
 def plan_for(objective: Objective, kind: int, least_rows: float = 0) -> Plan:
-    """Measure that kind on enough rows, or on as many as are nearly free."""
+    """Measure that kind on enough rows, or on more if they are nearly free."""
     layout = objective.layout
     n_matrices, size = layout.matrix_shape(kind)
-    if n_matrices * size * size > _MOST_CELLS:
-        return Plan(kind, 0, np.inf, False)
-    pass_work, row_work = (
-        objective.pass_work + _PASS_OVERHEAD,
-        n_matrices * size * (size + 64) * layout.itemsize / 4,
+    if kind == NONE or n_matrices * size * size > _MOST_CELLS:
+        return Plan(kind, 0, 0.0 if kind == NONE else np.inf, False)
+    pass_work = objective.pass_work + _PASS_OVERHEAD + _COEFFICIENT_WORK * math.prod(objective.shape)
+    row_work = n_matrices * (size * (size + 64) * layout.itemsize / 4 + _PICKING_WORK)
+    nearly_free = min(pass_work / 4 / row_work, 30 * _ROWS_PER_COLUMN * size)
+    n_rows = min(objective.n_rows, max(least_rows, _ROWS_PER_COLUMN * size, nearly_free))
+    factoring = (
+        n_matrices * (_FACTOR_WORK * size**2 * (size + 200) + _PASS_OVERHEAD / 40) + _PASS_OVERHEAD / 2
     )
-    n_rows = min(objective.n_rows, max(least_rows, _ROWS_PER_COLUMN * size, pass_work / 2 / (row_work or 1)))
-    cost = (n_rows * row_work + _FACTOR_WORK * n_matrices * size**2 * (size + 200)) / pass_work
-    return Plan(kind, n_rows, cost, kind == whole_kind(objective))
+    return Plan(kind, n_rows, (n_rows * row_work + factoring) / pass_work, kind == whole_kind(objective))
 
 
 def whole_kind(objective: Objective) -> int:
     return SHARED if objective.layout.n_lines == 1 else PAIRS
 
 
+def plans_for(objective: Objective) -> list[Plan]:
+    """A plan of each kind, from the most faithful to the diagonal, which costs nothing."""
+    kinds = (SHARED, NONE) if objective.layout.n_lines == 1 else (PAIRS, BLOCKS, SHARED, NONE)
+    return [plan_for(objective, kind) for kind in kinds]
+
+
 def best_plan(objective: Objective, most_cost: float) -> Plan:
-    """The most faithful curvature whose cost in passes is within reason."""
-    kinds = (SHARED,) if objective.layout.n_lines == 1 else (PAIRS, BLOCKS, SHARED)
-    plans = (plan_for(objective, kind) for kind in kinds)
-    return next((plan for plan in plans if plan.cost <= most_cost), Plan(NONE, 0, 0.0, False))
+    return next(plan for plan in plans_for(objective) if plan.cost <= most_cost)
 
 
 def whole_hessian(objective: Objective, point: Point) -> Array:
@@ -85,12 +92,15 @@ def whole_hessian(objective: Objective, point: Point) -> Array:
     return hessian
 
 
-def conditioned(matrix: Array, is_free: Array, floor: Array, noise: float) -> Array:
-    """Make `matrix` safely positive definite, in place, and cut its fixed coordinates off from the rest."""
-    matrix[~is_free], matrix[:, ~is_free] = 0, 0
-    diagonal = diagonal_of(matrix)
-    diagonal[...] = np.where(is_free, diagonal * (1 + noise) + floor, 1)
-    return matrix
+def conditioned(matrices: Array, is_free: Array, floor: Array, noise: float) -> Array:
+    """Make matrices safely positive definite, in place, and cut their fixed coordinates off from the rest."""
+    diagonal = diagonal_of(matrices)
+    diagonal *= 1 + noise
+    diagonal += floor
+    if not is_free.all():
+        matrices[..., ~is_free, :], matrices[..., ~is_free] = 0, 0
+        diagonal[..., ~is_free] = 1
+    return matrices
 
 
 def noise_of(objective: Objective) -> float:
@@ -108,50 +118,41 @@ class Preconditioner:
 
     def __init__(self, objective: Objective, kind: int, point: Point, damping: float = 0.0) -> None:
         (n_lines, size), is_free = objective.shape, objective.is_free
-        self.n_rows = objective.n_rows
-        self.scales = np.tile(is_free.astype(np.float64), (n_lines, 1))
-        self.factors, self._sums_to_zero = np.empty((0, size, size)), n_lines > 1 and not objective.l1
-        ridge, floor = objective.l2 * (np.arange(size) > 0), floor_of(objective, damping)
+        self.n_rows, self._sums_to_zero = objective.n_rows, n_lines > 1 and not objective.l1
+        self.scales, self.factors = np.ones((n_lines, 1)) * is_free, np.empty((0, size, size))
+        floor = floor_of(objective, damping)
         if kind == NONE:
-            self.scales /= np.where(is_free, point.curvatures[:, None] * objective.spread + ridge + floor, 1)
+            curvatures = point.curvatures[:, None] * objective.spread + floor
+            curvatures[:, 1:] += objective.l2
+            np.divide(self.scales, curvatures, out=self.scales, where=is_free)
             return
         if kind == PAIRS:
-            matrices, is_free, floor = (
-                whole_hessian(objective, point)[None],
-                np.tile(is_free, n_lines),
-                np.tile(floor, n_lines),
-            )
+            matrices = whole_hessian(objective, point)[None]
+            is_free, floor = np.tile(is_free, n_lines), np.tile(floor, n_lines)
             # Adding to every class alike changes no probability. Give that direction an ordinary curvature.
             blocks = matrices.reshape(n_lines, size, n_lines, size)
             np.einsum("kili->kli", blocks)[...] += np.einsum("kiki->ki", blocks).min(axis=0) / n_lines
         else:
             matrices = point.matrices / (n_lines if kind == SHARED else 1)
-            diagonal_of(matrices)[...] += ridge
+            diagonal_of(matrices)[:, 1:] += objective.l2
             if kind == SHARED and n_lines > 1:
-                self.scales *= (
-                    (point.curvatures.mean() + objective.l2 + floor[0])
-                    / (point.curvatures + objective.l2 + floor[0])
-                )[:, None]
-        self.factors = np.array(
-            [_whitener(matrix, is_free, floor, noise_of(objective)) for matrix in matrices]
-        )
+                curvatures = point.curvatures + objective.l2 + floor[0]
+                self.scales *= curvatures.mean() / curvatures[:, None]
+        noise = noise_of(objective)
+        while (factors := inverse_choleskys(conditioned(matrices, is_free, floor, noise))) is None:
+            if (noise := 100 * noise) > 1e4:
+                raise ValueError(
+                    "the columns or weights are so large that the curvature overflows; rescale them"
+                )
+        self.factors = factors
 
     def __call__(self, vector: Array) -> Array:
         """M vector, for a flat vector."""
-        result = vector.reshape(self.scales.shape)
         if len(self.factors):
-            segments = vector.reshape(len(self.factors), -1, self.factors.shape[1])
-            result = (segments @ self.factors.mT @ self.factors).reshape(self.scales.shape)
-        result = result * self.scales
-        if self._sums_to_zero:
-            result -= result.mean(axis=0)
-        return result.ravel()
-
-
-def _whitener(matrix: Array, is_free: Array, floor: Array, noise: float) -> Array:
-    while (factor := inverse_cholesky(conditioned(matrix, is_free, floor, noise))) is None:
-        if (noise := 100 * noise) > 1e4:
-            raise ValueError(
-                "the columns or weights are so large that the fit's curvature overflows; rescale them"
+            vector = (
+                vector.reshape(len(self.factors), -1, self.factors.shape[1]) @ self.factors.mT @ self.factors
             )
-    return factor
+        result = vector.reshape(self.scales.shape) * self.scales
+        if self._sums_to_zero:
+            result -= result.sum(axis=0) / len(result)
+        return np.asarray(result.ravel())

@@ -1,5 +1,6 @@
 """The first pass of a logistic fit: the classes, and where and how widely each column varies."""
 
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -11,12 +12,17 @@ from fastclf.kernels.sparse import add_column_sums, sparse_sums
 from fastclf.kernels.threads import CALL_WORK, part_count
 from fastclf.rows.base import Array
 from fastclf.rows.errors import check_finite, overflow_error
-from fastclf.rows.labelled import Batch, Dataset
+from fastclf.rows.labelled import Batch, Dataset, thinned
 from fastclf.rows.sparse import SparseRows
+
+_SAMPLE_ROWS = 4096
 
 
 class Survey(NamedTuple):
-    """`counts` are sums of weights. `moments` are those of dense rows, or of sparse ones if a covariance was asked for."""
+    """`counts` are sums of weights.
+
+    `moments` are those of dense rows, or of sparse ones if a covariance was asked for.
+    """
 
     classes: Array
     counts: Array
@@ -34,6 +40,24 @@ def is_sparse(data: Dataset) -> bool:
     """Whether the rows are sparse enough that reading only their entries is quicker."""
     rows = data.rows if isinstance(data, Batch) else None
     return isinstance(rows, SparseRows) and 4 * rows.n_entries < rows.n_rows * rows.n_columns
+
+
+def quick_survey(data: Dataset, n_jobs: int | None) -> Survey:
+    """From a sample of many rows in memory, which saves a pass. Then only the total of `counts` is exact."""
+    if isinstance(data, Batch) and not is_sparse(data) and data.rows.n_rows >= 64 * _SAMPLE_ROWS:
+        weights, n_rows = data.weights, data.rows.n_rows
+        # A bad cell is reported with its row among all of them.
+        with suppress(ValueError):
+            sample = survey(thinned(data, n_rows // _SAMPLE_ROWS), n_jobs)
+            # Whether a class has weight, and whether a column is constant, only all rows can tell.
+            if len(sample.classes) == len(data.classes) and sample.variance.all():
+                total, n_rows = (
+                    (weights.sum(), int(np.count_nonzero(weights))) if len(weights) else (n_rows, n_rows)
+                )
+                return sample._replace(
+                    counts=sample.counts * (total / sample.counts.sum()), n_rows=n_rows, moments=None
+                )
+    return survey(data, n_jobs)
 
 
 def survey(data: Dataset, n_jobs: int | None, with_covariance: bool = False) -> Survey:

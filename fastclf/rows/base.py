@@ -48,10 +48,14 @@ class Rows(ABC):
 
     def rounding(self) -> Array:
         """The relative rounding error of each column's dtype."""
-        return np.full(self.n_columns, np.finfo(self.real).epsneg, np.float64)
+        return rounding_of(np.full(self.n_columns, self.real is np.float32))
 
     def column_label(self, column: int) -> str:
         return repr(self.names[column]) if self.names else str(column)
+
+
+def rounding_of(is_single: Any) -> Array:
+    return np.where(is_single, 2.0**-24, 2.0**-53)
 
 
 def readable(array: Array, real: Real) -> Array:

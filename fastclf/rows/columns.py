@@ -9,6 +9,7 @@ import numpy as np
 
 from fastclf.rows.arrays import array_rows
 from fastclf.rows.base import Rows
+from fastclf.rows.plain_tables import plain_rows
 from fastclf.rows.sparse import SparseRows
 
 
@@ -43,6 +44,10 @@ def as_rows(X: Any, expected: Columns | None = None, model: str = "the model") -
         rows = array_rows(X)
     elif (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(X):
         rows = SparseRows(X)
+    elif (not expected or not expected.levels) and (
+        plain := plain_rows(X, expected.names if expected else None)
+    ):
+        rows = plain
     else:
         # narwhals takes a while to import, and arrays do not need it.
         from fastclf.rows.matching import frame_rows

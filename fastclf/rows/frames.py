@@ -1,6 +1,9 @@
-"""Rows of a pandas, Polars or Arrow table, read from the table's own column buffers where possible."""
+"""Rows of a pandas, Polars or Arrow table, whatever its dtypes, nulls and chunks.
 
-from collections.abc import Iterator, Mapping, Sequence
+Columns are read from the table's own buffers where possible, and otherwise copied a block at a time.
+"""
+
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +11,8 @@ import narwhals as nw
 import numpy as np
 
 from fastclf.rows.arrays import ArrayRows
-from fastclf.rows.base import COPY_BYTES, Array, Block, Real, Rows, readable, run_of
+from fastclf.rows.base import COPY_BYTES, Array, Block, Real, Rows, readable, rounding_of
+from fastclf.rows.vectors import VectorRows
 
 # A chunk smaller than this is copied together with its neighbours, rather than being a block itself.
 _SMALL_CHUNK = 4096
@@ -24,14 +28,19 @@ class FrameRows(Rows):
         for column, dtype in zip(self._columns, self._dtypes, strict=True):
             if not (dtype.is_numeric() or dtype == nw.Boolean or _holds_numbers(column)):
                 raise ValueError(
-                    f"column {column.name!r} holds {_kind_of(dtype)}, not numbers; encode it (one-hot, say) or drop it"
+                    f"column {column.name!r} holds {_kind_of(dtype)}, not numbers; "
+                    "encode it (one-hot, say) or drop it"
                 )
         self._is_single = np.array([dtype == nw.Float32 for dtype in self._dtypes])
         self.real = np.float32 if self._is_single.all() else np.float64
         self._kept: dict[tuple[Real, int], list[Block]] = {}
 
     def rounding(self) -> Array:
-        return np.where(self._is_single, float(np.finfo(np.float32).epsneg), np.finfo(np.float64).epsneg)
+        return rounding_of(self._is_single)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle without the kept blocks, which hold addresses in this process."""
+        return _of_native, (self.frame.to_native(),)
 
     @cached_property
     def _buffers(self) -> list[dict[int, Array]]:
@@ -54,7 +63,8 @@ class FrameRows(Rows):
                 self._copied(column[start : start + size]) if view is None else view
                 for column, view in zip(self._columns, views, strict=True)
             ]
-            block = Block(start, start + size, _source_of(arrays, real), arrays)
+            whole = next(VectorRows([array[:size] for array in arrays], self.real).blocks(real, size))
+            block = whole._replace(start=start, stop=start + size)
             if kept is not None:
                 kept.append(block)
             yield block
@@ -86,6 +96,10 @@ class FrameRows(Rows):
 
     def dense(self) -> Array:
         return self.take(np.arange(self.n_rows)).dense()
+
+
+def _of_native(table: Any) -> FrameRows:
+    return FrameRows(nw.from_native(table, eager_only=True))
 
 
 def _holds_numbers(column: nw.Series[Any]) -> bool:
@@ -142,19 +156,3 @@ def _rest_of_chunk(buffers: Mapping[int, Array], starts: Array, row: int) -> Arr
     start = int(starts[starts.searchsorted(row, "right") - 1]) if len(starts) > 1 else int(starts[0])
     rest = buffers[start][row - start :]
     return rest if len(rest) else None
-
-
-def _source_of(columns: Sequence[Array], real: Real) -> Array:
-    """Columns that lie at even steps, as those of one pandas block do, become one run."""
-    runs: list[list[Any]] = []
-    for column in columns:
-        address = column.ctypes.data
-        if runs and runs[-1][1] == column.dtype and runs[-1][3][0] == column.strides[0]:
-            start, _, width, (row_step, column_step) = runs[-1]
-            if width == 1 or address == start + width * column_step:
-                runs[-1][2:] = width + 1, (row_step, (address - start) // width)
-                continue
-        runs.append([address, column.dtype, 1, (column.strides[0], 0)])
-    alone = len(runs) == 1
-    is_row_major = alone and runs[0][2] > 1 and abs(runs[0][3][1]) < abs(runs[0][3][0])
-    return np.array([run_of(*run, not is_row_major, real, alone) for run in runs], np.int64)  # type: ignore[call-arg]

@@ -30,11 +30,16 @@ class Dataset(ABC):
 
     @abstractmethod
     def total(self, measure: Callable[["Batch"], Total]) -> Total:
-        """One pass: the sum, by `+`, of `measure` over all batches that have rows. `measure` can be pickled."""
+        """One pass: the sum, by `+`, of `measure` over all batches that have rows.
+
+        `measure` can be pickled.
+        """
 
     @abstractmethod
     def mixed(self, random: np.random.Generator | None) -> Iterator["Batch"]:
-        """One pass in this process, in batches that each draw on all parts of the data; in order if `random` is None."""
+        """One pass in this process, in batches that each draw on all parts of the data; in order if
+        `random` is None.
+        """
 
 
 @dataclass(frozen=True, eq=False)

@@ -151,7 +151,8 @@ def merged_classes(a: Array, b: Array) -> Array:
         return a if len(a) else b
     if isinstance(a[0], str | bytes) != isinstance(b[0], str | bytes):
         raise ValueError(
-            f"labels such as {a[:1].tolist()[0]!r} and {b[:1].tolist()[0]!r} mix text with numbers; use one kind"
+            f"labels such as {a[:1].tolist()[0]!r} and {b[:1].tolist()[0]!r} mix text with numbers; "
+            "use one kind"
         )
     return np.union1d(a, b)
 

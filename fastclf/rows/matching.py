@@ -5,13 +5,15 @@ from typing import Any
 
 import narwhals as nw
 
+from fastclf.rows.base import Rows
 from fastclf.rows.columns import Columns
 from fastclf.rows.errors import BadRowError
 from fastclf.rows.frames import FrameRows
+from fastclf.rows.plain_tables import plain_rows
 from fastclf.rows.spelling import positions_among
 
 
-def frame_rows(X: Any, expected: Columns | None) -> FrameRows | None:
+def frame_rows(X: Any, expected: Columns | None) -> Rows | None:
     """None if X is not a table."""
     if (pyarrow := nw.dependencies.get_pyarrow()) and isinstance(X, pyarrow.RecordBatch):
         X = pyarrow.Table.from_batches([X])
@@ -35,7 +37,8 @@ def frame_rows(X: Any, expected: Columns | None) -> FrameRows | None:
                 f"X is missing the column {listed}, which the model was fitted on; add or rename it"
             )
         frame = frame[:, list(expected.names)]
-    return FrameRows(one_hot(frame, expected) if expected.levels else frame)
+    frame = one_hot(frame, expected) if expected.levels else frame
+    return plain_rows(frame.to_native()) or FrameRows(frame)
 
 
 def one_hot(frame: nw.DataFrame[Any], columns: Columns) -> nw.DataFrame[Any]:

@@ -1,30 +1,54 @@
 """Rows whose columns are separate NumPy vectors, read where they lie."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
+from fastclf.kernels.reading import ADDRESS, ROW_STEP
 from fastclf.rows.arrays import ArrayRows
-from fastclf.rows.base import Array, Block, Real, Rows, readable, run_of
+from fastclf.rows.base import Array, Block, Real, Rows, readable, rounding_of, run_of
 
 
 class VectorRows(Rows):
-    """For a stream of short-lived frames, which would each cost `FrameRows` more to inspect than to score."""
-
     def __init__(self, vectors: Sequence[Array], real: Real) -> None:
         self._vectors = [readable(vector, real) for vector in vectors]
         self.n_rows, self.n_columns, self.real = len(vectors[0]), len(vectors), real
+        self._sources: dict[Real, Array] = {}
+
+    def rounding(self) -> Array:
+        return rounding_of([vector.dtype == np.float32 for vector in self._vectors])
 
     def blocks(self, real: Real, most_rows: int) -> Iterator[Block]:
+        if real not in self._sources:
+            self._sources[real] = _source_of(self._vectors, real)
         for start in range(0, self.n_rows, most_rows):
-            runs = [
-                run_of(each[start:].ctypes.data, each.dtype, 1, (each.strides[0], 0), True, real, False)
-                for each in self._vectors
-            ]
-            yield Block(start, min(start + most_rows, self.n_rows), np.array(runs, np.int64), self._vectors)
+            source = self._sources[real].copy()
+            source[:, ADDRESS] += start * source[:, ROW_STEP]
+            yield Block(start, min(start + most_rows, self.n_rows), source, self._vectors)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle without the sources, which hold addresses in this process."""
+        return type(self), (self._vectors, self.real), {"names": self.names}
 
     def take(self, indexes: Array) -> Rows:
         return ArrayRows(np.array([vector[indexes] for vector in self._vectors], self.real).T)
 
     def dense(self) -> Array:
         return np.array(self._vectors, self.real).T
+
+
+def _source_of(columns: Sequence[Array], real: Real) -> Array:
+    """Columns that lie at even steps, as those of one pandas block do, become one run."""
+    runs: list[list[Any]] = []
+    for column in columns:
+        address = column.ctypes.data
+        if runs and runs[-1][1] == column.dtype and runs[-1][3][0] == column.strides[0]:
+            start, _, width, (row_step, column_step) = runs[-1]
+            if width == 1 or address == start + width * column_step:
+                runs[-1][2:] = width + 1, (row_step, (address - start) // width)
+                continue
+        runs.append([address, column.dtype, 1, (column.strides[0], 0)])
+    alone = len(runs) == 1
+    is_row_major = alone and runs[0][2] > 1 and abs(runs[0][3][1]) < abs(runs[0][3][0])
+    return np.array([run_of(*run, not is_row_major, real, alone) for run in runs], np.int64)  # type: ignore[call-arg]

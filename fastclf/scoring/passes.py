@@ -8,6 +8,7 @@ import numpy as np
 
 from fastclf.kernels import marginals, outputs, scores, target
 from fastclf.kernels.launch import Scratch, scratch
+from fastclf.kernels.reading import BY_COLUMNS
 from fastclf.kernels.scoring import from_dense, from_incomplete, from_sparse, scoring_kernel
 from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, SHARED
 from fastclf.kernels.sparse import sparse_product
@@ -56,7 +57,12 @@ class ScoringPass:
         self.row_work = scorer.weights.size * (1 if scorer.kind >= QUADRATIC else 2) * self.itemsize // 4
         self.row_work += CELL_WORK * self.n_columns + _OUTPUT_WORK * self.n_classes
         self.tile_rows = target.tile_rows(max(self.n_columns, self.n_classes), self.itemsize)
-        self._scratches: dict[tuple[int, int], Scratch] = {}
+        # Where arithmetic is the limit, long tiles would only push the weights out of the cache.
+        is_light = self.row_work < 8 * CELL_WORK * self.n_columns
+        self.long_tile_rows = (
+            target.long_tile_rows(self.n_columns, self.itemsize) if is_light else self.tile_rows
+        )
+        self._scratches: dict[tuple[int, int, int], Scratch] = {}
         self._lay_out(scorer)
 
     def _lay_out(self, scorer: Scorer) -> None:
@@ -81,11 +87,11 @@ class ScoringPass:
         # in a probability to 1e-4 at about five standard deviations.
         self.limit = 900 / (1 + 0.3 * math.sqrt(d))
 
-    def _scratch(self, n_values: int, n_labels: int) -> Scratch:
-        rows, columns = self.tile_rows, 1 + target.padded(self.n_columns, self.itemsize)
+    def _scratch(self, n_values: int, n_labels: int, rows: int) -> Scratch:
+        columns = 1 + target.padded(self.n_columns, self.itemsize)
         # Transposing reads and writes whole squares. Reads run on into the next area, and do no harm.
         spare = target.VECTOR_BYTES // self.itemsize
-        areas = self._scratches[n_values, n_labels] = scratch(
+        areas = self._scratches[n_values, n_labels, rows] = scratch(
             self.real,
             (columns, rows),
             (columns, rows),
@@ -100,14 +106,15 @@ class ScoringPass:
     def run(self, rows: Rows, results: Results, n_jobs: int | None) -> Array:
         """Fill `results`, and return the indexes of the rows whose results cannot be trusted."""
         output, values, labels, level = results
-        widths = values.shape[1], labels.shape[1]
-        areas = self._scratches.get(widths) or self._scratch(*widths)
         blocks, row_work = self._blocks(rows)
         doubted = _NO_ROWS
         for start, stop, source, _ in blocks:
+            tile_rows = self.long_tile_rows if source[0, BY_COLUMNS] else self.tile_rows
+            shape = values.shape[1], labels.shape[1], tile_rows
+            areas = self._scratches.get(shape) or self._scratch(*shape)
             work = (stop - start) * row_work
             task_rows = target.round_up(
-                max(THREAD_WORK // (2 * row_work), (stop - start) // 128, 1), self.tile_rows
+                max(THREAD_WORK // (2 * row_work), (stop - start) // 128, 1), tile_rows
             )
             doubts = np.zeros(stop - start + 1, np.uint8)
             model = (

@@ -19,8 +19,7 @@ from fastclf.scoring.passes import Results
 
 # Below this many multiplications, setting up tiles costs more than it saves.
 _FEW_PRODUCTS = 2**14
-_FEW_SCORES = 256
-_REALS = {np.dtype(np.float32): np.float32, np.dtype(np.float64): np.float64}
+_FEW_SCORES = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +57,8 @@ class Predictor:
     def _density_engine(self) -> Engine:
         if self.density is None:
             raise ValueError(
-                f"this {self.name} has no model of the rows' density; fit LDA, QDA or naive Bayes with fastclf"
+                f"this {self.name} has no model of the rows' density; fit LDA, "
+                "QDA or naive Bayes with fastclf"
             )
         return self._engine if self.density is self.scorer else self._engine_for(self.density)
 
@@ -91,25 +91,25 @@ class Predictor:
         engine.run(rows, results := Results(output, values, labels, level), n_jobs)
         return results
 
-    def _score_few(self, X: Any) -> tuple[Array, int] | None:
-        """The probabilities of a few plain rows and the last one's class; None if they need the full path."""
-        if type(X) is not np.ndarray or X.ndim != 2 or len(X) > self._few_rows:
+    def _score_few(self, X: Any) -> tuple[Array, Array] | None:
+        """The probabilities and best classes of a few plain rows; None if they need the full path."""
+        if type(X) is not np.ndarray or X.ndim != 2 or len(X) > self._few_rows or X.dtype.kind not in "biuf":
             return None
-        if (real := _REALS.get(X.dtype)) is None:
-            return None
+        real = np.float32 if X.dtype.char == "f" else np.float64
         kind, centre, weights, offsets, _ = self.scorer
-        out = np.empty((len(X), len(offsets)), real)
-        best = few_rows_scorer(real)(
-            kind, centre, weights, offsets, np.ascontiguousarray(X), out, np.empty(len(offsets))
+        results = np.empty((len(X), len(offsets)), real), np.empty(len(X), np.intp)
+        rows = np.ascontiguousarray(X, real)
+        is_sound = few_rows_scorer(real)(
+            kind, centre, weights, offsets, rows, *results, np.empty(len(offsets))
         )
-        return (out, best) if best >= 0 else None
+        return results if is_sound and len(X) else None
 
     def _labelled(self, indexes: Array) -> Array:
         return indexes if self._classes_are_indexes else self.classes.take(indexes)
 
     def predict(self, X: Any, n_jobs: int | None = None) -> Array:
-        if type(X) is np.ndarray and X.shape[:1] == (1,) and (few := self._score_few(X)):
-            return self.classes[few[1] : few[1] + 1].copy()
+        if few := self._score_few(X):
+            return self._labelled(few[1])
         return self._labelled(self._run(self._engine, X, n_jobs, outputs.LABELS, 0, 1).labels[:, 0])
 
     def predict_proba(self, X: Any, n_jobs: int | None = None, out: Array | None = None) -> Array:

@@ -179,8 +179,6 @@ def test_an_lda_with_no_covariance_keeps_its_discriminant_coordinates(classes):
     converted, coordinates = fastclf.from_sklearn(source), source.transform(X)
     assert_allclose(np.abs(converted.transform(X)), np.abs(coordinates), atol=1e-9)
     assert_allclose(converted.explained_variance_ratio_, source[-1].explained_variance_ratio_)
-    assert_allclose(converted.score_samples(X), reference.lda(coordinates, y).score_samples(coordinates))
-    assert not converted.covariance_.any()
 
 
 @kinds

@@ -41,9 +41,9 @@ def launches():
     """The number of threads that each kernel is given."""
     counts, launch = [], Kernel._launch
 
-    def recording(self, spread, n_workers, *arguments):
-        counts.append(n_workers)
-        launch(self, spread, n_workers, *arguments)
+    def recording(self, *arguments):
+        counts.append(arguments[-1])
+        launch(self, *arguments)
 
     with patch.object(Kernel, "_launch", recording):
         yield counts

@@ -151,8 +151,9 @@ def test_bad_input_says_what_and_where(data, message):
 
 
 def threads_granted(batch):
-    with threads.workers(64, 2.0**40, 64) as count:
-        return [count]
+    counts = []
+    threads.run_on_threads(lambda spread, n_workers: counts.append(n_workers), 64, 2.0**40, 64)
+    return counts
 
 
 def test_tasks_take_one_thread_whatever_n_jobs_says():

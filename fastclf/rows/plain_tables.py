@@ -1,0 +1,81 @@
+"""A short cut for pandas and Polars tables of plain numbers.
+
+Looking at each column through narwhals costs more than scoring thousands of its rows.
+"""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from fastclf.rows.arrays import ArrayRows
+from fastclf.rows.base import COPY_BYTES, KERNEL_DTYPES, Real, Rows
+from fastclf.rows.vectors import VectorRows
+
+# With fewer rows, copying a column is quicker than asking for its buffer.
+_FEW_ROWS = 8192
+
+
+def plain_rows(X: Any, names: tuple[str, ...] | None = None) -> Rows | None:
+    """None unless X is such a table, with exactly the given columns if any are given."""
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    if pandas and isinstance(X, pandas.DataFrame):
+        present, read = tuple(X.columns.tolist()), _from_pandas
+    elif polars and isinstance(X, polars.DataFrame):
+        present, read = tuple(X.columns), _from_polars
+    else:
+        return None
+    if not present or (present != names and (names or len(set(present)) < len(present))):
+        return None
+    if rows := read(X):
+        rows.names = names or (present if all(isinstance(name, str) for name in present) else None)
+    return rows
+
+
+def _copied(X: Any, n_dtypes: int, has_single: bool) -> Rows | None:
+    """The table as one array, if that is small and hides no float32 column among others."""
+    n_rows, n_columns = X.shape
+    if n_rows > _FEW_ROWS or 4 * n_rows * n_columns > COPY_BYTES or (has_single and n_dtypes > 1):
+        return None
+    values = X.to_numpy()
+    is_faithful = values.dtype.kind != "O" and (values.dtype == np.float32) == has_single
+    return ArrayRows(values) if is_faithful else None
+
+
+def _real(n_dtypes: int, has_single: bool) -> Real:
+    return np.float32 if has_single and n_dtypes == 1 else np.float64
+
+
+def _from_pandas(X: Any) -> Rows | None:
+    dtypes = set(X.dtypes.tolist())
+    if not all(
+        isinstance(dtype, np.dtype) and (dtype in KERNEL_DTYPES or dtype == np.bool_) for dtype in dtypes
+    ):
+        return None
+    kinds = len(dtypes), np.dtype(np.float32) in dtypes
+    if rows := _copied(X, *kinds):
+        return rows
+    # A table that is one array inside gives that array, and any other a copy.
+    if len(dtypes) == 1 and np.may_share_memory(X.iloc[:1].to_numpy(), X.iloc[:1].to_numpy()):
+        return ArrayRows(X.to_numpy())
+    return VectorRows([column.to_numpy() for _, column in X.items()], _real(*kinds))
+
+
+def _from_polars(X: Any) -> Rows | None:
+    dtypes = {type(dtype).__name__ for dtype in X.dtypes}
+    if not dtypes <= _POLARS_NUMBERS:
+        return None
+    kinds = len(dtypes), "Float32" in dtypes
+    if rows := _copied(X, *kinds):
+        return rows
+    columns = X.get_columns()
+    if any(column.n_chunks() > 1 or column.null_count() for column in columns):
+        return None
+    return VectorRows([column.to_numpy() for column in columns], _real(*kinds))
+
+
+_POLARS_NUMBERS = {
+    "Float32",
+    "Float64",
+    *(f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)),
+}
