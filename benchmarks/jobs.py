@@ -53,7 +53,17 @@ def gaussian_fit(model: str, data: Data, options: Options) -> Line:
         repeated = np.repeat(np.arange(len(data.y)), data.weights.astype(int))
         peer.fit(peers.dense(data.values[repeated]), data.y[repeated])
     sample = data.head(CHECKED_ROWS).X
-    answers = ours.answer.predict_proba(sample), peer.predict_proba(peers.dense(sample))
+    seen = peers.dense(sample)
+    if (
+        parameters
+        and data.sparse
+        and not (varies := np.ptp(values := peers.dense(data.values), axis=0) > 0).all()
+    ):
+        line.notes.append("fastclf drops constant columns before shrinking: checked on the peer without them")
+        counts = 1 if data.weights is None else data.weights.astype(int)
+        peer.fit(values[:, varies].repeat(counts, axis=0), data.y.repeat(counts))
+        seen = seen[:, varies]
+    answers = ours.answer.predict_proba(sample), peer.predict_proba(seen)
     check_agreement(line, "predict_proba", *answers, data.values.dtype)
     return line
 

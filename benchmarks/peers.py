@@ -106,6 +106,8 @@ def _onnx_scorer(model: Any, method: str, data: Data, options: Options) -> Call:
         array = np.ascontiguousarray(X, dtype)
         if whole:
             return session.run(outputs, {"X": array})[0]
-        return np.concatenate([session.run(outputs, {"X": array[chunk]})[0] for chunk in chunks])
+        parts = [session.run(outputs, {"X": array[chunk]})[0] for chunk in chunks]
+        # Some converted graphs give their labels as one row.
+        return np.concatenate(parts, axis=None if method == "predict" else 0)
 
     return convert_and_run
