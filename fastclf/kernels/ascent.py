@@ -106,23 +106,18 @@ def ascent_kernel(is_sparse: bool) -> Kernel:
         gradients: View,
         tallies: View,
     ) -> None:
-        """Take chain number `task` through its runs (chains, count, 2) of rows, each a first row
-        and a length.
+        """Take chain number `task` through its runs (chains, count, 2), each a first row and a length.
 
         After every `batch_rows` rows it steps down the batch's gradient, less that at `anchor`, plus `pull`
         and the penalty's. iterates and averages are (chains, lines, 1 + d). A batch that is not yet full
         stays in gradients and tallies, and a run of length -1 ends it.
         """
         n_chains, n_lines, facts = progress.rows, pull.rows, scratch[FACTS]
-        theta, average = (
-            lines_of(iterates, task * n_lines, (task + 1) * n_lines),
-            at(averages, task * n_lines, 0),
-        )
+        theta = lines_of(iterates, task * n_lines, (task + 1) * n_lines)
+        average = at(averages, task * n_lines, 0)
         height, count = gradients.rows // n_chains, runs.rows // n_chains
-        gradient, tallies = (
-            lines_of(gradients, task * height, (task + 1) * height),
-            at(tallies, task * n_lines, 0),
-        )
+        gradient = lines_of(gradients, task * height, (task + 1) * height)
+        tallies = at(tallies, task * n_lines, 0)
         runs, seen, weights = at(runs, task * count, 0), at(progress, task, 0), scratch[WEIGHTS]
         fill(weights, 1, weights.rows * weights.stride, 0.0)
         _publish(theta, centre, is_sparse, weights)

@@ -1,5 +1,7 @@
-"""exp and log on vectors. Numba has only scalar calls for them, so these reduce the range by the
-bits of the exponent and sum a short series, to within a few units in the last place."""
+"""exp and log on vectors, since Numba has only scalar calls for them.
+
+They reduce the range by the exponent's bits and sum a short series, to a few units in the last place.
+"""
 
 import math
 from typing import Any

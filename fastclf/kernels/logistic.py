@@ -121,9 +121,8 @@ def _write_scaled(line: View, row: View, n_columns: int, p: View, i: int, root: 
 @cache
 def logistic_kernel(is_sparse: bool) -> Kernel:
     add_gradient: Callable[..., None] = add_sparse_gradient if is_sparse else add_dense_gradient
-    measure_leverage, centred_row = (
-        (_sparse_leverage, _sparse_row) if is_sparse else (_dense_leverage, _dense_row)
-    )
+    measure_leverage = _sparse_leverage if is_sparse else _dense_leverage
+    centred_row = _sparse_row if is_sparse else _dense_row
 
     @inline
     def add_curvature(
@@ -137,12 +136,10 @@ def logistic_kernel(is_sparse: bool) -> Kernel:
         scratch: tuple[View, ...],
         matrices: View,
     ) -> None:
-        p, facts, picked, chances = (
-            moving_lines(scratch[SCORES]),
-            scratch[FACTS],
-            scratch[PICKED],
-            scratch[CHANCES],
-        )
+        p = moving_lines(scratch[SCORES])
+        facts = scratch[FACTS]
+        picked = scratch[PICKED]
+        chances = scratch[CHANCES]
         n_matrices = p.rows if kind == BLOCKS else 1
         depth, factors = picked.rows // n_matrices, lines_of(p, 0, p.rows if kind == PAIRS else 0)
         for m in range(n_matrices):
@@ -185,21 +182,17 @@ def logistic_kernel(is_sparse: bool) -> Kernel:
         gradients: View,
         matrices: View,
     ) -> None:
-        """Add one part of the rows to that part's tallies, gradient and matrices (parts, count,
-        size, padded size).
+        """Add one part of the rows to that part's tallies, gradient and matrices.
 
+        matrices is (parts, count, size, padded size).
         A row's leverage is the sum of gains[1 + j] x_j^2. A `threshold` of 0 takes every row.
         """
-        tallies, gradient = (
-            at(tallies, task * tallies.rows // n_parts, 0),
-            at(gradients, task * gradients.rows // n_parts, 0),
-        )
+        tallies = at(tallies, task * tallies.rows // n_parts, 0)
+        gradient = at(gradients, task * gradients.rows // n_parts, 0)
         n_matrices = matrices.rows // (n_parts * size)
-        matrices, chances, picked = (
-            at(matrices, task * n_matrices * size, 0),
-            scratch[CHANCES],
-            scratch[PICKED],
-        )
+        matrices = at(matrices, task * n_matrices * size, 0)
+        chances = scratch[CHANCES]
+        picked = scratch[PICKED]
         fill(chances, 2, chances.stride, 0.0)
         stop, tile_rows = (task + 1) * codes.stride // n_parts, scratch[FACTS].stride
         for first in range(task * codes.stride // n_parts, stop, tile_rows):

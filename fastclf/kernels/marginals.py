@@ -136,18 +136,18 @@ def _factor(system: View, solved: View, is_free: View, m: int, has_determined: b
 
 @routine
 def marginalise_full(scores: View, terms: View, tile: View, n_rows: int, work: View) -> None:
-    """terms stacks P mean for each class (K, d), the redundancies' normal matrix (d, d), a line that marks
+    """Integrate each row's holes out of its scores, under full covariances.
+
+    terms stacks P mean for each class (K, d), the redundancies' normal matrix (d, d), a line that marks
     the spare columns, a line that starts with the Jacobian's constant, and one P or K.
     """
     d, n_classes = terms.stride, scores.rows
     redundancy, spares = at(terms, n_classes, 0), at(terms, n_classes + d, 0)
     jacobian_level, precisions = spares[1, 0], at(spares, 2, 0)
-    x, g, holes, is_free = (
-        at(work, 0, 0),
-        at(work, 1, 0),
-        as_integers(at(work, 2, 0)),
-        as_integers(at(work, 3, 0)),
-    )
+    x = at(work, 0, 0)
+    g = at(work, 1, 0)
+    holes = as_integers(at(work, 2, 0))
+    is_free = as_integers(at(work, 3, 0))
     solved, system, lower = at(work, 4, 0), at(work, 4 + d, 0), at(work, 4 + 2 * d, 0)
     for i in range(n_rows):
         m = 0

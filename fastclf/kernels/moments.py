@@ -193,9 +193,7 @@ def moments_kernel(add_cells: Callable[..., None], has_products: bool) -> Kernel
 def fold_products(
     task: int, scratch: tuple[View, ...], parts: View, drift: View, scale: float, out: View
 ) -> None:
-    """out[task] = scale (sum of parts[:, task] - drift[task] drift[task]'), mirrored from above the
-    diagonal.
-    """
+    """out[task] = scale (sum of parts[:, task] - drift[task] drift[task]'), from the upper triangle."""
     size = out.stride
     matrix, n_parts = at(out, task * size, 0), parts.rows // out.rows
     for i in range(size):

@@ -18,7 +18,9 @@ _SURE_LOSS = 0.5
 
 @routine
 def read_labels(codes: View, weights: View, lookup: View, first: int, n_rows: int, facts: View) -> None:
-    """lookup (2, codes) gives each code's class and the factor on its weight. A single column stands for
+    """Note each row's class and weight.
+
+    lookup (2, codes) gives each code's class and the factor on its weight. A single column stands for
     codes that are their own classes, and all have that factor. The padding gets no weight.
     """
     labels, row_weights, factors = at(facts, LABEL, 0), at(facts, WEIGHT, 0), at(lookup, 1, 0)
@@ -73,10 +75,8 @@ def add_residuals(
     for line in range(residuals.rows):
         k, gradient, curvature = line + scores.rows - residuals.rows, zero, zero
         for i in range(0, n_rows, span):
-            p, weight = (
-                load(scores, k, i, PANEL) * load(facts, SCALE, i, PANEL),
-                load(facts, WEIGHT, i, PANEL),
-            )
+            p = load(scores, k, i, PANEL) * load(facts, SCALE, i, PANEL)
+            weight = load(facts, WEIGHT, i, PANEL)
             residual = weight * select(load(facts, LABEL, i, PANEL) == k, p - 1.0, p)
             store(scores, k, i, p)
             store(residuals, line, i, load(residuals, line, i, PANEL) - residual if is_anchor else residual)

@@ -110,12 +110,10 @@ def scoring_kernel(stage: Stage) -> Kernel:
         `fastclf.kernels.marginals` needs, if anything. A row whose results
         cannot be trusted gets a 1 in doubts (n + 1), and so does the last cell.
         """
-        scores, notes, leaders, packed = (
-            scratch[SCORE_LINES],
-            scratch[NOTES],
-            scratch[LEADERS],
-            scratch[PACKED],
-        )
+        scores = scratch[SCORE_LINES]
+        notes = scratch[NOTES]
+        leaders = scratch[LEADERS]
+        packed = scratch[PACKED]
         stop = min((task + 1) * task_rows, out.rows)
         fill(at(notes, REACH, 0), 1, notes.stride, 0.0)
         for first in range(task * task_rows, stop, notes.stride):

@@ -58,9 +58,7 @@ def sparse_product(csr: CsrTypes, squared: bool = False) -> int:
     data, index = cells_of(csr.data), cells_of(csr.indices)
 
     def multiply(run: View, first: int, n_rows: int, weights: View, scores: View, spare: View) -> None:
-        """scores[k, i] = weights[0, k] + sum over j of x[i, j] weights[1 + j, k], or of x[i, j]^2
-        times it.
-        """
+        """scores[k, i] = weights[0, k] + sum over j of x[i, j] weights[1 + j, k], with x^2 if `squared`."""
         values, starts, columns = data(run[ADDRESS]), index(run[ROW_STARTS]), index(run[COLUMN_INDEXES])
         for i in range(n_rows):
             start, stop = starts[first + i], starts[first + i + 1]
@@ -126,9 +124,7 @@ def sparse_sums(csr: CsrTypes, squared: bool = False) -> int:
 def add_column_sums(
     task: int, scratch: tuple[View], source: View, weights: View, n_parts: int, sums: View
 ) -> None:
-    """sums (parts, d, 1) += the weighted rows of one part, through `sparse_sums` as the source's
-    converter.
-    """
+    """sums (parts, d, 1) += one part's weighted rows. The source's converter must be `sparse_sums`."""
     start, stop = task * weights.stride // n_parts, (task + 1) * weights.stride // n_parts
     own = at(sums, task * source[WIDTH], 0)
     call_address(source[CONVERTER], source, start, stop - start, at(weights, 0, start), own, scratch[0])

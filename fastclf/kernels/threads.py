@@ -106,9 +106,7 @@ def spread_address() -> int:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Keep this thread's kernels on it, whatever `n_jobs` says, for callers that have a thread on
-    every CPU.
-    """
+    """Keep this thread's kernels on it, whatever `n_jobs` says: for callers with a thread on every CPU."""
     token = _is_confined.set(True)
     try:
         yield
