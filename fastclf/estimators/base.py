@@ -54,9 +54,7 @@ class fitted(Generic[Value]):
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A fit replaces `_state` in one step, so one that fails or is interrupted leaves the estimator
-    as it was.
-    """
+    """A fit replaces `_state` in one step, so one that fails or is interrupted changes nothing."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {"n_jobs": N_JOBS}
     n_jobs: int | None
@@ -130,9 +128,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._apply(Predictor.predict_log_proba, X)
 
     def decision_function(self, X: Any) -> Array:
-        """The log-odds of the second class, (n,), or with more classes the scores before the
-        softmax, (n, K).
-        """
+        """The second class's log-odds, (n,), or with more classes the scores before the softmax, (n, K)."""
         return self._apply(Predictor.decision_function, X)
 
     def predict_top_k(self, X: Any, k: int) -> tuple[Array, Array]:

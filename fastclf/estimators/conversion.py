@@ -87,9 +87,8 @@ def from_sklearn(model: Any) -> Classifier:
 def _steps_of(model: Any) -> tuple[Any, Any]:
     """Types must match exactly, since a subclass may compute its probabilities in another way."""
     steps = [step for _, step in model.steps] if type(model) is Pipeline else [model]
-    *before, classifier = [step for step in steps if step is not None and not isinstance(step, str)] or [
-        model
-    ]
+    steps = [step for step in steps if step is not None and not isinstance(step, str)]
+    *before, classifier = steps or [model]
     strangers = [step for i, step in enumerate(before) if i or type(step) is not StandardScaler]
     if type(classifier) not in _CONVERTERS:
         strangers.append(classifier)

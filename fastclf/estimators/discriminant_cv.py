@@ -147,8 +147,7 @@ class DiscriminantAnalysisCV(GaussianScoring):
 
 
 def _shares(name: str, values: Any) -> Array:
-    if not len(values) or not all(
-        isinstance(each, numbers.Real) and 0 <= float(each) <= 1 for each in values
-    ):
+    are_shares = all(isinstance(each, numbers.Real) and 0 <= float(each) <= 1 for each in values)
+    if not (len(values) and are_shares):
         raise ValueError(f"{name} is {values!r}; pass a list of one or more numbers from 0 to 1")
     return np.array(values, np.float64)

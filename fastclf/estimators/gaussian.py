@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 from sklearn.utils._param_validation import StrOptions
 
 from fastclf.estimators.base import Classifier, fitted
-from fastclf.gaussian.measuring import Covariance
+from fastclf.gaussian.accumulating import Covariance
 from fastclf.gaussian.models import Likelihoods
 from fastclf.gaussian.moments import ClassMoments, moments_of
 from fastclf.gaussian.priors import resolve_priors
@@ -120,9 +120,8 @@ class GaussianClassifier(GaussianScoring):
         earlier = self._fit.moments if self.__sklearn_is_fitted__() else None
         if earlier and not earlier.scatter.size:
             raise ValueError("a model converted from scikit-learn has no moments to add to; call fit instead")
-        moments = self._measure(
-            self._training_data(X, y, sample_weight, earlier.columns if earlier else None)
-        )
+        data = self._training_data(X, y, sample_weight, earlier.columns if earlier else None)
+        moments = self._measure(data)
         if earlier:
             moments = earlier + moments
         if classes is not None:

@@ -17,17 +17,15 @@ from fastclf.logistic.search import Outcome
 from fastclf.rows.base import Array
 
 _ADVICE = {
-    Outcome.OUT_OF_STEPS: ("The fit used all of max_iter={max_iter}{gap}; raise max_iter or tol."),
+    Outcome.OUT_OF_STEPS: "The fit used all of max_iter={max_iter}{gap}; raise max_iter or tol.",
     Outcome.STALLED: "Rounding stopped the fit{gap}; raise tol, or lower C.",
     Outcome.SEPARABLE: (
-        "The classes are separable, so with C=inf no finite optimum exists. "
-        "These coefficients separate them, "
-        "but their size means nothing; pass a finite C."
+        "The classes are separable, so with C=inf no finite optimum exists. These coefficients separate "
+        "them, but their size means nothing; pass a finite C."
     ),
     Outcome.PARTLY_SEPARABLE: (
-        "Some rows are perfectly separable from the other classes, "
-        "so with C=inf no finite optimum exists. The "
-        "probabilities are at their limit, but the largest coefficients mean nothing; pass a finite C."
+        "Some rows are perfectly separable from the other classes, so with C=inf no finite optimum exists. "
+        "The probabilities are at their limit, but the largest coefficients mean nothing; pass a finite C."
     ),
 }
 
@@ -69,11 +67,8 @@ class LogisticClassifier(Classifier):
     def _warn_of(self, outcome: Outcome, gap: float) -> None:
         if outcome is not Outcome.CONVERGED:
             estimate = f" at an estimated gap of {gap:.1e}" if np.isfinite(gap) else ""
-            warnings.warn(
-                _ADVICE[outcome].format(max_iter=self.max_iter, gap=estimate),
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+            advice = _ADVICE[outcome].format(max_iter=self.max_iter, gap=estimate)
+            warnings.warn(advice, ConvergenceWarning, stacklevel=3)
 
 
 class LogisticRegression(LogisticClassifier):
@@ -147,9 +142,8 @@ class LogisticRegression(LogisticClassifier):
         state = self._fit
         if state.is_penalised:
             raise ValueError(
-                "summary needs an unpenalised fit: a penalty biases the coefficients, "
-                "so these standard errors "
-                "and p-values would be wrong; fit with C=numpy.inf"
+                "summary needs an unpenalised fit: a penalty biases the coefficients, so these standard "
+                "errors and p-values would be wrong; fit with C=numpy.inf"
             )
         data = self._training_data(X, y, sample_weight, state.columns)
         return summarise(state, data, self._problem()._replace(C=np.inf))

@@ -31,9 +31,7 @@ def accumulate(
     n_jobs: int | None,
     allow_nan: bool = False,
 ) -> tuple[Totals, Array]:
-    """The moments, from deviations about `shifts` (K, d), and the scatter (K, d) that the shifts'
-    error added.
-    """
+    """The moments, from deviations about `shifts` (K, d), and the scatter (K, d) that their error added."""
     (n_classes, d), itemsize, n_rows = shifts.shape, np.dtype(real).itemsize, batch.rows.n_rows
     width = target.padded(d, itemsize)
     n_matrices = {"full": n_classes, "pooled": 1, "diagonal": 0}[covariance]
@@ -47,9 +45,8 @@ def accumulate(
     n_groups = 1
     if n_matrices > 1 and d >= 64:
         # Each group reads the rows again, which only a large product makes up for.
-        n_groups = min(
-            n_classes, max(n_classes * depth * tile_stride * itemsize // _TILES_BYTES, 8 // n_parts, 1)
-        )
+        to_stay_in_cache = n_classes * depth * tile_stride * itemsize // _TILES_BYTES
+        n_groups = min(n_classes, max(to_stay_in_cache, 8 // n_parts, 1))
     group_size = -(-n_classes // n_groups)
     n_tiles = group_size if n_matrices > 1 else n_matrices
     if n_tiles > 1:
@@ -72,28 +69,15 @@ def accumulate(
     unit = float(batch.weights.max(initial=0)) or 1.0
     counts, sums = np.zeros((n_parts, n_classes)), np.zeros((n_parts, n_classes, n_sums, width))
     products = np.zeros((n_parts, n_matrices, d, width))
-    add_cells = (
-        moments.keep_deviation
-        if n_matrices
-        else moments.add_observed_square
-        if allow_nan
-        else moments.add_square
-    )
+    if n_matrices:
+        add_cells = moments.keep_deviation
+    else:
+        add_cells = moments.add_observed_square if allow_nan else moments.add_square
     kernel = moments.moments_kernel(add_cells, n_matrices > 0)
     for start, stop, source, _ in batch.rows.blocks(real, 2 * CALL_WORK // row_work + 1):
         rows = source, d, batch.codes[start:stop], batch.weights[start:stop], unit, padded_shifts
-        kernel.run(
-            n_parts * n_groups,
-            (stop - start) * row_work,
-            n_jobs,
-            areas,
-            *rows,
-            n_groups,
-            depth,
-            counts,
-            sums,
-            products,
-        )
+        work, written = (stop - start) * row_work, (counts, sums, products)
+        kernel.run(n_parts * n_groups, work, n_jobs, areas, *rows, n_groups, depth, *written)
 
     counts, sums = counts.sum(axis=0), sums.sum(axis=0)[:, :, :d]
     cell_counts = sums[:, 2] if allow_nan else counts[:, None]

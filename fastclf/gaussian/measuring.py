@@ -17,22 +17,21 @@ _WELL_CONDITIONED = 1e-2
 _TOLERATED_DRIFT: dict[type, float] = {np.float32: 30.0, np.float64: 1e3}
 # With fewer cells, float32 would save less time than checking it takes.
 _WORTH_SINGLE = 2**19
+# Within these bounds, float32's sums of squares and of weights keep clear of underflow and overflow.
+_LEAST_VARIANCE = 1e-24
+_MOST_VARIANCE = 1e24
+_LEAST_CLASS_SHARE = 1e-12
 
 
 def check_size(covariance: Covariance, n_classes: int, n_columns: int) -> None:
-    n_lines = (
-        n_classes * n_columns
-        if covariance == "full"
-        else max(n_classes, n_columns * (covariance == "pooled"))
-    )
-    if (size := 8 * n_lines * n_columns) > MAX_SCATTER_BYTES:
+    n_lines = {"full": n_classes * n_columns, "pooled": max(n_classes, n_columns), "diagonal": n_classes}
+    if (size := 8 * n_lines[covariance] * n_columns) > MAX_SCATTER_BYTES:
         instead = (
             "fewer columns or classes" if covariance == "diagonal" else "GaussianNB or LogisticRegression"
         )
         raise ValueError(
-            f"{covariance} covariances of {n_columns:,} columns would need {size / 1e9:,.1f} GB or "
-            "more, and the "
-            f"limit is {MAX_SCATTER_BYTES / 1e9:.1f} GB; use {instead}"
+            f"{covariance} covariances of {n_columns:,} columns would need {size / 1e9:,.1f} GB or more, "
+            f"and the limit is {MAX_SCATTER_BYTES / 1e9:.1f} GB; use {instead}"
         )
 
 
@@ -44,14 +43,11 @@ def measure(
     with serial_blas(), np.errstate(all="ignore"):
         # Starting from one of the class's own rows makes a constant column's scatter exactly zero.
         shifts = np.nan_to_num(rows.take(_representatives(batch)).dense())
-        if (
-            rows.real is np.float32
-            and (pilot := _pilot_shifts(batch, covariance, shifts, allow_nan)) is not None
-        ):
+        pilot = _pilot_shifts(batch, covariance, shifts, allow_nan) if rows.real is np.float32 else None
+        if pilot is not None:
             totals, drift = accumulate(batch, covariance, np.float32, pilot, n_jobs, allow_nan)
-            if _single_suffices(totals, drift, covariance, _WELL_CONDITIONED) and _is_centred(
-                totals, drift, covariance, np.float32
-            ):
+            suffices = _single_suffices(totals, drift, covariance, _WELL_CONDITIONED)
+            if suffices and _is_centred(totals, drift, covariance, np.float32):
                 return totals
         totals, drift = accumulate(batch, covariance, np.float64, shifts, n_jobs, allow_nan)
         if not np.isfinite(totals.means).all():
@@ -88,10 +84,8 @@ def _representatives(batch: Batch) -> Array:
 def _pilot_shifts(batch: Batch, covariance: Covariance, shifts: Array, allow_nan: bool) -> Array | None:
     """Class means from a sample, or None if the sample shows that float32 will not do."""
     n_rows, (n_classes, d) = batch.rows.n_rows, shifts.shape
-    if (
-        n_rows * d < _WORTH_SINGLE
-        or n_rows < {"full": 2 * d * n_classes, "pooled": 2 * d, "diagonal": 0}[covariance]
-    ):
+    least_rows = {"full": 2 * d * n_classes, "pooled": 2 * d, "diagonal": 0}[covariance]
+    if n_rows * d < _WORTH_SINGLE or n_rows < least_rows:
         return None
     size = 512 + 8 * n_classes
     # Conditioning shows only in a sample with several rows for each column.
@@ -118,12 +112,9 @@ def _single_suffices(totals: Totals, drift: Array, covariance: Covariance, least
     squares, counts = _squares(totals, covariance), totals.counts
     variances = squares / counts.sum()
     is_constant = np.abs(squares) <= 0
-    in_range = (is_constant | ((variances > 1e-24) & (variances < 1e24))).all()
-    if not (
-        in_range
-        and np.isfinite(drift).all()
-        and counts[counts > 0].min(initial=np.inf) > 1e-12 * counts.max()
-    ):
+    in_range = (is_constant | ((variances > _LEAST_VARIANCE) & (variances < _MOST_VARIANCE))).all()
+    is_balanced = counts[counts > 0].min(initial=np.inf) > _LEAST_CLASS_SHARE * counts.max()
+    if not (in_range and is_balanced and np.isfinite(drift).all()):
         return False
     if covariance == "diagonal":
         return True

@@ -68,29 +68,22 @@ def quadratic_discriminant(
         covariances += amounts * moments.pooled_covariance(unbiased)
     covariances = shrinkage.applied(covariances, moments.counts, columns.varies)
 
-    (n_classes, d), redundancies, subspace = moments.means.shape, columns.constants(), None
+    n_classes, d = moments.means.shape
+    redundancies = columns.constants()
+    subspace: Subspace | None = None
     weights, offsets, was_floored = np.empty((n_classes, d, 1 + d)), np.empty(n_classes), False
     for k, mean in enumerate(_centred_means(moments, columns.centre)):
-        whitening: Whitening | None = (
-            None
-            if subspace and subspace.rank < len(columns.scale)
-            else columns.plain_whitening(covariances[k])
-        )
+        is_projected = subspace is not None and subspace.rank < len(columns.scale)
+        whitening = None if is_projected else columns.plain_whitening(covariances[k])
         if whitening is None:
             if subspace is None:
-                subspace = Subspace(
-                    columns, np.tensordot(moments.counts / moments.counts.sum(), covariances, 1)
-                )
+                within = np.tensordot(moments.counts / moments.counts.sum(), covariances, 1)
+                subspace = Subspace(columns, within)
                 redundancies = subspace.redundancies()
-                if pooling is None and (
-                    singular := [
-                        k for k in np.flatnonzero(is_seen) if not subspace.has_full_rank(covariances[k])
-                    ]
-                ):
+                if pooling is None and (singular := _singular_among(covariances, is_seen, subspace)):
                     pooled = quadratic_discriminant(moments, shrinkage, unbiased, FALLBACK_POOLING)
-                    return pooled._replace(
-                        warning=f"{_singular_classes(moments.classes[singular])} {pooled.warning}".strip()
-                    )
+                    warning = f"{_singular_classes(moments.classes[singular])} {pooled.warning}"
+                    return pooled._replace(warning=warning.strip())
             whitening = subspace.whitening(covariances[k])
         weights[k, :, 0], weights[k, :, 1:] = -whitening.factor @ mean, whitening.factor
         offsets[k] = whitening.log_scale
@@ -123,6 +116,10 @@ def diagonal_likelihoods(centre: Array, centred_means: Array, variances: Array) 
 
 def _centred_means(moments: ClassMoments, centre: Array) -> Array:
     return np.where(moments.cell_counts > 0, moments.means - centre, 0)
+
+
+def _singular_among(covariances: Array, is_seen: Array, subspace: Subspace) -> list[int]:
+    return [int(k) for k in np.flatnonzero(is_seen) if not subspace.has_full_rank(covariances[k])]
 
 
 def _singular_classes(classes: Array) -> str:

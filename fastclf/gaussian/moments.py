@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.gaussian.measuring import Covariance, check_size, measure
-from fastclf.linalg import serial_blas
+from fastclf.gaussian.accumulating import Covariance
+from fastclf.gaussian.measuring import check_size, measure
+from fastclf.linalg import diagonal_of, serial_blas
 from fastclf.rows.base import Array
 from fastclf.rows.columns import Columns
 from fastclf.rows.labelled import Batch, Dataset
@@ -136,9 +137,7 @@ class ClassMoments:
             raise ValueError(
                 f'{self.covariance} moments do not give this; measure them with covariance="{covariance}"'
             )
-        scatter = (
-            self.scatter.sum(axis=0) if covariance == "pooled" else np.einsum("kii->ki", self.scatter).copy()
-        )
+        scatter = self.scatter.sum(axis=0) if covariance == "pooled" else diagonal_of(self.scatter).copy()
         return replace(self, covariance=covariance, scatter=scatter)
 
     def pooled_covariance(self, unbiased: bool = False) -> Array:
@@ -147,9 +146,8 @@ class ClassMoments:
         divisor = counts.sum(axis=0) - unbiased * (counts > 0).sum(axis=0)
         if unbiased and not (divisor > 0).all():
             raise ValueError(
-                f"unbiased=True divides by N - K, which is {divisor.min():g} here, "
-                "since weights are read as counts; "
-                "add rows, scale the weights up, or pass unbiased=False"
+                f"unbiased=True divides by N - K, which is {divisor.min():g} here, since weights are read "
+                "as counts; add rows, scale the weights up, or pass unbiased=False"
             )
         return _divided(self.scatter if self.covariance == "pooled" else self.scatter.sum(axis=0), divisor)
 
@@ -163,9 +161,8 @@ class ClassMoments:
         if unbiased and (is_short := (counts > 0) & (counts <= 1)).any():
             k = is_short.any(axis=1).argmax()
             raise ValueError(
-                f"unbiased=True divides by N_k - 1, and class {self.classes.tolist()[k]!r} has a "
-                "weight of only "
-                f"{counts[k].min():g}; add rows, scale the weights up, or pass unbiased=False"
+                f"unbiased=True divides by N_k - 1, and class {self.classes.tolist()[k]!r} has a weight "
+                f"of only {counts[k].min():g}; add rows, scale the weights up, or pass unbiased=False"
             )
         divisor = counts - unbiased
         return _divided(self.scatter, divisor[:, :, None] if self.covariance == "full" else divisor)
@@ -184,7 +181,7 @@ class ClassMoments:
         # Measuring from a class's own mean keeps a constant exact.
         origin = np.take_along_axis(self.means, counts.argmax(axis=0)[None], axis=0)[0]
         mean = origin + np.einsum("kj,kj->j", shares, self.means - origin)
-        squares = self.scatter if self.covariance == "diagonal" else np.einsum("...ii->...i", self.scatter)
+        squares = self.scatter if self.covariance == "diagonal" else diagonal_of(self.scatter)
         variance = _divided(np.atleast_2d(squares).sum(axis=0), counts.sum(axis=0))
         variance += np.einsum("kj,kj->j", shares, np.where(shares > 0, self.means - mean, 0) ** 2)
         # 0.1 + 0.2 beside 0.3 is still a constant.

@@ -45,8 +45,5 @@ def _oas(covariances: Array, variances: Array, counts: Array, varies: Array) -> 
     mean_square = np.array([np.vdot(matrix, matrix) for matrix in correlations]) / d**2
     mean_variance = (variances > 0).sum(axis=1) / d
     excess = (counts + 1) * (mean_square - mean_variance**2 / d)
-    return np.asarray(
-        np.divide(mean_square + mean_variance**2, excess, out=np.ones_like(excess), where=excess > 0).clip(
-            max=1
-        )
-    )
+    amounts = np.divide(mean_square + mean_variance**2, excess, out=np.ones_like(excess), where=excess > 0)
+    return np.asarray(amounts.clip(max=1))

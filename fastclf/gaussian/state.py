@@ -63,11 +63,9 @@ class GaussianState:
             self.name, self.columns, self.classes, scorer, density, self.marginalize, float(level)
         )
         predictor = with_priors(predictor, self.priors)
-        return (
-            predictor
-            if self.likelihoods.covariance.size
-            else replace(predictor, density=None, marginalize=False)
-        )
+        if not self.likelihoods.covariance.size:
+            return replace(predictor, density=None, marginalize=False)
+        return predictor
 
     @cached_property
     def projection(self) -> Projection:

@@ -29,9 +29,7 @@ class Whitening(NamedTuple):
 
 
 class Columnwise:
-    """Each column's overall mean and spread, and the noise that its dtype leaves in a standardised
-    variance.
-    """
+    """Each column's overall mean and spread, and the noise that its dtype leaves once it is standardised."""
 
     def __init__(self, moments: ClassMoments) -> None:
         self.centre, variance = moments.overall()
@@ -88,11 +86,9 @@ class Subspace:
             columns.standardised(within) + columns.between.T @ columns.between
         )
         is_kept = variances > columns.noise @ directions**2
-        self.variances, self.basis, self._null = (
-            variances[is_kept],
-            directions[:, is_kept],
-            directions[:, ~is_kept],
-        )
+        self.variances = variances[is_kept]
+        self.basis = directions[:, is_kept]
+        self._null = directions[:, ~is_kept]
         self.rank = len(self.variances)
 
     def redundancies(self) -> Array:

@@ -18,6 +18,12 @@ from fastclf.logistic.preconditioners import (
 )
 from fastclf.rows.base import Array
 
+# A proximal step alternates sweeps of coordinate descent with exact solves, until a round adds
+# less than this share to the gain.
+_SETTLED = 1e-4
+_MOST_ROUNDS = 50
+_SWEEPS_PER_ROUND = 20
+
 
 class Step(NamedTuple):
     """`decrement` is minus the objective's slope along `move`.
@@ -37,9 +43,7 @@ class Step(NamedTuple):
 
 
 def least_penalised(theta: Array, objective: Objective) -> Array:
-    """Shift each column's coefficients together, which changes no probability, to where the penalty
-    is least.
-    """
+    """Shift each column's coefficients together, which changes no probability, to the least penalty."""
     n_lines = len(theta)
     if n_lines == 1 or not objective.l1:
         return theta
@@ -144,11 +148,8 @@ class ProximalNewton:
         move, change = (after.theta - before.theta).ravel(), (after.gradient - before.gradient).ravel()
         expected = self._hessian @ move
         if move @ change > 1e-3 * (move @ expected) > 0:
-            update = np.array([change / (move @ change), -expected / (move @ expected)]).T @ [
-                change,
-                expected,
-            ]
-            self._hessian = self._hessian + update
+            scaled = np.array([change / (move @ change), -expected / (move @ expected)])
+            self._hessian = self._hessian + scaled.T @ [change, expected]
 
     def step(self, point: Point) -> Step:
         start, gradient = point.theta.ravel(), point.gradient.ravel()
@@ -160,25 +161,23 @@ class ProximalNewton:
         def gain(theta: Array) -> float:
             return decrement(theta) - float((theta - start) @ self._hessian @ (theta - start)) / 2
 
-        for _ in range(50):
+        for _ in range(_MOST_ROUNDS):
             slopes = gradient + self._hessian @ (theta - start)
-            sweep.run(1, 0, 1, NO_SCRATCH, self._hessian, self._penalties, 20, theta, slopes)
+            sweep.run(1, 0, 1, NO_SCRATCH, self._hessian, self._penalties, _SWEEPS_PER_ROUND, theta, slopes)
             before, gained = gained, gain(theta)
-            if gained - before <= 1e-4 * gained:
+            if gained - before <= _SETTLED * gained:
                 break
             shifted = least_penalised(theta.reshape(point.theta.shape).copy(), self._objective).ravel()
             theta = max(theta, shifted, key=gain)
-            theta = max(
-                theta, *self._solved_on_support(theta, gradient + self._hessian @ (theta - start)), key=gain
-            )
+            slopes = gradient + self._hessian @ (theta - start)
+            theta = max(theta, *self._solved_on_support(theta, slopes), key=gain)
             gained = gain(theta)
         return Step(theta - start, decrement(theta))
 
     def _solved_on_support(self, theta: Array, slopes: Array) -> list[Array]:
-        """Coordinate descent crawls where columns are correlated, but once the signs are known the
-        model is smooth.
+        """Points toward the model's minimum for the present signs, with each coefficient stopped at zero.
 
-        Gives points toward its minimum, with each coefficient stopped at zero.
+        Coordinate descent crawls where columns are correlated, but with known signs the model is smooth.
         """
         (support,) = np.nonzero((theta != 0) | (self._penalties == 0))
         if (factor := cholesky(self._hessian[np.ix_(support, support)], overwrite=True)) is None:

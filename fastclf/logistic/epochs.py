@@ -13,6 +13,9 @@ from fastclf.logistic.preconditioners import Preconditioner
 from fastclf.rows.base import COPY_BYTES, Array, Block
 from fastclf.rows.labelled import Batch
 
+# What a step costs for each coefficient, in flops, before any preconditioning.
+UPDATE_WORK = 100
+
 
 class Schedule(NamedTuple):
     """`fastclf.kernels.ascent` explains the rate and the averaging.
@@ -71,51 +74,33 @@ def run_epoch(
         [schedule.rate, schedule.decay, schedule.average_from, schedule.recency, divisor, ridge], np.float64
     )
 
-    iterates, averages = (
-        np.repeat([each], n_chains, axis=0) for each in (theta, theta if average is None else average)
-    )
+    iterates = np.repeat([theta], n_chains, axis=0)
+    averages = np.repeat([theta if average is None else average], n_chains, axis=0)
     progress = np.zeros((n_chains, 4))
     progress[:, ascent.N_STEPS] = schedule.steps_before
-    gradients, tallies = (
-        np.zeros((n_chains, *layout.gradient_shape())),
-        np.zeros((n_chains, len(theta), residuals.N_TALLIES)),
-    )
+    gradients = np.zeros((n_chains, *layout.gradient_shape()))
+    tallies = np.zeros((n_chains, len(theta), residuals.N_TALLIES))
     steps = theta.size // size, target.padded(size, layout.itemsize)
     areas = scratch(layout.real, *layout.areas(), layout.weights(theta).shape, (1, theta.size), steps)
     kernel = ascent.ascent_kernel(layout.is_sparse)
-    model = (
-        schedule.batch_rows,
-        settings,
-        anchored,
-        pull,
-        inverses,
-        size,
-        scales,
-        iterates,
-        averages,
-        progress,
-        gradients,
-        tallies,
-    )
+    rule = schedule.batch_rows, settings, anchored, pull, inverses, size, scales
+    chains = iterates, averages, progress, gradients, tallies
+    model = *rule, *chains
 
     for batch, block, runs in _pieces(objective, schedule, random):
-        step_work = theta.size * (100 + 2 * size * bool(len(inverses)))
-        run_work = (
-            (layout.row_work(batch.rows) + step_work / schedule.batch_rows)
-            * (32 + runs[:, :, 1].max())
-            * n_chains
-        )
-        rows = (
-            batch.codes[block.start : block.stop],
-            batch.weights[block.start : block.stop],
-            layout.lookup(batch),
-        )
-        given = block.source, layout.functions(batch), *rows, layout.padded_centre
+        step_work = theta.size * (UPDATE_WORK + 2 * size * bool(len(inverses)))
+        row_work = layout.row_work(batch.rows) + step_work / schedule.batch_rows
+        run_work = row_work * (32 + runs[:, :, 1].max()) * n_chains
+        span = slice(block.start, block.stop)
+        labels = batch.codes[span], batch.weights[span], layout.lookup(batch)
+        given = block.source, layout.functions(batch), *labels, layout.padded_centre
         most_runs = int(CALL_WORK // run_work) + 1
         for start in range(0, runs.shape[1], most_runs):
             some = np.ascontiguousarray(runs[:, start : start + most_runs])
             kernel.run(n_chains, run_work * some.shape[1], layout.n_jobs, areas, *given, some, *model)
-    kernel.run(n_chains, 0, 1, areas, *given, np.tile(np.array([0, -1], np.int64), (n_chains, 1, 1)), *model)
+    # A run of length -1 makes each chain step on its last batch, full or not.
+    closing = np.tile(np.array([0, -1], np.int64), (n_chains, 1, 1))
+    kernel.run(n_chains, 0, 1, areas, *given, closing, *model)
 
     n_steps, loss, weight, _ = progress.mean(axis=0)
     return Epoch(iterates.mean(axis=0), averages.mean(axis=0), n_steps, loss / (weight or 1))
@@ -141,8 +126,7 @@ def _pieces(
         n_rows = batch.rows.n_rows
         parts = iter([batch])
         if random and next(batch.rows.blocks(real, n_rows)).stop < n_rows:
-            # Runs can be drawn from only one block at a time, so copy them into blocks that are each a
-            # fair mix.
+            # Runs are drawn from one block at a time, so copy them into blocks that are each a fair mix.
             starts = _shuffled_runs(n_rows, schedule._replace(n_chains=1), random)[0, :, 0]
             groups = np.array_split(
                 starts, min(len(starts), 8 * n_rows * batch.rows.n_columns // COPY_BYTES + 1)

@@ -47,14 +47,5 @@ def fit_exactly(
         )
     coef, intercept = objective.parameters_of(solution.theta)
     converged = solution.outcome is Outcome.CONVERGED
-    return LogisticState(
-        name,
-        data.columns,
-        classes,
-        coef,
-        intercept,
-        surveyed.mean,
-        solution.n_steps,
-        converged,
-        math.isfinite(problem.C),
-    ), solution
+    fitted = coef, intercept, surveyed.mean, solution.n_steps, converged, math.isfinite(problem.C)
+    return LogisticState(name, data.columns, classes, *fitted), solution

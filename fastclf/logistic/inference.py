@@ -23,9 +23,10 @@ _Z_95 = 1.959963984540054
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary:
-    """Arrays are (1 + d,), the intercept first.
+    """The coefficients of an unpenalised fit, with their standard errors and tests.
 
-    With K > 2 classes they are (K - 1, 1 + d): each against the first.
+    Arrays are (1 + d,), the intercept first. With K > 2 classes they are (K - 1, 1 + d): each against
+    the first class.
 
     Where the data cannot tell a coefficient from others, `identified` is false and its statistics are NaN.
     Weights are read as counts of rows.
@@ -57,16 +58,12 @@ class Summary:
 
     def __repr__(self) -> str:
         width, first = max(map(len, self.names)), self.classes.tolist()[0]
-        header = " " * width + "".join(
-            f"{title:>13}" for title in ("coef", "std err", "z", "p", "[2.5%", "97.5%]")
-        )
-        table = np.stack(
-            [self.coef, self.std_err, self.z, self.p_value, *np.moveaxis(self.conf_int, -1, 0)], axis=-1
-        )
+        titles = "coef", "std err", "z", "p", "[2.5%", "97.5%]"
+        header = " " * width + "".join(f"{title:>13}" for title in titles)
+        columns = [self.coef, self.std_err, self.z, self.p_value, *np.moveaxis(self.conf_int, -1, 0)]
+        blocks = np.stack(columns, axis=-1).reshape(-1, len(self.names), len(titles))
         lines = []
-        for label, block in zip(
-            self.classes.tolist()[1:], table.reshape(-1, len(self.names), 6), strict=True
-        ):
+        for label, block in zip(self.classes.tolist()[1:], blocks, strict=True):
             lines += [f"Log-odds of {label!r} against {first!r}", header]
             for name, is_identified, row in zip(self.names, self.identified, block, strict=True):
                 cells = (
@@ -109,9 +106,8 @@ def summarise(state: LogisticState, data: Dataset, problem: Problem) -> Summary:
     step = Step(move, float(-gradient @ move))
     if factor is None or step.decrement > 1e-4 * point.loss or is_flat(objective, step, redundant.covariance):
         raise ValueError(
-            "the model is not at a finite optimum of these rows; "
-            "pass summary the rows and weights that fit was "
-            "given, and if some are separable, drop the columns that separate them"
+            "the model is not at a finite optimum of these rows; pass summary the rows and weights that "
+            "fit was given, and if some are separable, drop the columns that separate them"
         )
     roots = np.zeros((len(fitted), n_lines, 1 + d))
     roots[:, is_fitted] = factor
@@ -122,13 +118,5 @@ def summarise(state: LogisticState, data: Dataset, problem: Problem) -> Summary:
     coef, std_err = (coef[0], std_err[0]) if n_lines == 1 else (coef[1:] - coef[0], std_err[1:])
     deviance, null_deviance = (2 * objective.unit * loss for loss in (point.loss, objective.value_at_start()))
     names = ("(intercept)", *state.columns.feature_names())
-    return Summary(
-        names,
-        state.classes,
-        coef,
-        std_err,
-        redundant.identified,
-        deviance,
-        null_deviance,
-        deviance + 2 * len(fitted),
-    )
+    aic = deviance + 2 * len(fitted)
+    return Summary(names, state.classes, coef, std_err, redundant.identified, deviance, null_deviance, aic)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastclf.kernels.logistic import NONE, SHARED
 from fastclf.linalg import serial_blas
-from fastclf.logistic.epochs import Schedule, run_epoch
+from fastclf.logistic.epochs import UPDATE_WORK, Schedule, run_epoch
 from fastclf.logistic.objective import Objective, Point, Problem, objective_of
 from fastclf.logistic.passes import Curvature
 from fastclf.logistic.preconditioners import Plan, Preconditioner, best_plan, plan_for
@@ -88,12 +88,8 @@ def uncentred(objective: Objective) -> Objective:
     """The plain rule works on the user's own columns, in float64."""
     layout = replace(objective.layout, centre=np.zeros_like(objective.layout.centre), real=np.float64)
     is_free = np.append(objective.is_free[0], np.ones(len(layout.centre), bool))
-    return replace(
-        objective,
-        layout=layout,
-        is_free=is_free,
-        spread=objective.spread + np.append(0, objective.layout.centre**2),
-    )
+    spread = objective.spread + np.append(0, objective.layout.centre**2)
+    return replace(objective, layout=layout, is_free=is_free, spread=spread)
 
 
 def plain_schedule(settings: Settings) -> Schedule:
@@ -127,29 +123,26 @@ def _run_rows(batch_rows: int) -> int:
     return next(rows for rows in range(max(1, min(256, batch_rows // 16)), 0, -1) if batch_rows % rows == 0)
 
 
-def tuned_schedule(objective: Objective, settings: Settings, step_work: float) -> Schedule:
+def tuned_schedule(objective: Objective, settings: Settings, kind: int) -> Schedule:
     """Batches large enough that a step costs no more than its rows, and chains that each get many of them."""
     n_rows = objective.n_rows
     wanted = max(
-        min(n_rows / 64, max(1024, n_rows / 512), 4096), 16, step_work * n_rows / objective.pass_work
+        min(n_rows / 64, max(1024, n_rows / 512), 4096),
+        16,
+        _step_work(objective, kind) * n_rows / objective.pass_work,
     )
     batch_rows = settings.batch_rows or 2 ** round(math.log2(min(wanted, max(16, n_rows / 8))))
-    n_chains = (
-        2 ** int(math.log2(min(8, max(1, n_rows // (32 * batch_rows)))))
-        if n_rows >= _MANY_ROWS and settings.random
-        else 1
-    )
+    n_chains = 1
+    if n_rows >= _MANY_ROWS and settings.random:
+        n_chains = 2 ** int(math.log2(min(8, max(1, n_rows // (32 * batch_rows)))))
     # A batch's own Hessian is about 1 + d / batch_rows times the whole one, in its steepest direction.
-    rate = (
-        0.5 / (1 + 2 * min(objective.shape[1], n_rows) / batch_rows)
-        if not objective.layout.is_sparse
-        else 0.25
-    )
+    steepness = 1 + 2 * min(objective.shape[1], n_rows) / batch_rows
+    rate = 0.25 if objective.layout.is_sparse else 0.5 / steepness
     return Schedule(batch_rows, _run_rows(batch_rows), rate, n_chains)
 
 
-def step_work(objective: Objective, plan: Plan) -> float:
-    return math.prod(objective.shape) * (100 + 2 * objective.layout.matrix_shape(plan.kind)[1])
+def _step_work(objective: Objective, kind: int) -> float:
+    return math.prod(objective.shape) * (UPDATE_WORK + 2 * objective.layout.matrix_shape(kind)[1])
 
 
 def _gap(point: Point, preconditioner: Preconditioner) -> float:
@@ -174,7 +167,7 @@ def _noisy_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
     sample = objective.on_sample(max(8192, 16 * objective.shape[1]))
     plan = plan_for(sample, SHARED)
     plan = plan if plan.cost * sample.pass_work < 4 * objective.pass_work + 1e9 else Plan(NONE, 0, 0.0, False)
-    schedule = tuned_schedule(objective, settings, step_work(objective, plan))
+    schedule = tuned_schedule(objective, settings, plan.kind)
     n_steps = objective.n_rows / schedule.batch_rows / schedule.n_chains
     point = sample.evaluate(objective.start(), plan.request(sample, sample.curvatures_at_start()))
     preconditioner = Preconditioner(sample, plan.kind, point)
@@ -190,10 +183,9 @@ def _noisy_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
         if not after.value < point.value * (1.01 if epoch else 1) or objective.is_too_coarse_for(after.theta):
             yield Report(point.theta, point.value * objective.n_rows / sample.n_rows, math.inf)
             return
-        point, preconditioner = (
-            after,
-            Preconditioner(sample, plan.kind, after) if is_cheap else preconditioner,
-        )
+        point = after
+        if is_cheap:
+            preconditioner = Preconditioner(sample, plan.kind, point)
         yield Report(
             point.theta, result.mean_loss * objective.n_rows + objective.penalty(point.theta), math.inf
         )
@@ -202,7 +194,7 @@ def _noisy_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
 def _anchored_epochs(objective: Objective, settings: Settings, theta: Array) -> Iterator[Report]:
     """Variance-reduced steps, on a Hessian measured after each epoch. An epoch that does harm is undone."""
     plan = best_plan(objective, 30)
-    schedule = tuned_schedule(objective, settings, step_work(objective, plan))
+    schedule = tuned_schedule(objective, settings, plan.kind)
     point = objective.evaluate(theta, plan.request(objective, objective.curvatures_at_start()))
     if not point.is_finite():
         objective = objective.checked()

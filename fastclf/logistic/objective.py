@@ -80,11 +80,9 @@ class Objective:
         return theta
 
     def _shares_at_start(self) -> Array:
-        return (
-            np.asarray(self.counts / self.counts.sum())
-            if self.is_free[0]
-            else np.full(len(self.counts), 1 / len(self.counts))
-        )
+        if self.is_free[0]:
+            return np.asarray(self.counts / self.counts.sum())
+        return np.full(len(self.counts), 1 / len(self.counts))
 
     def value_at_start(self) -> float:
         return float(-self.counts @ np.log(self._shares_at_start()))
@@ -133,11 +131,9 @@ class Objective:
         return self.in_double()
 
     def in_double(self) -> "Objective":
-        return (
-            self
-            if self.layout.real is np.float64
-            else replace(self, layout=replace(self.layout, real=np.float64))
-        )
+        if self.layout.real is np.float64:
+            return self
+        return replace(self, layout=replace(self.layout, real=np.float64))
 
     def is_too_coarse_for(self, theta: Array) -> bool:
         return self.layout.real is np.float32 and (theta**2 @ self.spread).max() > _SINGLE_REACH**2
@@ -184,40 +180,30 @@ class Problem(NamedTuple):
 
 def objective_of(data: Dataset, survey: Survey, problem: Problem) -> Objective:
     factors = class_factors(problem.class_weight, survey.classes, survey.counts)
-    classes, counts, factors = (
-        each[factors > 0] for each in (survey.classes, survey.counts * factors, factors)
-    )
+    is_kept = factors > 0
+    classes, counts, factors = survey.classes[is_kept], (survey.counts * factors)[is_kept], factors[is_kept]
     require_two_classes(classes)
-    unit, varies = float(counts.sum()) / survey.n_rows, survey.variance > 0
+    unit = float(counts.sum()) / survey.n_rows
 
     centre = survey.mean if problem.fit_intercept else np.zeros_like(survey.mean)
     spread = np.append(1.0, survey.variance + (survey.mean - centre) ** 2)
     is_free = np.append(problem.fit_intercept, spread[1:] > 0)
-    is_single = (
-        data.real is np.float32 and not is_sparse(data) and survey.n_rows * len(centre) >= _WORTH_SINGLE
-    )
-    if (
-        is_single
-        and (np.abs(np.log10(spread[spread > 0])) < 16).all()
-        and (problem.fit_intercept or (survey.mean**2 <= 100 * survey.variance)[varies].all())
-    ):
-        real: Real = np.float32
-    else:
-        real = np.float64
+    real: Real = np.float32 if _suits_single(data, survey, spread, problem.fit_intercept) else np.float64
     layout = Layout(
         classes, factors / unit, centre.astype(real).astype(np.float64), real, is_sparse(data), problem.n_jobs
     )
     strength = 1 / (problem.C * unit)
-    return Objective(
-        data,
-        layout,
-        counts / unit,
-        unit,
-        spread,
-        is_free,
-        (1 - problem.l1_ratio) * strength,
-        problem.l1_ratio * strength,
-    )
+    l2, l1 = (1 - problem.l1_ratio) * strength, problem.l1_ratio * strength
+    return Objective(data, layout, counts / unit, unit, spread, is_free, l2, l1)
+
+
+def _suits_single(data: Dataset, survey: Survey, spread: Array, is_centred: bool) -> bool:
+    """Whether float32 pays, holds the columns' squares, and loses few digits to their means."""
+    if data.real is not np.float32 or is_sparse(data) or survey.n_rows * len(survey.mean) < _WORTH_SINGLE:
+        return False
+    if not (np.abs(np.log10(spread[spread > 0])) < 16).all():
+        return False
+    return is_centred or bool((survey.mean**2 <= 100 * survey.variance)[survey.variance > 0].all())
 
 
 def class_factors(class_weight: Any, classes: Array, counts: Array) -> Array:
@@ -227,9 +213,8 @@ def class_factors(class_weight: Any, classes: Array, counts: Array) -> Array:
         return np.asarray(counts.sum() / (len(counts) * counts))
     labels = classes.tolist()
     # Weights may name classes that a fold lacks, but not in place of those that it has.
-    if (strangers := [label for label in class_weight if label not in labels]) and not all(
-        label in class_weight for label in labels
-    ):
+    strangers = [label for label in class_weight if label not in labels]
+    if strangers and not all(label in class_weight for label in labels):
         raise ValueError(
             f"class_weight names {strangers}, but the classes are {labels}; use their labels as keys"
         )

@@ -15,6 +15,9 @@ from fastclf.rows.base import Array, Block, Real
 from fastclf.rows.labelled import Batch
 from fastclf.rows.sparse import SparseRows, by_columns
 
+# The number of parts, the scratch, the sparse functions, and the block if there is only one.
+_Launch = tuple[int, Scratch, Array, Block | None]
+
 
 class Curvature(NamedTuple):
     """A request for the matrices of `fastclf.kernels.logistic`.
@@ -91,11 +94,9 @@ class Layout:
 
     def gradient_shape(self) -> tuple[int, int]:
         d = len(self.centre)
-        return (
-            (d, by_column_width(self.n_lines))
-            if self.is_sparse
-            else (self.n_lines, target.padded(d, self.itemsize))
-        )
+        if self.is_sparse:
+            return d, by_column_width(self.n_lines)
+        return self.n_lines, target.padded(d, self.itemsize)
 
     def row_work(self, rows: Any) -> int:
         """The flops of one row's loss and gradient. Only sparse rows need be given."""
@@ -108,10 +109,8 @@ class Layout:
         """The shapes of the areas that `fastclf.kernels.gradients` names."""
         d, n_classes = len(self.centre), len(self.classes)
         n_columns = 0 if self.is_sparse else d
-        rows, width = (
-            target.tile_rows(max(n_columns, n_classes), self.itemsize, 16_384),
-            target.staggered(d, self.itemsize),
-        )
+        rows = target.tile_rows(max(n_columns, n_classes), self.itemsize, 16_384)
+        width = target.staggered(d, self.itemsize)
         n_dense = int(densifies) if self.is_sparse else rows
         columns = (1 + target.padded(n_columns, self.itemsize), rows)
         lines = (
@@ -143,10 +142,9 @@ class BatchPass:
         self._layout, self._batch = layout, batch
         self._kernel, self._lookup = logistic.logistic_kernel(layout.is_sparse), layout.lookup(batch)
         self._row_work = layout.row_work(batch.rows)
-        self._launches: dict[tuple[int, int], tuple[int, Scratch, Array, Block | None]] = {}
+        self._launches: dict[tuple[int, int], _Launch] = {}
 
-    def _launch_for(self, kind: int, row_work: int) -> tuple[int, Scratch, Array, Block | None]:
-        """The number of parts, the scratch, the sparse functions, and the block if there is only one."""
+    def _launch_for(self, kind: int, row_work: int) -> _Launch:
         layout, rows, itemsize = self._layout, self._batch.rows, self._layout.itemsize
         (n_matrices, size), work = layout.matrix_shape(kind), rows.n_rows * row_work
         n_parts = part_count(
@@ -157,30 +155,24 @@ class BatchPass:
             layout.real, *layout.areas(n_matrices > 0), picked, (2, target.padded(n_matrices, itemsize))
         )
         block = next(rows.blocks(layout.real, CALL_WORK // row_work + 1))
-        launch = (
-            n_parts,
-            areas,
-            layout.functions(self._batch, n_matrices > 0),
-            block if block.stop == rows.n_rows else None,
-        )
+        only = block if block.stop == rows.n_rows else None
+        launch = n_parts, areas, layout.functions(self._batch, n_matrices > 0), only
         return self._launches.setdefault((kind, row_work), launch)
 
     def sums(self, theta: Array, curvature: Curvature) -> Sums:
         layout, batch, (kind, threshold, share, gains) = self._layout, self._batch, curvature
         n_matrices, size = layout.matrix_shape(kind)
         row_work = self._row_work + int(share * n_matrices * size * size * layout.itemsize / 4)
-        n_parts, areas, functions, only = self._launches.get((kind, row_work)) or self._launch_for(
-            kind, row_work
-        )
+        launch = self._launches.get((kind, row_work)) or self._launch_for(kind, row_work)
+        n_parts, areas, functions, only = launch
 
         tallies = np.zeros((n_parts, len(theta), residuals.N_TALLIES))
         gradients = np.zeros((n_parts, *layout.gradient_shape()))
         parts = np.zeros((n_parts, n_matrices, size, target.padded(size, layout.itemsize)))
         model = self._lookup, layout.padded_centre, layout.weights(theta), n_parts
         request = kind, threshold, size, gains.astype(layout.real, copy=False)
-        for start, stop, source, _ in (
-            [only] if only else batch.rows.blocks(layout.real, CALL_WORK // row_work + 1)
-        ):
+        blocks = [only] if only else batch.rows.blocks(layout.real, CALL_WORK // row_work + 1)
+        for start, stop, source, _ in blocks:
             rows = source, functions, batch.codes[start:stop], batch.weights[start:stop]
             written = tallies, gradients, parts
             self._kernel.run(

@@ -20,6 +20,9 @@ _CLOSE = 1e-6
 _LONGEST_STRIDE = 1.6
 # A step that fails is cut back to this typical change in a score at most.
 _WILD_SCORE = 30.0
+# A step must gain this share of what its slope promises (Armijo's condition).
+_SUFFICIENT_GAIN = 1e-4
+_MOST_TRIES = 40
 
 
 class Outcome(Enum):
@@ -123,10 +126,10 @@ class Search:
         objective, before, pace = self.objective, self.point, self.pace
         length, self._stride = self._stride if pace.gaps[-1] > NEAR / 2 else 1.0, 1.0
         noise = before.value * (3e-8 if objective.layout.real is np.float32 else 1e-14)
-        for n_failed in range(40):
+        for n_failed in range(_MOST_TRIES):
             after = objective.evaluate(step.taken(before.theta, length, objective), request)
             expected, rise = length * step.decrement, after.value - before.value
-            if rise <= noise - 1e-4 * expected:
+            if rise <= noise - _SUFFICIENT_GAIN * expected:
                 if pace.plan.is_whole and not (n_failed or pace.age or self._damping or objective.l1):
                     # Far from the optimum the curvature falls along each Newton step, which then stops
                     # short. Expect the next to do as this one did.
@@ -136,10 +139,8 @@ class Search:
             # A step that has been cut back once may be cut again, so measure nothing dear meanwhile.
             request = request if pace.next_plan.cost < 1 else Curvature()
             # The minimum of the parabola through what is known.
-            cut, size = (
-                max(0.1, expected / (2 * (rise + expected))) if math.isfinite(rise) else 0.1,
-                self._size_of(step),
-            )
+            cut = max(0.1, expected / (2 * (rise + expected))) if math.isfinite(rise) else 0.1
+            size = self._size_of(step)
             cut = min(cut, _WILD_SCORE * math.sqrt(objective.n_rows / size) / length)
             if cut > 0.25 or n_failed > 10 or pace.age or pace.plan.kind == NONE:
                 length *= min(0.5, cut)

@@ -20,6 +20,9 @@ _POLISHING_STEPS = 8
 _MOST_PASSES = 60
 # A sample says nothing of a rare column that it lacks, and must not move along it.
 _SAMPLE_DAMPING = 1e-7
+# A sample's optimum is only a start, so it is not sought closely.
+_SAMPLE_TOLERANCE = 1e-4
+_SAMPLE_STEPS = 12
 
 
 def solve(
@@ -82,11 +85,9 @@ def _begin(search: Search, start: Array | None) -> None:
         # A bad cell is left for the pass over all rows, which can say where it is.
         with suppress(ValueError):
             _begin(on_sample, None)
-            on_sample.run(1e-4, 12)
-            start, curvatures = (
-                on_sample.point.theta,
-                on_sample.point.curvatures * objective.n_rows / sample.n_rows,
-            )
+            on_sample.run(_SAMPLE_TOLERANCE, _SAMPLE_STEPS)
+            start = on_sample.point.theta
+            curvatures = on_sample.point.curvatures * objective.n_rows / sample.n_rows
     if start is not None:
         search.move_to(start, curvatures)
     if start is None or not search.point.value < objective.value_at_start():

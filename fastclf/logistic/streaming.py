@@ -11,12 +11,11 @@ from fastclf.logistic.minibatch import (
     Settings,
     check_not_diverged,
     plain_schedule,
-    step_work,
     tuned_schedule,
     uncentred,
 )
 from fastclf.logistic.objective import Objective, Point, Problem, objective_of
-from fastclf.logistic.preconditioners import Plan, Preconditioner
+from fastclf.logistic.preconditioners import Preconditioner
 from fastclf.logistic.state import LogisticState, Stream
 from fastclf.logistic.survey import Survey, is_sparse, survey
 from fastclf.rows.base import Array
@@ -53,23 +52,14 @@ def continue_on(
     stream = _with_chunk(earlier.stream if earlier else None, chunk, np.zeros((1, 1 + d)))
     if not stream.weight:
         raise ValueError("every sample_weight so far is zero; pass partial_fit some rows that have weight")
-    old = (
-        [earlier.classes, np.column_stack([earlier.intercept, earlier.coef])]
-        if earlier
-        else [classes[:2], stream.iterate]
-    )
-    average, iterate = (_widened(each, old[0], classes) for each in (old[1], stream.iterate))
+    old_classes = earlier.classes if earlier else classes[:2]
+    old_average = np.column_stack([earlier.intercept, earlier.coef]) if earlier else stream.iterate
+    average = _widened(old_average, old_classes, classes)
+    iterate = _widened(stream.iterate, old_classes, classes)
 
     # The objective is that of all rows so far, with the classes taken as equally common.
-    variance = stream.scatter.diagonal() if stream.scatter.ndim == 2 else stream.scatter
-    seen = Survey(
-        classes,
-        np.full(len(classes), stream.weight / len(classes)),
-        stream.n_rows,
-        stream.mean,
-        variance / stream.weight,
-        None,
-    )
+    counts = np.full(len(classes), stream.weight / len(classes))
+    seen = Survey(classes, counts, stream.n_rows, stream.mean, _squares(stream.scatter) / stream.weight, None)
     objective = objective_of(data, seen, problem).in_double()
     if len(objective.counts) < len(classes):
         raise ValueError(
@@ -82,7 +72,7 @@ def continue_on(
     else:
         kind = SHARED if stream.scatter.ndim == 2 else NONE
         sized = replace(objective, counts=objective.counts * max(1, chunk.n_rows) / stream.n_rows)
-        schedule = tuned_schedule(sized, settings, step_work(objective, Plan(kind, 0, 0, False)))
+        schedule = tuned_schedule(sized, settings, kind)
         # Steps are counted in rows, since the batches' size follows that of the chunks.
         schedule = schedule._replace(
             n_chains=1,
@@ -105,19 +95,8 @@ def continue_on(
     stream = stream._replace(iterate=np.column_stack([intercept, coef]))
     coef, intercept = objective.parameters_of(result.average)
     curve = (*(earlier.loss_curve if earlier else ()), mean_value)
-    return LogisticState(
-        name,
-        data.columns,
-        classes,
-        coef,
-        intercept,
-        stream.mean,
-        len(curve),
-        False,
-        objective.l2 > 0,
-        stream,
-        curve,
-    )
+    fitted = coef, intercept, stream.mean, len(curve), False, objective.l2 > 0
+    return LogisticState(name, data.columns, classes, *fitted, stream, curve)
 
 
 def _with_chunk(stream: Stream | None, chunk: Survey, start: Array) -> Stream:
@@ -133,13 +112,14 @@ def _with_chunk(stream: Stream | None, chunk: Survey, start: Array) -> Stream:
     if stream.scatter.ndim == scatter.ndim == 2:
         scatter = stream.scatter + scatter + np.outer(root, root)
     else:
-        scatter = (
-            sum(each.diagonal() if each.ndim == 2 else each for each in (stream.scatter, scatter))
-            + root * root
-        )
+        scatter = _squares(stream.scatter) + _squares(scatter) + root * root
     return Stream(
         stream.iterate, stream.n_rows + chunk.n_rows, total, stream.mean + step * weight / total, scatter
     )
+
+
+def _squares(scatter: Array) -> Array:
+    return scatter.diagonal() if scatter.ndim == 2 else scatter
 
 
 def _widened(lines: Array, old: Array, new: Array) -> Array:

@@ -51,9 +51,8 @@ def quick_survey(data: Dataset, n_jobs: int | None) -> Survey:
             sample = survey(thinned(data, n_rows // _SAMPLE_ROWS), n_jobs)
             # Whether a class has weight, and whether a column is constant, only all rows can tell.
             if len(sample.classes) == len(data.classes) and sample.variance.all():
-                total, n_rows = (
-                    (weights.sum(), int(np.count_nonzero(weights))) if len(weights) else (n_rows, n_rows)
-                )
+                total = weights.sum() if len(weights) else n_rows
+                n_rows = int(np.count_nonzero(weights)) if len(weights) else n_rows
                 return sample._replace(
                     counts=sample.counts * (total / sample.counts.sum()), n_rows=n_rows, moments=None
                 )
@@ -85,9 +84,8 @@ def _column_sums(rows: SparseRows, weights: Array, squared: bool, n_jobs: int | 
     row_work = rows.row_work(1)
     n_parts = part_count(rows.n_rows * row_work, 8 * rows.n_columns, rows.n_rows * row_work)
     sums = np.zeros((n_parts, rows.n_columns, 1))
-    for start, stop, source, _ in rows.blocks_through(
-        partial(sparse_sums, squared=squared), CALL_WORK // row_work + 1
-    ):
+    blocks = rows.blocks_through(partial(sparse_sums, squared=squared), CALL_WORK // row_work + 1)
+    for start, stop, source, _ in blocks:
         areas = scratch(np.float64, (1, 1))
         add_column_sums.run(
             n_parts, (stop - start) * row_work, n_jobs, areas, source, weights[start:stop], n_parts, sums

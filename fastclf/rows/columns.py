@@ -44,7 +44,7 @@ def as_rows(X: Any, expected: Columns | None = None, model: str = "the model") -
         rows = array_rows(X)
     elif (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(X):
         rows = SparseRows(X)
-    elif (not expected or not expected.levels) and (
+    elif not (expected and expected.levels) and (
         plain := plain_rows(X, expected.names if expected else None)
     ):
         rows = plain
@@ -53,9 +53,10 @@ def as_rows(X: Any, expected: Columns | None = None, model: str = "the model") -
         from fastclf.rows.matching import frame_rows
 
         rows = frame_rows(X, expected) or array_rows(X)
-    if expected is not None and rows.n_columns != (
-        count := expected.n_features if expected.levels else expected.count
-    ):
+    if expected is None:
+        return rows
+    count = expected.n_features if expected.levels else expected.count
+    if rows.n_columns != count:
         raise ValueError(
             f"X has {rows.n_columns} features, but {model} is expecting {count} features as input; "
             "pass the columns that it was fitted on"

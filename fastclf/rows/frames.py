@@ -16,6 +16,8 @@ from fastclf.rows.vectors import VectorRows
 
 # A chunk smaller than this is copied together with its neighbours, rather than being a block itself.
 _SMALL_CHUNK = 4096
+_INTEGERS = nw.Int8, nw.Int16, nw.Int32, nw.Int64, nw.UInt8, nw.UInt16, nw.UInt32, nw.UInt64
+_PLAIN = nw.Float32, nw.Float64, *_INTEGERS
 
 
 class FrameRows(Rows):
@@ -82,17 +84,12 @@ class FrameRows(Rows):
         )
 
     def take(self, indexes: Array) -> Rows:
-        return ArrayRows(
-            np.array(
-                [self._gathered(*pair, indexes) for pair in zip(self._columns, self._buffers, strict=True)],
-                self.real,
-            ).T
-        )
+        columns = [self._gathered(*pair, indexes) for pair in zip(self._columns, self._buffers, strict=True)]
+        return ArrayRows(np.array(columns, self.real).T)
 
     def _gathered(self, column: nw.Series[Any], buffers: dict[int, Array], indexes: Array) -> Array:
-        return (
-            buffers[0][indexes] if len(buffers.get(0, ())) == self.n_rows else self._copied(column[indexes])
-        )
+        is_one_buffer = len(buffers.get(0, ())) == self.n_rows
+        return buffers[0][indexes] if is_one_buffer else self._copied(column[indexes])
 
     def dense(self) -> Array:
         return self.take(np.arange(self.n_rows)).dense()
@@ -117,12 +114,10 @@ def _kind_of(dtype: Any) -> str:
 def _buffers_of(column: nw.Series[Any]) -> dict[int, Array]:
     native = column.to_native()
     if column.implementation.is_pandas_like():
-        is_plain = (
-            isinstance(native.dtype, np.dtype) and native.dtype.kind in "biuf" and native.dtype.isnative
-        )
-        return (
-            {0: readable(native.to_numpy(), np.float64)} if is_plain and native.dtype.char not in "eg" else {}
-        )
+        dtype = native.dtype
+        is_plain = isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype.isnative
+        # Kernels read neither float16 nor long double.
+        return {0: readable(native.to_numpy(), np.float64)} if is_plain and dtype.char not in "eg" else {}
     # Arrow packs booleans into bits, and NumPy has no 128-bit numbers.
     if column.dtype not in _PLAIN:
         return {}
@@ -134,20 +129,6 @@ def _buffers_of(column: nw.Series[Any]) -> dict[int, Array]:
             buffers[start] = chunk.to_numpy()
         start += len(chunk)
     return buffers
-
-
-_PLAIN = (
-    nw.Float32,
-    nw.Float64,
-    nw.Int8,
-    nw.Int16,
-    nw.Int32,
-    nw.Int64,
-    nw.UInt8,
-    nw.UInt16,
-    nw.UInt32,
-    nw.UInt64,
-)
 
 
 def _rest_of_chunk(buffers: Mapping[int, Array], starts: Array, row: int) -> Array | None:

@@ -16,6 +16,8 @@ from fastclf.rows.labels import encode_labels, merged_classes
 
 Total = TypeVar("Total")
 UNWEIGHTED = np.empty(0)
+# Its multiples, modulo 1, spread evenly and never fall into a cycle.
+_GOLDEN_SECTION = 0.6180339887
 
 
 class Dataset(ABC):
@@ -37,9 +39,7 @@ class Dataset(ABC):
 
     @abstractmethod
     def mixed(self, random: np.random.Generator | None) -> Iterator["Batch"]:
-        """One pass in this process, in batches that each draw on all parts of the data; in order if
-        `random` is None.
-        """
+        """One pass in this process, in batches that each draw on all the data; in order without `random`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +94,7 @@ def thinned(data: Dataset, step: int) -> Batch:
 def _every(step: int, batch: Batch) -> list[Batch]:
     # Varying the place within each step keeps labels that repeat in a cycle from being missed.
     strides = np.arange(-(-batch.rows.n_rows // step))
-    places = strides * step + (strides * 0.6180339887 % 1 * step).astype(np.intp)
+    places = strides * step + (strides * _GOLDEN_SECTION % 1 * step).astype(np.intp)
     return [batch.take(places[places < batch.rows.n_rows])]
 
 

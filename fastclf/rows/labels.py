@@ -37,11 +37,9 @@ def encode_labels(y: Any, n_jobs: int | None = None) -> tuple[Array, Array]:
         raise ValueError(
             f"y should be a 1d array with one label for each row, got shape {labels.shape} instead"
         )
-    return (
-        _encode_objects(labels.astype(object, copy=False))
-        if labels.dtype.kind in "OT"
-        else _encode(labels, n_jobs)
-    )
+    if labels.dtype.kind in "OT":
+        return _encode_objects(labels.astype(object, copy=False))
+    return _encode(labels, n_jobs)
 
 
 def _encode(labels: Array, n_jobs: int | None) -> tuple[Array, Array]:
@@ -109,10 +107,9 @@ def _factorise_series(y: Any) -> tuple[Array, Array] | None:
         positions, levels = y.factorize()
         return np.asarray(levels), positions
     levels = series.unique().to_list()
-    series = series.cast(nw.String)
-    return np.array(levels, object), series.replace_strict(
-        list(map(str, levels)), list(range(len(levels))), return_dtype=nw.Int32
-    ).to_numpy()
+    texts, codes = list(map(str, levels)), list(range(len(levels)))
+    positions = series.cast(nw.String).replace_strict(texts, codes, return_dtype=nw.Int32)
+    return np.array(levels, object), positions.to_numpy()
 
 
 def _is_missing(label: Any) -> bool:

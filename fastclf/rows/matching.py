@@ -30,9 +30,8 @@ def frame_rows(X: Any, expected: Columns | None) -> Rows | None:
         return FrameRows(frame)
     if tuple(present) != expected.names:
         if absent := sorted(set(expected.names) - set(present), key=expected.names.index):
-            listed = ", ".join(map(repr, absent[:10])) + (
-                f" and {len(absent) - 10} more" if absent[10:] else ""
-            )
+            listed = ", ".join(map(repr, absent[:10]))
+            listed += f" and {len(absent) - 10} more" if absent[10:] else ""
             raise ValueError(
                 f"X is missing the column {listed}, which the model was fitted on; add or rename it"
             )

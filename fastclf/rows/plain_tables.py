@@ -14,6 +14,8 @@ from fastclf.rows.vectors import VectorRows
 
 # With fewer rows, copying a column is quicker than asking for its buffer.
 _FEW_ROWS = 8192
+_POLARS_INTEGERS = {f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)}
+_POLARS_NUMBERS = {"Float32", "Float64", *_POLARS_INTEGERS}
 
 
 def plain_rows(X: Any, names: tuple[str, ...] | None = None) -> Rows | None:
@@ -72,10 +74,3 @@ def _from_polars(X: Any) -> Rows | None:
     if any(column.n_chunks() > 1 or column.null_count() for column in columns):
         return None
     return VectorRows([column.to_numpy() for column in columns], _real(*kinds))
-
-
-_POLARS_NUMBERS = {
-    "Float32",
-    "Float64",
-    *(f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)),
-}

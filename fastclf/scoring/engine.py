@@ -41,11 +41,9 @@ class Engine:
 
     @cached_property
     def _careful(self) -> ScoringPass:
-        return (
-            self._double
-            if self._holes is None
-            else ScoringPass(self.scorer, np.float64, marginal_terms(self._holes))
-        )
+        if self._holes is None:
+            return self._double
+        return ScoringPass(self.scorer, np.float64, marginal_terms(self._holes))
 
     def run(self, rows: Rows, results: Results, n_jobs: int | None) -> None:
         if self.scorer.kind == LINEAR and isinstance(rows, SparseRows):

@@ -38,9 +38,8 @@ class Results(NamedTuple):
     level: float = 0.0
 
     def blank(self, n_rows: int) -> "Results":
-        values, labels = (
-            np.empty((n_rows, each.shape[1]), each.dtype) for each in (self.values, self.labels)
-        )
+        values = np.empty((n_rows, self.values.shape[1]), self.values.dtype)
+        labels = np.empty((n_rows, self.labels.shape[1]), self.labels.dtype)
         return self._replace(values=values, labels=labels)
 
 
@@ -117,19 +116,11 @@ class ScoringPass:
                 max(THREAD_WORK // (2 * row_work), (stop - start) // 128, 1), tile_rows
             )
             doubts = np.zeros(stop - start + 1, np.uint8)
-            model = (
-                self.centring,
-                self.weights,
-                self.terms,
-                self.offsets,
-                output,
-                self.level + level,
-                self.limit,
-            )
+            model = self.centring, self.weights, self.terms, self.offsets
+            request = output, self.level + level, self.limit
             written = values[start:stop], labels[start:stop], doubts
-            self.kernel.run(
-                -((start - stop) // task_rows), work, n_jobs, areas, source, task_rows, *model, *written
-            )
+            n_tasks = -((start - stop) // task_rows)
+            self.kernel.run(n_tasks, work, n_jobs, areas, source, task_rows, *model, *request, *written)
             if doubts[-1]:
                 doubted = np.concatenate([doubted, start + np.flatnonzero(doubts[:-1])])
         return doubted

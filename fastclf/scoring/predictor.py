@@ -57,8 +57,8 @@ class Predictor:
     def _density_engine(self) -> Engine:
         if self.density is None:
             raise ValueError(
-                f"this {self.name} has no model of the rows' density; fit LDA, "
-                "QDA or naive Bayes with fastclf"
+                f"this {self.name} has no model of the rows' density; "
+                "fit LDA, QDA or naive Bayes with fastclf"
             )
         return self._engine if self.density is self.scorer else self._engine_for(self.density)
 
@@ -84,10 +84,8 @@ class Predictor:
         level: float = 0.0,
     ) -> Results:
         rows = self.rows_of(X)
-        values, labels = (
-            np.empty((rows.n_rows, n_values), rows.real),
-            np.empty((rows.n_rows, n_labels), np.intp),
-        )
+        values = np.empty((rows.n_rows, n_values), rows.real)
+        labels = np.empty((rows.n_rows, n_labels), np.intp)
         engine.run(rows, results := Results(output, values, labels, level), n_jobs)
         return results
 
@@ -114,12 +112,9 @@ class Predictor:
 
     def predict_proba(self, X: Any, n_jobs: int | None = None, out: Array | None = None) -> Array:
         if out is None:
-            few = self._score_few(X)
-            return (
-                few[0]
-                if few
-                else self._run(self._engine, X, n_jobs, outputs.PROBABILITIES, len(self.classes)).values
-            )
+            if few := self._score_few(X):
+                return few[0]
+            return self._run(self._engine, X, n_jobs, outputs.PROBABILITIES, len(self.classes)).values
         rows = self.rows_of(X)
         _check_out(out, (rows.n_rows, len(self.classes)), rows, X)
         if few := self._score_few(X):
@@ -157,9 +152,8 @@ class Predictor:
         """The weight of the rows whose class is predicted, and that of all rows."""
         classes = merged_classes(self.classes, batch.classes)
         best = self._run(self._engine, batch.rows, n_jobs, outputs.LABELS, 0, 1).labels[:, 0]
-        is_correct = (
-            best if len(classes) == len(self.classes) else classes.searchsorted(self.classes)[best]
-        ) == batch.recoded(classes).codes
+        predicted = best if len(classes) == len(self.classes) else classes.searchsorted(self.classes)[best]
+        is_correct = predicted == batch.recoded(classes).codes
         if len(batch.weights):
             return np.array([np.einsum("i,i", batch.weights, is_correct), batch.weights.sum()])
         return np.array([np.count_nonzero(is_correct), len(best)], np.float64)
