@@ -24,7 +24,7 @@ class MiniBatchLogisticRegression(LogisticClassifier):
     learning_rate : "auto" preconditions, averages and tunes the steps, and needs no scaled columns.
         A number is the rate of the plain rule, on the columns as they are.
     max_iter : the most epochs. Each updates on every row once.
-    tol : stop when (objective - optimum) / optimum is estimated to be below this. 0 runs every epoch.
+    tol : stop when (objective - optimum) / optimum is estimated to be below this.
     shuffle : take the rows in a new order in each epoch.
     random_state : the seed of that order.
     """

@@ -8,8 +8,6 @@ from fastclf.rows.base import Array
 from fastclf.rows.errors import check_finite, overflow_error
 from fastclf.rows.labelled import Batch
 
-__all__ = ["Covariance", "check_size", "measure"]
-
 MAX_SCATTER_BYTES = 4 * 2**30
 # float32 products leave about 1e-7 of noise in a correlation, which an eigenvalue of 1e-2 turns into 1e-5.
 _WELL_CONDITIONED = 1e-2

@@ -1,5 +1,6 @@
 """The epoch loop of mini-batch gradient ascent."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 
@@ -13,7 +14,7 @@ from fastclf.kernels.views import View, address_of, at, lines_of, prefetch, view
 WEIGHTS, SLOPES, STEPS = range(N_AREAS, N_AREAS + 3)
 # The settings. Step t has the rate RATE / (1 + DECAY t). The average starts at step AVERAGE_FROM, and
 # leans to recent steps if RECENCY is above 1. A DIVISOR of 0 stands for the batch's own weight.
-RATE, DECAY, AVERAGE_FROM, RECENCY, DIVISOR, RIDGE = range(6)
+RATE, DECAY, AVERAGE_FROM, RECENCY, DIVISOR, RIDGE, LONGEST_STEP = range(7)
 # What a chain has seen so far, and the rows in its present batch.
 N_STEPS, SEEN_LOSS, SEEN_WEIGHT, IN_BATCH = range(4)
 
@@ -57,11 +58,19 @@ def _collect(
 
 @routine
 def _descend(
-    theta: View, slopes: View, inverses: View, size: int, scales: View, rate: float, steps: View
+    theta: View,
+    slopes: View,
+    inverses: View,
+    size: int,
+    scales: View,
+    rate: float,
+    longest: float,
+    steps: View,
 ) -> None:
     """theta -= rate scales (M slopes).
 
-    M is the identity, one of `inverses` repeated, or all of them in turn.
+    M is the identity, one of `inverses` repeated, or all of them in turn. The rate is cut where the step's
+    squared length, in the metric that M inverts, would pass `longest`.
     """
     n_segments = theta.rows * theta.stride // size
     if inverses.rows:
@@ -72,6 +81,13 @@ def _descend(
             add_product(
                 at(steps, segment, 0), parts, at(inverses, segment * size, 0), height, size, size, 0, 0
             )
+    length = 0.0
+    for segment in range(n_segments if longest < math.inf else 0):
+        step = at(steps, segment, 0) if inverses.rows else at(slopes, 0, segment * size)
+        for j in range(size):
+            length += scales[segment * size + j] * step[j] * slopes[segment * size + j]
+    if rate * rate * length > longest:
+        rate = math.sqrt(longest / length)
     for segment in range(n_segments):
         step = at(steps, segment, 0) if inverses.rows else at(slopes, 0, segment * size)
         for j in range(size):
@@ -162,7 +178,16 @@ def ascent_kernel(is_sparse: bool) -> Kernel:
                         scratch[SLOPES],
                     )
                     rate = share * settings[RATE] / (1.0 + settings[DECAY] * seen[N_STEPS])
-                    _descend(theta, scratch[SLOPES], inverses, size, scales, rate, scratch[STEPS])
+                    _descend(
+                        theta,
+                        scratch[SLOPES],
+                        inverses,
+                        size,
+                        scales,
+                        rate,
+                        settings[LONGEST_STEP],
+                        scratch[STEPS],
+                    )
                     _publish(theta, centre, is_sparse, weights)
                     later = max(0.0, seen[N_STEPS] - settings[AVERAGE_FROM])
                     blend = share * settings[RECENCY] / (later + share * settings[RECENCY])

@@ -33,6 +33,7 @@ class Schedule(NamedTuple):
     steps_before: float = 0.0
     average_from: float = np.inf
     recency: float = 1.0
+    longest_step: float = np.inf
     # The plain rule divides a batch's gradient by its own weight. Dividing by the average is unbiased.
     is_plain: bool = False
 
@@ -71,7 +72,16 @@ def run_epoch(
     inverses, size, scales = _matrices(objective, preconditioner)
     divisor = 0 if schedule.is_plain else schedule.batch_rows
     settings = np.array(
-        [schedule.rate, schedule.decay, schedule.average_from, schedule.recency, divisor, ridge], np.float64
+        [
+            schedule.rate,
+            schedule.decay,
+            schedule.average_from,
+            schedule.recency,
+            divisor,
+            ridge,
+            schedule.longest_step,
+        ],
+        np.float64,
     )
 
     iterates = np.repeat([theta], n_chains, axis=0)

@@ -47,5 +47,5 @@ def fit_exactly(
         )
     coef, intercept = objective.parameters_of(solution.theta)
     converged = solution.outcome is Outcome.CONVERGED
-    fitted = coef, intercept, surveyed.mean, solution.n_steps, converged, math.isfinite(problem.C)
+    fitted = coef, intercept, surveyed.middle, solution.n_steps, converged, math.isfinite(problem.C)
     return LogisticState(name, data.columns, classes, *fitted), solution

@@ -75,11 +75,15 @@ def fit_by_ascent(
             break
 
     coef, intercept = objective.parameters_of(report.theta)
-    weight = float(surveyed.counts.sum())
+    counts = surveyed.counts[np.isin(surveyed.classes, objective.layout.classes)]
     stream = Stream(
-        np.column_stack([intercept, coef]), surveyed.n_rows, weight, surveyed.mean, weight * surveyed.variance
+        np.column_stack([intercept, coef]),
+        surveyed.n_rows,
+        counts,
+        surveyed.mean,
+        counts.sum() * surveyed.variance,
     )
-    fitted = coef, intercept, surveyed.mean, len(curve), outcome is Outcome.CONVERGED, objective.l2 > 0
+    fitted = coef, intercept, surveyed.middle, len(curve), outcome is Outcome.CONVERGED, objective.l2 > 0
     state = LogisticState(name, data.columns, objective.layout.classes, *fitted, stream, tuple(curve))
     return state, Solution(report.theta, outcome, len(curve), report.gap)
 
@@ -223,4 +227,5 @@ def _anchored_epochs(objective: Objective, settings: Settings, theta: Array) -> 
         # gains of the latest quarter of the epochs to come again.
         values.append(point.value)
         gain = 0.0 if plan.is_whole else values[(len(values) - 1) * 3 // 4] / point.value - 1
-        yield Report(point.theta, point.value, max(_gap(point, preconditioner), gain), point.separates)
+        gap = max(_gap(point, preconditioner), gain, objective.hidden_gap(point))
+        yield Report(point.theta, point.value, gap, point.separates)

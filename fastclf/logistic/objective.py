@@ -27,6 +27,7 @@ from fastclf.rows.sparse import SparseRows
 _WORTH_SINGLE = 2**21
 # Beyond this size of a typical score's terms, float32's rounding would hide a gap of 1e-6.
 _SINGLE_REACH = 40.0
+_ALLOWANCE = 100.0
 _SAMPLE_CELLS = 2**22
 
 
@@ -55,8 +56,9 @@ class Objective:
     # The scaled weight of each class, which sums to the number of rows, and the weight that 1 stands for.
     counts: Array
     unit: float
-    # The mean square of (1, x - centre), and which of its entries have a coefficient to fit.
+    # The mean square of (1, x - centre), the same without far cells, and which entries have a coefficient.
     spread: Array
+    typical: Array
     is_free: Array
     l2: float
     l1: float
@@ -120,6 +122,18 @@ class Objective:
             gradient[:, self._fixed] = 0
         curvatures, separates = sums.tallies[:, residuals.CURVATURE], not sums.tallies[0, residuals.N_UNSURE]
         return Point(theta, loss + self.penalty(theta), gradient, curvatures, sums.matrices, loss, separates)
+
+    def hidden_gap(self, point: Point) -> float:
+        """The gap that one far cell can hide from the Hessian.
+
+        Such a cell is nearly all of its column's curvature until its row is certain, and none of it after.
+        So set each slope against the curvature of ordinary rows. That overstates a rare column's gain,
+        hence the wide allowance.
+        """
+        slopes = np.maximum(np.abs(point.gradient[:, 1:]) - self.l1, 0)
+        curvatures = np.maximum(point.curvatures[:, None], 1) * self.typical[1:] + self.l2
+        gains = np.divide(slopes * slopes, curvatures, out=np.zeros_like(slopes), where=curvatures > 0)
+        return float(gains.max() / 2 / (point.value or 1) / _ALLOWANCE)
 
     def checked(self) -> "Objective":
         """This objective, after a pass came to NaN: in float64, unless the rows are at fault.
@@ -185,8 +199,9 @@ def objective_of(data: Dataset, survey: Survey, problem: Problem) -> Objective:
     require_two_classes(classes)
     unit = float(counts.sum()) / survey.n_rows
 
-    centre = survey.mean if problem.fit_intercept else np.zeros_like(survey.mean)
+    centre = survey.middle if problem.fit_intercept else np.zeros_like(survey.mean)
     spread = np.append(1.0, survey.variance + (survey.mean - centre) ** 2)
+    typical = np.append(1.0, survey.typical + (survey.middle - centre) ** 2)
     is_free = np.append(problem.fit_intercept, spread[1:] > 0)
     real: Real = np.float32 if _suits_single(data, survey, spread, problem.fit_intercept) else np.float64
     layout = Layout(
@@ -194,14 +209,14 @@ def objective_of(data: Dataset, survey: Survey, problem: Problem) -> Objective:
     )
     strength = 1 / (problem.C * unit)
     l2, l1 = (1 - problem.l1_ratio) * strength, problem.l1_ratio * strength
-    return Objective(data, layout, counts / unit, unit, spread, is_free, l2, l1)
+    return Objective(data, layout, counts / unit, unit, spread, typical, is_free, l2, l1)
 
 
 def _suits_single(data: Dataset, survey: Survey, spread: Array, is_centred: bool) -> bool:
     """Whether float32 pays, holds the columns' squares, and loses few digits to their means."""
     if data.real is not np.float32 or is_sparse(data) or survey.n_rows * len(survey.mean) < _WORTH_SINGLE:
         return False
-    if not (np.abs(np.log10(spread[spread > 0])) < 16).all():
+    if not (np.abs(np.log10(spread[spread > 0])) < 16).all() or (survey.typical < survey.variance).any():
         return False
     return is_centred or bool((survey.mean**2 <= 100 * survey.variance)[survey.variance > 0].all())
 

@@ -48,7 +48,7 @@ class Pace:
         gap, n_steps, cost = self.gaps[-1], len(self.gaps) - 1, self.plan.cost
         span = min(n_steps, 3, self.age or 3)
         rate = min(self._rate(span), 0.99) if span else 0.5
-        steps_left = math.log((tolerance or 1e-16) / gap) / math.log(rate) if rate > 0 else 0
+        steps_left = math.log((tolerance or 1e-16) / gap) / math.log(rate) if rate > 0 and gap else 0
         for i, plan in enumerate(self._better):
             # As in renting before buying: once the steps so far have cost a good part of it.
             if plan.cost < min(2 * n_steps, (steps_left - 6) / 2):

@@ -110,7 +110,7 @@ def noise_of(objective: Objective) -> float:
 
 def floor_of(objective: Objective, damping: float) -> Array:
     """Curvature to add to each coordinate, as if `damping` were added to every row's p (1 - p)."""
-    return np.asarray((damping + 1e-20) * objective.n_rows * objective.spread)
+    return np.asarray(objective.n_rows * (damping * objective.spread + 1e-20 * objective.typical))
 
 
 class Preconditioner:

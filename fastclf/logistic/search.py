@@ -87,7 +87,10 @@ class Search:
             is_sure = (
                 gap < _CLOSE and pace.plan.is_whole and self._size_of(step) < 1e-2 * self.objective.n_rows
             )
-            if (final_gap := pace.gap(after_step=is_sure)) <= tolerance:
+            final_gap = pace.gap(after_step=is_sure)
+            if final_gap <= tolerance and (hidden := self.objective.hidden_gap(point)) > max(tolerance, gap):
+                gap = final_gap = hidden
+            if final_gap <= tolerance:
                 theta = step.taken(point.theta, 1.0, self.objective) if is_sure else point.theta
                 return Solution(theta, Outcome.CONVERGED, min(n_steps + 1, max_steps), final_gap)
             if n_steps >= max_steps:

@@ -15,11 +15,16 @@ class Stream(NamedTuple):
 
     # The last step's intercepts and coefficients, (lines, 1 + d). The model is an average of such steps.
     iterate: Array
-    # Of all rows so far. The scatter about the mean is (d, d), or only its diagonal.
+    # Of all rows so far. `counts` is each class's weight.
+    # The scatter about the mean is (d, d), or only its diagonal.
     n_rows: int
-    weight: float
+    counts: Array
     mean: Array
     scatter: Array
+
+    @property
+    def weight(self) -> float:
+        return float(self.counts.sum())
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,8 +25,11 @@ from fastclf.rows.labels import merged_classes
 # Up to this many columns, steps are whitened by the covariance of all rows so far, and beyond it only scaled.
 _MOST_WHITENED = 256
 # After n rows a step moves this many times as far as it would in a running mean. The curvature that
-# scales the steps is an upper bound, and this makes up for it.
+# scales the steps is that at the start, which is usually too high, and this makes up for it.
 _BOLDNESS = 30.0
+_PRIOR_ROWS = 10
+# The typical change in a score that one batch may make, however heavy or rare its rows.
+_LONGEST_STEP = 0.25
 
 
 @serial_blas()
@@ -49,7 +52,11 @@ def continue_on(
             "the first chunk has only one class; name them all with partial_fit(X, y, classes=...)"
         )
     d = data.columns.n_features
-    stream = _with_chunk(earlier.stream if earlier else None, chunk, np.zeros((1, 1 + d)))
+    counts = np.zeros(len(classes))
+    counts[classes.searchsorted(chunk.classes)] = chunk.counts
+    if earlier and earlier.stream:
+        counts[classes.searchsorted(earlier.classes)] += earlier.stream.counts
+    stream = _with_chunk(earlier.stream if earlier else None, chunk, counts, np.zeros((1, 1 + d)))
     if not stream.weight:
         raise ValueError("every sample_weight so far is zero; pass partial_fit some rows that have weight")
     old_classes = earlier.classes if earlier else classes[:2]
@@ -57,9 +64,10 @@ def continue_on(
     average = _widened(old_average, old_classes, classes)
     iterate = _widened(stream.iterate, old_classes, classes)
 
-    # The objective is that of all rows so far, with the classes taken as equally common.
-    counts = np.full(len(classes), stream.weight / len(classes))
-    seen = Survey(classes, counts, stream.n_rows, stream.mean, _squares(stream.scatter) / stream.weight, None)
+    # The objective is that of all rows so far. A class that has been rare may yet come, so each gets a few.
+    shares = counts / stream.weight + _PRIOR_ROWS / stream.n_rows
+    columns = stream.mean, _squares(stream.scatter) / stream.weight
+    seen = Survey(classes, stream.weight * shares / shares.sum(), stream.n_rows, *columns, None, *columns)
     objective = objective_of(data, seen, problem).in_double()
     if len(objective.counts) < len(classes):
         raise ValueError(
@@ -80,8 +88,11 @@ def continue_on(
             steps_before=(stream.n_rows - chunk.n_rows) / schedule.batch_rows,
             average_from=0,
             recency=4,
+            longest_step=_LONGEST_STEP**2 * objective.curvatures_at_start().sum() / objective.n_rows,
         )
         theta, mean = (objective.theta_of(each[:, 1:], each[:, 0]) for each in (iterate, average))
+        if not earlier:
+            theta = mean = objective.start()
         preconditioner = Preconditioner(objective, kind, _bounding_curvature(objective, stream))
         result = run_epoch(
             objective, schedule, settings.random, theta, average=mean, preconditioner=preconditioner
@@ -99,14 +110,14 @@ def continue_on(
     return LogisticState(name, data.columns, classes, *fitted, stream, curve)
 
 
-def _with_chunk(stream: Stream | None, chunk: Survey, start: Array) -> Stream:
+def _with_chunk(stream: Stream | None, chunk: Survey, counts: Array, start: Array) -> Stream:
     """Merge the chunk's mean and scatter in. If either side has only variances, so does the result."""
     weight = float(chunk.counts.sum())
     scatter = weight * chunk.variance
     if chunk.moments and chunk.moments.covariance == "pooled":
         scatter = chunk.moments.total_scatter(chunk.mean)
     if stream is None:
-        return Stream(start, chunk.n_rows, weight, chunk.mean, scatter)
+        return Stream(start, chunk.n_rows, counts, chunk.mean, scatter)
     total, step = stream.weight + weight, chunk.mean - stream.mean
     root = step * np.sqrt(stream.weight * weight / total)
     if stream.scatter.ndim == scatter.ndim == 2:
@@ -114,7 +125,7 @@ def _with_chunk(stream: Stream | None, chunk: Survey, start: Array) -> Stream:
     else:
         scatter = _squares(stream.scatter) + _squares(scatter) + root * root
     return Stream(
-        stream.iterate, stream.n_rows + chunk.n_rows, total, stream.mean + step * weight / total, scatter
+        stream.iterate, stream.n_rows + chunk.n_rows, counts, stream.mean + step * weight / total, scatter
     )
 
 
@@ -132,7 +143,7 @@ def _widened(lines: Array, old: Array, new: Array) -> Array:
 
 
 def _bounding_curvature(objective: Objective, stream: Stream) -> Point:
-    """A point with the Hessian that all rows so far have when every class is equally likely."""
+    """A point with the Hessian that all rows so far have when only the intercepts are fitted."""
     curvatures = objective.curvatures_at_start()
     matrices = np.zeros((1, 0, 0))
     if stream.scatter.ndim == 2:

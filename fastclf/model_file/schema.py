@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.gaussian.measuring import Covariance
+from fastclf.gaussian.accumulating import Covariance
 from fastclf.gaussian.search_results import SearchResults
 from fastclf.gaussian.state import GaussianState
 from fastclf.logistic.state import LogisticState

@@ -1,6 +1,6 @@
 """The fields and arrays that stand for each kind of fitted state."""
 
-from fastclf.gaussian.measuring import Covariance
+from fastclf.gaussian.accumulating import Covariance
 from fastclf.gaussian.models import Likelihoods
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.gaussian.search_results import SearchResults
@@ -111,18 +111,20 @@ def put_logistic(contents: Contents, state: LogisticState) -> None:
     )
     contents.put_arrays("model", coef=state.coef, intercept=state.intercept, centre=state.centre)
     if stream := state.stream:
-        contents.put(n_rows=int(stream.n_rows), weight=float(stream.weight))
-        contents.put_arrays("stream", iterate=stream.iterate, mean=stream.mean, scatter=stream.scatter)
+        contents.put(n_rows=int(stream.n_rows))
+        contents.put_arrays(
+            "stream", iterate=stream.iterate, counts=stream.counts, mean=stream.mean, scatter=stream.scatter
+        )
 
 
 def logistic_state(contents: Contents, name: str, columns: Columns, classes: Array) -> LogisticState:
     lines, d = 1 if len(classes) == 2 else len(classes), columns.n_features
     stream = None
-    if "weight" in contents.header:
+    if "stream.iterate" in contents.arrays:
         stream = Stream(
             contents.array("stream.iterate", (lines, 1 + d)),
             contents.count("n_rows"),
-            contents.value("weight", float),
+            contents.array("stream.counts", (len(classes),), least=0),
             contents.array("stream.mean", (d,)),
             contents.array("stream.scatter", (d, d), (d,)),
         )

@@ -142,4 +142,6 @@ def as_weights(sample_weight: Any, n_rows: int) -> Array:
         raise BadRowError(
             row, f" has a sample_weight of {weights[row]}; weights must be finite and not negative"
         )
+    if weights.max() > 1e308 / n_rows:
+        raise ValueError("sample_weight is so large that its sum overflows; scale it down")
     return np.ascontiguousarray(weights)

@@ -1,0 +1,60 @@
+"""One cell that holds a code for "unknown", a rare class, and a few very heavy rows."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose
+
+from tests import reference
+from tests.lineup import EXACT, LOGISTIC, MINIBATCH, PROMISED_GAP, build
+
+
+def sloped(rows, classes=2, intercept=0.0):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(rows, 12)) * (random.random((rows, 12)) < [1, 1, *[0.02] * 10])
+    scores = X[:, 0] + X[:, 1] + intercept + random.logistic(size=rows)
+    return X, np.digitize(scores, [0, 1.5][: classes - 1])
+
+
+@pytest.mark.parametrize("name", LOGISTIC)
+@pytest.mark.parametrize("code", [99_999, 999_999_999, 1e12])
+@pytest.mark.parametrize(
+    ("rows", "classes", "form"),
+    [
+        (2000, 2, np.asarray),
+        (2000, 3, np.asarray),
+        (2000, 2, scipy.sparse.csr_array),
+        (270_000, 2, np.asarray),
+    ],
+)
+def test_one_far_cell_does_not_hide_its_column(name, code, rows, classes, form):
+    X, y = sloped(rows, classes)
+    X[0, 0], y[0] = code, classes - 1
+    # At the optimum that row is certain, so the optimum is that of the others.
+    best = build(EXACT).fit(X[1:], y[1:])
+    model = build(name).fit(form(X), y)
+    values = [reference.logistic_objective(each.coef_, each.intercept_, X, y) for each in (model, best)]
+    assert values[0] / values[1] - 1 <= PROMISED_GAP[name]
+    assert model.converged_
+
+
+def streamed(X, y, weights):
+    model = build(MINIBATCH)
+    for start in range(0, len(y), 1000):
+        chunk = slice(start, start + 1000)
+        model.partial_fit(X[chunk], y[chunk], [0, 1], weights[chunk])
+    return model
+
+
+def test_partial_fit_learns_a_rare_class():
+    X, y = sloped(200_000, intercept=-7.5)
+    model, best = streamed(X, y, np.ones(len(y))), build(EXACT).fit(X, y)
+    assert_allclose(model.coef_[0, :2], best.coef_[0, :2], rtol=0.2)
+
+
+def test_partial_fit_survives_a_few_very_heavy_rows():
+    X, y = sloped(30_000)
+    weights = np.exp(3 * np.random.default_rng(1).normal(size=len(y)))
+    fits = streamed(X, y, weights), build(EXACT).fit(X, y, weights)
+    values = [reference.logistic_objective(each.coef_, each.intercept_, X, y, weights) for each in fits]
+    assert values[0] < 1.25 * values[1]
