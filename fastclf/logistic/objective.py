@@ -27,7 +27,6 @@ from fastclf.rows.sparse import SparseRows
 _WORTH_SINGLE = 2**21
 # Beyond this size of a typical score's terms, float32's rounding would hide a gap of 1e-6.
 _SINGLE_REACH = 40.0
-_ALLOWANCE = 100.0
 _SAMPLE_CELLS = 2**22
 
 
@@ -127,13 +126,12 @@ class Objective:
         """The gap that one far cell can hide from the Hessian.
 
         Such a cell is nearly all of its column's curvature until its row is certain, and none of it after.
-        So set each slope against the curvature of ordinary rows. That overstates a rare column's gain,
-        hence the wide allowance.
+        So set each slope against the curvature of ordinary rows, at the most that p (1 - p) can be.
         """
         slopes = np.maximum(np.abs(point.gradient[:, 1:]) - self.l1, 0)
-        curvatures = np.maximum(point.curvatures[:, None], 1) * self.typical[1:] + self.l2
+        curvatures = self.n_rows / 4 * self.typical[1:] + self.l2
         gains = np.divide(slopes * slopes, curvatures, out=np.zeros_like(slopes), where=curvatures > 0)
-        return float(gains.max() / 2 / (point.value or 1) / _ALLOWANCE)
+        return float(gains.max() / 2 / (point.value or 1))
 
     def checked(self) -> "Objective":
         """This objective, after a pass came to NaN: in float64, unless the rows are at fault.

@@ -61,7 +61,8 @@ class _Glimpse:
         low, middle, high = np.sort(self.rows, axis=0)[np.array([1, 8, 15]) * len(self.rows) // 16].astype(
             np.float64
         )
-        typical = _typical(variance, (high - low) ** 2)
+        # Seven eighths of a normal column lie within three standard deviations' width.
+        typical = _typical(variance, ((high - low) / 3) ** 2)
         middle = np.where(typical < variance, middle, mean)
         return Survey(
             moments.classes, moments.counts, moments.n_rows, mean, variance, moments, middle, typical
