@@ -29,6 +29,8 @@ _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
 
 
 def fit_files(files: Files, roles: Roles, kind: str, settings: Sequence[str], output: Path) -> None:
+    if output == Path("-"):
+        raise ValueError("a model cannot go to standard output; give -o a file, such as model.npz")
     model = _estimator(kind, settings)
     with files.open(roles.names) as table:
         refuse_overwriting(output, table.paths)

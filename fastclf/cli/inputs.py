@@ -8,7 +8,6 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from fastclf import tables
 from fastclf.cli.terminal import Advance, tell
 from fastclf.rows.base import Real, Rows
 from fastclf.rows.columns import Columns
@@ -16,7 +15,7 @@ from fastclf.rows.errors import BadRowError
 from fastclf.rows.spelling import positions_among
 from fastclf.rows.vectors import VectorRows
 from fastclf.scoring.predictor import Predictor
-from fastclf.tables import Batch, Table, numerals
+from fastclf.tables import Batch, ColumnError, Selection, Table, TableError, numerals
 from fastclf.tables.errors import listed, shown
 
 Result = TypeVar("Result")
@@ -46,8 +45,6 @@ def real_of(table: Table, columns: Columns) -> Real:
 
 def codes_of(cells: pl.Series, known: Sequence[object]) -> pl.Series:
     """Each cell's position in `known`, or null."""
-    if cells.dtype in (pl.Categorical, pl.Enum):
-        cells = cells.cast(pl.String)
     values = cells.unique()
     codes = pl.Series(positions_among(known, values), dtype=pl.Int32)
     return cells.replace_strict(values, codes, default=None, return_dtype=pl.Int32)
@@ -87,7 +84,7 @@ class ScoredTable:
     ) -> Generator[Batch]:
         columns = self.predictor.columns
         text = list(dict.fromkeys([*columns.levels, *text]))
-        wanted = tables.Columns(numeric_names(columns), text, kept, self.predictor.marginalize)
+        wanted = Selection(numeric_names(columns), text, kept, self.predictor.marginalize)
         most_rows = MOST_CELLS // max(columns.n_features, len(self.predictor.classes)) + 1
         with closing(self.table.batches(wanted, flag_bad_rows=True)) as batches:
             for batch in batches:
@@ -105,7 +102,7 @@ class ScoredTable:
             result = score(self._rows(features))
         except BadRowError as error:
             if not self._flag:
-                raise restated(error, batch) from None
+                raise TableError(f"{batch.source}: row {batch.rows[error.row]}{error.problem}") from None
             # The kernels name only the first row whose scores overflow. Halving finds the others.
             reason = pl.Series([f"the row{error.problem}"])
             for part in batch.sliced((len(batch) + 1) // 2):
@@ -119,10 +116,6 @@ class ScoredTable:
         if self.predictor.columns.levels:
             return self.predictor.rows_of(features)
         return VectorRows([column.to_numpy() for column in features], self._real)
-
-
-def restated(error: BadRowError, batch: Batch) -> tables.BadRowError:
-    return tables.BadRowError(f"{batch.source}: row {batch.rows[error.row]}{error.problem}")
 
 
 @contextmanager
@@ -139,13 +132,11 @@ def opened_for(
 def _by_position(table: Table, others: Sequence[str], count: int) -> Columns:
     names = table.names_except(others)
     if len(names) != count:
-        raise tables.ColumnError(
+        raise ColumnError(
             f"the model was fitted on {count} unnamed columns, and {table.paths[0]} has {len(names)}: "
             f"{listed(names)}; name any others with --keep or --label, or fit on a table with names"
         )
     if names != list(map(str, range(count))) and not numerals.is_text(pl.Series(names)):
-        raise tables.ColumnError(
-            f"{table.paths[0]}: starts with numbers; add a header that names its columns"
-        )
+        raise ColumnError(f"{table.paths[0]}: starts with numbers; add a header that names its columns")
     tell(f"the model's columns have no names, so these are taken in order: {listed(names)}")
     return Columns(count, tuple(names))

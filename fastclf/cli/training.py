@@ -11,22 +11,23 @@ import numpy as np
 import polars as pl
 
 from fastclf import tables
-from fastclf.cli.inputs import MOST_CELLS, features_of, numeric_names, real_of, restated
+from fastclf.cli.inputs import MOST_CELLS, features_of, numeric_names, real_of
 from fastclf.cli.terminal import Advance
-from fastclf.rows.base import Real
+from fastclf.rows.base import Array, Real
 from fastclf.rows.columns import Columns
-from fastclf.rows.errors import BadRowError
-from fastclf.rows.labelled import Batch, Dataset, Total, as_batch, as_weights
+from fastclf.rows.labelled import Batch, Dataset, Total, as_batch
 from fastclf.rows.spelling import appearance
-from fastclf.tables import ColumnError, Table, TableError
+from fastclf.tables import ColumnError, Selection, Table, TableError
 from fastclf.tables.errors import listed, shown
-from fastclf.tables.paths import format_of
+from fastclf.tables.paths import is_delimited
 
 MOST_LEVELS = 10_000
 # Files up to this size may be few enough cells to keep in memory, and are then read only once.
 _SMALL_BYTES = 64 << 20
 # Grades such as 0.5 and 1.5 can be classes. More different fractions than this are measurements.
 _MOST_FRACTIONS = 100
+# NumPy has no type for these.
+_NOT_CLASSES = (pl.Decimal, pl.Time, pl.Int128, pl.UInt128)
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,11 @@ class LabelsAreText(Exception):
 class _Part(NamedTuple):
     features: pl.DataFrame
     labels: pl.Series
-    weights: pl.Series
+    weights: pl.Series | None
+
+    def take(self, rows: Array) -> "_Part":
+        weights = None if self.weights is None else self.weights[rows]
+        return _Part(self.features[rows], self.labels[rows], weights)
 
 
 def columns_of(table: Table, roles: Roles, advance: Advance) -> Columns:
@@ -82,7 +87,7 @@ def columns_of(table: Table, roles: Roles, advance: Advance) -> Columns:
 
 def _levels(table: Table, names: list[str], advance: Advance) -> dict[str, tuple[str, ...]]:
     levels: dict[str, set[str]] = {name: set() for name in names}
-    with closing(table.batches(tables.Columns(text=names))) as batches:
+    with closing(table.batches(Selection(text=names))) as batches:
         for batch in batches:
             for cells in batch.text:
                 levels[cells.name].update(map(appearance, cells.unique().head(MOST_LEVELS + 1)))
@@ -99,12 +104,17 @@ def _levels(table: Table, names: list[str], advance: Advance) -> dict[str, tuple
 
 def label_type(table: Table, label: str) -> pl.DataType:
     """The type of the first labels. A text file's are integers if that changes the spelling of none."""
-    with closing(table.batches(tables.Columns(text=[label]))) as batches:
+    with closing(table.batches(Selection(text=[label]))) as batches:
         if (batch := next(filter(len, batches), None)) is None:
             raise _no_rows(table)
     labels = batch.text[label]
-    if not _is_text_file(batch):
-        return pl.String() if labels.dtype in (pl.Categorical, pl.Enum) else labels.dtype
+    if labels.dtype in _NOT_CLASSES:
+        raise ColumnError(
+            f"{batch.source}: column {shown(label)} holds {labels.dtype} values, which cannot be classes; "
+            "store them as text or as 64-bit integers"
+        )
+    if not is_delimited(batch.source):
+        return labels.dtype
     numbers = labels.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     if not numbers.has_nulls() and numbers.filter(numbers % 1 != 0).n_unique() > _MOST_FRACTIONS:
         raise ColumnError(
@@ -158,9 +168,9 @@ class FileDataset(Dataset):
         return MOST_CELLS // self.columns.n_features + 1
 
     @property
-    def _wanted(self) -> tables.Columns:
+    def _wanted(self) -> Selection:
         numbers = [*numeric_names(self.columns), *self.roles.weights]
-        return tables.Columns(numbers, [*self.columns.levels, self.roles.label], (), self.allow_missing)
+        return Selection(numbers, [*self.columns.levels, self.roles.label], (), self.allow_missing)
 
     def _parts(self) -> Iterator[_Part]:
         with closing(self.table.batches(self._wanted)) as batches:
@@ -169,16 +179,15 @@ class FileDataset(Dataset):
 
     def _part(self, batch: tables.Batch) -> _Part:
         batch, features = features_of(batch, self.columns)
-        batch.raise_if_bad()
-        weights = pl.Series(dtype=pl.Float64)
+        weights = None
         if self.roles.weight:
-            try:
-                weights = pl.Series(as_weights(batch.numbers[self.roles.weight].to_numpy(), len(batch)))
-            except BadRowError as error:
-                problem = error.problem.replace(
-                    " has a sample_weight", f", column {shown(self.roles.weight)} has a weight"
-                )
-                raise restated(BadRowError(error.row, problem), batch) from None
+            weights = batch.numbers[self.roles.weight].cast(pl.Float64).fill_null(np.nan)
+            batch = batch.flagging(
+                weights.is_nan() | (weights < 0),
+                weights,
+                lambda cell: f"has a weight of {cell}; weights must be finite and not negative",
+            )
+        batch.raise_if_bad()
         self.advance(batch.size)
         return _Part(features, self._labels(batch), weights)
 
@@ -199,35 +208,27 @@ class FileDataset(Dataset):
         n_rows = len(part.labels)
         for rows in np.array_split(random.permutation(n_rows), n_rows // self._most_rows + 1):
             # Sorted, so that memory is read in order. The ascent shuffles the rows of each batch itself.
-            rows.sort()
-            yield _Part(
-                part.features[rows],
-                part.labels[rows],
-                part.weights[rows] if self.roles.weight else part.weights,
-            )
+            yield part.take(np.sort(rows))
 
     def _labelled(self, part: _Part) -> Batch:
-        return as_batch(part.features, part.labels, part.weights if self.roles.weight else None, self.columns)
+        return as_batch(part.features, part.labels, part.weights, self.columns)
 
 
 def _joined(parts: Iterable[_Part]) -> _Part:
     features, labels, weights = zip(*parts, strict=True)
-    return _Part(pl.concat(features, how="vertical_relaxed"), pl.concat(labels), pl.concat(weights))
+    joined_weights = None if weights[0] is None else pl.concat(weights)
+    return _Part(pl.concat(features, how="vertical_relaxed"), pl.concat(labels), joined_weights)
 
 
 def _converted(labels: pl.Series, dtype: pl.DataType) -> pl.Series | None:
     """None if any label would not be the same when converted back."""
-    if labels.dtype == dtype or (dtype == pl.String and labels.dtype in (pl.Categorical, pl.Enum)):
-        return labels.cast(dtype)
+    if labels.dtype == dtype:
+        return labels
     try:
         converted = labels.cast(dtype)
     except pl.exceptions.PolarsError:
         return None
     return converted if converted.cast(labels.dtype).equals(labels) else None
-
-
-def _is_text_file(batch: tables.Batch) -> bool:
-    return format_of(batch.source) in ("csv", "tsv")
 
 
 def _no_rows(table: Table) -> TableError:

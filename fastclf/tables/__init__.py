@@ -1,6 +1,6 @@
 """Parquet, Arrow IPC, CSV and TSV files, read and written a batch at a time."""
 
-from fastclf.tables.batch import Batch, Columns
+from fastclf.tables.batch import Batch, Selection
 from fastclf.tables.errors import BadRowError, ColumnError, TableError
 from fastclf.tables.table import Table
 from fastclf.tables.writer import refuse_overwriting, writing
@@ -9,7 +9,7 @@ __all__ = [
     "BadRowError",
     "Batch",
     "ColumnError",
-    "Columns",
+    "Selection",
     "Table",
     "TableError",
     "refuse_overwriting",

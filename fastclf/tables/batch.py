@@ -7,24 +7,30 @@ from pathlib import Path
 
 import polars as pl
 
-from fastclf.tables.errors import BadRowError, shown
+from fastclf.tables.errors import BadRowError, ColumnError, shown
 from fastclf.tables.numerals import NUMERAL
 
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?"]
 
 
 @dataclass(frozen=True)
-class Columns:
+class Selection:
     """What to read. A column may be in several groups, and batches spell its name as it is here."""
 
     numbers: Sequence[str] = ()
     """Features and weights, which must be finite numbers."""
     text: Sequence[str] = ()
-    """Labels and categorical columns, which are read unaltered and must be filled."""
+    """Labels and categorical columns, which are read unaltered and must be filled. Text is `String`."""
     kept: Sequence[str] = ()
     """Columns that are read unaltered and unchecked."""
     allow_missing: bool = False
     """Whether an empty, NaN or `NA` cell among the numbers is passed on as null or NaN."""
+
+    def __post_init__(self) -> None:
+        # Polars takes such a name for a pattern, even in the methods of a Series.
+        for name in [*self.numbers, *self.text]:
+            if name.startswith("^") and name.endswith("$"):
+                raise ColumnError(f"cannot use column {shown(name)}; rename it without the outer ^ and $")
 
     @property
     def names(self) -> list[str]:
@@ -91,20 +97,20 @@ class Batch:
             raise BadRowError(f"{self.source}: row {self.rows[first]}, {self.reasons[first]}")
 
 
-def checked(batch: Batch, cells: pl.DataFrame, columns: Columns) -> Batch:
+def checked(batch: Batch, cells: pl.DataFrame, wanted: Selection) -> Batch:
     """Flag the bad cells of a batch, quoting them from `cells`, which holds them as they were read."""
     for number in batch.numbers:
         # A sum is the cheapest pass that any NaN or infinity spoils.
         if number.has_nulls() or (number.dtype.is_float() and number.sum() * 0 != 0):
             cell = cells[number.name]
             bad = ~number.cast(pl.Float64).is_finite().fill_null(False)
-            if columns.allow_missing:
+            if wanted.allow_missing:
                 bad &= ~_stripped(cell).str.to_lowercase().is_in(_MISSING)
             batch = batch.flagging(bad, cell, _number_problem)
     for text in batch.text:
         if text.dtype.is_float():
             batch = batch.flagging(text.is_nan().fill_null(True), text, _unfilled_problem)
-        elif text.dtype in (pl.String, pl.Categorical, pl.Enum):
+        elif text.dtype == pl.String:
             batch = batch.flagging(_stripped(text) == "", text, _unfilled_problem)
         else:
             batch = batch.flagging(text.is_null(), text, _unfilled_problem)

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from fastclf.tables import numerals
-from fastclf.tables.batch import Batch, Columns, checked
+from fastclf.tables.batch import Batch, Selection, checked
 from fastclf.tables.errors import ColumnError, reading, shown
 from fastclf.tables.names import Names
 from fastclf.tables.paths import format_of
@@ -46,31 +46,31 @@ class ColumnarFile:
     def is_single(self, names: Sequence[str]) -> bool:
         return all(self._dtype(name) == pl.Float32 for name in names)
 
-    def batches(self, columns: Columns) -> Iterator[Batch]:
-        query, row_bytes = self._plan(columns)
+    def batches(self, wanted: Selection) -> Iterator[Batch]:
+        query, row_bytes = self._plan(wanted)
         window = max(1, _WINDOW_BYTES // row_bytes)
         # Polars decodes a row group at once anyway, and fewer batches cost less to check.
         batch_rows = max(1, 4 * self._batch_bytes // row_bytes)
         if not self._height:
-            yield self._piece(query, columns, 0, 0)
+            yield self._piece(query, wanted, 0, 0)
         done = 0
         with reading(self.path):
             for start in range(0, self._height, window):
                 for frame in query.slice(start, window).collect_batches():
                     for cells in frame.iter_slices(batch_rows):
-                        yield self._batch(cells, columns, done)
+                        yield self._batch(cells, wanted, done)
                         done += cells.height
 
-    def pieces(self, columns: Columns) -> list[Callable[[], Batch]]:
-        query, row_bytes = self._plan(columns)
+    def pieces(self, wanted: Selection) -> list[Callable[[], Batch]]:
+        query, row_bytes = self._plan(wanted)
         rows = max(1, self._batch_bytes // row_bytes)
-        return [partial(self._piece, query, columns, start, rows) for start in range(0, self._height, rows)]
+        return [partial(self._piece, query, wanted, start, rows) for start in range(0, self._height, rows)]
 
-    def _piece(self, query: pl.LazyFrame, columns: Columns, start: int, rows: int) -> Batch:
+    def _piece(self, query: pl.LazyFrame, wanted: Selection, start: int, rows: int) -> Batch:
         with reading(self.path):
             cells = query.slice(start, rows).collect()
         # A copy lets go of the mapped pages and row groups around the piece, as many are held at once.
-        return self._batch(cells[:1].vstack(cells[1:]).rechunk(), columns, start)
+        return self._batch(cells[:1].vstack(cells[1:]).rechunk(), wanted, start)
 
     def _dtype(self, name: str) -> pl.DataType:
         return self._dtypes[self.names.position(name)]
@@ -79,29 +79,29 @@ class ColumnarFile:
         # By position, since Polars reads a name such as `*` or `^a$` as a pattern.
         return self._scan.select(pl.nth(self.names.position(name)).alias(name) for name in names)
 
-    def _plan(self, columns: Columns) -> tuple[pl.LazyFrame, int]:
+    def _plan(self, wanted: Selection) -> tuple[pl.LazyFrame, int]:
         """Return the query, and the bytes that a row takes in memory, judged by the first few."""
-        for name in columns.numbers:
+        for name in wanted.numbers:
             if not _is_number(dtype := self._dtype(name)) and dtype not in _TEXT:
                 raise ColumnError(f"{self.path}: column {shown(name)} holds {dtype} values, not numbers")
-        for name in columns.text:
+        for name in wanted.text:
             if (dtype := self._dtype(name)).is_nested() or dtype in (pl.Binary, pl.Duration):
                 raise ColumnError(f"{self.path}: column {shown(name)} holds {dtype} values, not labels")
-        query = self._select(columns.names)
+        query = self._select(wanted.names)
         with reading(self.path):
             sample = query.head(256).collect()
         return query, max(8, int(sample.estimated_size()) // max(1, sample.height))
 
-    def _batch(self, cells: pl.DataFrame, columns: Columns, start: int) -> Batch:
+    def _batch(self, cells: pl.DataFrame, wanted: Selection, start: int) -> Batch:
         batch = Batch(
-            numbers=pl.DataFrame([self._as_numbers(cells[name]) for name in columns.numbers]),
-            text=pl.DataFrame([cells[name] for name in columns.text]),
-            kept=pl.DataFrame([cells[name] for name in columns.kept]),
+            numbers=pl.DataFrame([self._as_numbers(cells[name]) for name in wanted.numbers]),
+            text=pl.DataFrame([_as_labels(cells[name]) for name in wanted.text]),
+            kept=pl.DataFrame([cells[name] for name in wanted.kept]),
             source=self.path,
             rows=range(start + 1, start + 1 + cells.height),
             size=self.path.stat().st_size * (cells.height / self._height if self._height else 1),
         )
-        return checked(batch, cells, columns)
+        return checked(batch, cells, wanted)
 
     def _as_numbers(self, cells: pl.Series) -> pl.Series:
         # NumPy has no 128-bit integers.
@@ -114,6 +114,10 @@ class ColumnarFile:
             numbers = numerals.parse_columns(text, self._decimal or ".", certain=self._decimal is not None)
             return numbers.to_series().alias(cells.name)
         return cells.cast(pl.UInt8 if cells.dtype == pl.Boolean else pl.Float64)
+
+
+def _as_labels(cells: pl.Series) -> pl.Series:
+    return cells.cast(pl.String) if cells.dtype in _TEXT else cells
 
 
 def _is_number(dtype: pl.DataType) -> bool:

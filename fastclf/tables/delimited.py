@@ -14,7 +14,7 @@ from typing import IO, cast
 import polars as pl
 
 from fastclf.tables import numerals
-from fastclf.tables.batch import Batch, Columns, checked
+from fastclf.tables.batch import Batch, Selection, checked
 from fastclf.tables.errors import TableError, reading, shown
 from fastclf.tables.header import find_header
 from fastclf.tables.paths import is_gzipped
@@ -65,24 +65,24 @@ class DelimitedFile:
             sample = self._records.cells(chunk, span.first_row).head(10_000)
         return [name for name in names if numerals.is_text(sample[self._key(name)])]
 
-    def batches(self, columns: Columns) -> Iterator[Batch]:
-        return (self._batch(chunk, span, columns) for span, chunk in self._chunks())
+    def batches(self, wanted: Selection) -> Iterator[Batch]:
+        return (self._batch(chunk, span, wanted) for span, chunk in self._chunks())
 
-    def pieces(self, columns: Columns) -> list[Callable[[], Batch]]:
+    def pieces(self, wanted: Selection) -> list[Callable[[], Batch]]:
         if is_gzipped(self._stored):
             self._unpack()
-        return [partial(self._piece, span, columns) for span in self._spans]
+        return [partial(self._piece, span, wanted) for span in self._spans]
 
     @cached_property
     def _spans(self) -> list[_Span]:
         return [span for span, _ in self._chunks()]
 
-    def _piece(self, span: _Span, columns: Columns) -> Batch:
+    def _piece(self, span: _Span, wanted: Selection) -> Batch:
         with self._open() as (stream, _):
             stream.seek(span.offset)
             # The file's last row may lack the newline that its chunk was given.
             chunk = stream.read(span.length).ljust(span.length, self._header.newline)
-        return self._batch(chunk, span, columns)
+        return self._batch(chunk, span, wanted)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -130,30 +130,30 @@ class DelimitedFile:
     def _key(self, name: str) -> str:
         return str(self.names.position(name))
 
-    def _batch(self, chunk: bytes, span: _Span, columns: Columns) -> Batch:
-        keys = {name: self._key(name) for name in columns.names}
-        as_text = {keys[name] for name in [*columns.text, *columns.kept]}
+    def _batch(self, chunk: bytes, span: _Span, wanted: Selection) -> Batch:
+        keys = {name: self._key(name) for name in wanted.names}
+        as_text = {keys[name] for name in [*wanted.text, *wanted.kept]}
         with self._errors():
-            cells = self._typed(chunk, {keys[name] for name in columns.numbers} - as_text)
+            cells = self._typed(chunk, {keys[name] for name in wanted.numbers} - as_text)
             if cells is None:
                 cells = self._records.cells(chunk, span.first_row)
         cells, rows = _without_empty_rows(cells, span.first_row)
-        numeric = cells.select(list(dict.fromkeys(keys[name] for name in columns.numbers)))
+        numeric = cells.select(list(dict.fromkeys(keys[name] for name in wanted.numbers)))
         numeric = numeric.with_columns(self._parse(numeric.select(pl.col(pl.String)), rows))
 
         def pick(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
             return pl.DataFrame([frame[keys[name]].alias(name) for name in names])
 
         batch = Batch(
-            numbers=pick(numeric, columns.numbers),
-            text=pick(cells, columns.text),
-            kept=pick(cells, columns.kept),
+            numbers=pick(numeric, wanted.numbers),
+            text=pick(cells, wanted.text),
+            kept=pick(cells, wanted.kept),
             source=self.path,
             rows=rows,
             size=span.size,
             reasons=self._surplus(cells),
         )
-        return checked(batch, pick(cells, columns.names), columns)
+        return checked(batch, pick(cells, wanted.names), wanted)
 
     def _typed(self, chunk: bytes, numbers: set[str]) -> pl.DataFrame | None:
         """Let Polars parse the numbers wherever it cannot mistake the decimal mark."""

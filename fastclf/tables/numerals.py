@@ -57,7 +57,7 @@ def evident_mark(cells: pl.Series) -> DecimalMark | None:
 
 def is_text(cells: pl.Series) -> bool:
     """Whether most filled cells are words. A stray word among numbers is only a bad cell."""
-    cells = cells.cast(pl.String).drop_nulls()
+    cells = cells.alias("cells").cast(pl.String).drop_nulls()
     if 2 * cells.cast(pl.Float64, strict=False).null_count() <= len(cells):
         return False
     cells = cells.str.strip_chars()

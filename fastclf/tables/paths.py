@@ -33,6 +33,10 @@ def format_of(path: Path) -> Format:
     raise TableError(f"{path}: unknown format; the name must end in one of {_EXTENSIONS}")
 
 
+def is_delimited(path: Path) -> bool:
+    return format_of(path) in ("csv", "tsv")
+
+
 def is_gzipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
@@ -41,7 +45,11 @@ def expand(sources: Iterable[str | os.PathLike[str]]) -> list[Path]:
     """Turn files, folders and globs into files, in the order given, with part-2 before part-10."""
     files: dict[Path, Path] = {}
     for source in sources:
-        for path in _files_of(Path(source).expanduser()):
+        # An unset shell variable would otherwise stand for the working folder.
+        if not os.fspath(source):
+            raise TableError("an input's name is empty; give a file, a folder or a glob")
+        # Path.expanduser raises on a file name such as ~draft.csv.
+        for path in _files_of(Path(os.path.expanduser(source))):  # noqa: PTH111
             if path.resolve() in files:
                 raise TableError(f"{path}: is given twice, so its rows would count twice")
             files[path.resolve()] = path

@@ -1,6 +1,5 @@
 """Many files read as one table, as often as needed."""
 
-import codecs
 import os
 import random
 import tempfile
@@ -9,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self, TypeVar
 
-from fastclf.tables.batch import Batch, Columns
+from fastclf.tables.batch import Batch, Selection
 from fastclf.tables.columnar import ColumnarFile
 from fastclf.tables.delimited import DelimitedFile
 from fastclf.tables.errors import TableError, shown
 from fastclf.tables.names import tidied
 from fastclf.tables.numerals import DecimalMark
-from fastclf.tables.paths import expand, format_of
+from fastclf.tables.paths import expand, is_delimited
 
 T = TypeVar("T")
 
@@ -38,7 +37,7 @@ class Table:
         batch_bytes: int = 8 << 20,
     ) -> None:
         try:
-            codecs.lookup(encoding)
+            "".encode(encoding)
         except LookupError:
             raise TableError(f"unknown encoding {shown(encoding)}; try utf-8, cp1252 or utf-16") from None
         self.paths = expand(sources)
@@ -49,9 +48,9 @@ class Table:
         try:
             for path in self.paths:
                 self._files.append(
-                    ColumnarFile(path, decimal, batch_bytes)
-                    if format_of(path) in ("parquet", "ipc")
-                    else DelimitedFile(path, needed, encoding, decimal, batch_bytes, self._scratch)
+                    DelimitedFile(path, needed, encoding, decimal, batch_bytes, self._scratch)
+                    if is_delimited(path)
+                    else ColumnarFile(path, decimal, batch_bytes)
                 )
             self._require(needed)
         except BaseException:
@@ -84,27 +83,27 @@ class Table:
         """Whether these columns are float32 in every file."""
         return all(isinstance(file, ColumnarFile) and file.is_single(names) for file in self._files)
 
-    def batches(self, columns: Columns, *, flag_bad_rows: bool = False) -> Generator[Batch]:
+    def batches(self, wanted: Selection, *, flag_bad_rows: bool = False) -> Generator[Batch]:
         """Make one pass, in order. Every file gives at least one batch, which may have no rows.
 
         A bad cell raises `BadRowError`, or with `flag_bad_rows` is described in `Batch.reasons`.
         """
-        self._require(columns.names)
-        for batch in _read_ahead(batch for file in self._files for batch in file.batches(columns)):
+        self._require(wanted.names)
+        for batch in _read_ahead(batch for file in self._files for batch in file.batches(wanted)):
             if not flag_bad_rows:
                 batch.raise_if_bad()
             yield batch
 
     def mixed_batches(
-        self, columns: Columns, *, parts: int = 16, seed: int | None = None
+        self, wanted: Selection, *, parts: int = 16, seed: int | None = None
     ) -> Generator[list[Batch]]:
         """Make one pass in rounds, each with batches from up to `parts` evenly spaced places.
 
         So each round resembles the whole even if the rows are sorted. A seed shuffles the rounds.
         Gzip cannot be read from the middle, so such files are first unpacked to a temporary folder.
         """
-        self._require(columns.names)
-        pieces = [piece for file in self._files for piece in file.pieces(columns)]
+        self._require(wanted.names)
+        pieces = [piece for file in self._files for piece in file.pieces(wanted)]
         count = -(-len(pieces) // parts)
         rounds = [pieces[first::count] for first in range(count)]
         if seed is not None:

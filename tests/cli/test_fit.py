@@ -130,6 +130,9 @@ def test_naive_bayes_fits_and_scores_around_empty_cells(command, trees):
         ("--set C=1", "one of lda's missing, n_components"),
         ("--set shrinkage=lots", "'shrinkage' parameter"),
         ("-o trees.csv", "is also an input"),
+        ("-o -", "cannot go to standard output"),
+        ("--encoding hex", "unknown encoding 'hex'"),
+        ("~absent.csv", "~absent.csv: no such file"),
         ("-o absent/model.npz", "absent/model.npz: No such file"),
     ],
 )
@@ -141,6 +144,49 @@ def test_mistakes_get_one_line_and_leave_no_file(refusal, trees, options, messag
 def test_bad_weight_is_named_by_file_row_and_column(refusal):
     Path("t.csv").write_text("x,w,kind\n1,1,a\n\n2,-1,b\n")
     assert "t.csv: row 4, column 'w' has a weight of -1.0" in refusal(f"{FIT} t.csv --weight w")
+
+
+def test_empty_weight_is_not_marginalized(refusal):
+    Path("t.csv").write_text("x,w,kind\n1,1,a\n2,,b\n")
+    message = refusal(f"{FIT} t.csv --weight w --model nb --set missing=marginalize")
+    assert "t.csv: row 3, column 'w' has a weight of NaN" in message
+
+
+def test_empty_name_is_not_the_working_folder(refusal, trees):
+    assert "name is empty" in refusal(FIT, "")
+
+
+def test_file_whose_name_starts_with_a_tilde(command, trees):
+    Path("trees.csv").rename("~trees.csv")
+    command(f"{FIT} ~trees.csv")
+    assert list(fastclf.load("model.npz").classes_) == ["01", "NA", "oak"]
+
+
+@pytest.mark.parametrize("dtype", [pl.Decimal(9, 0), pl.Time, pl.Int128, pl.UInt128], ids=str)
+def test_labels_that_numpy_cannot_hold_are_refused_by_name(refusal, dtype):
+    pl.DataFrame({"x": [1, 2], "kind": pl.Series([0, 1]).cast(dtype)}).write_parquet("t.parquet")
+    assert f"t.parquet: column 'kind' holds {dtype}" in refusal(f"{FIT} t.parquet")
+
+
+@pytest.mark.parametrize("dtype", [pl.Categorical, pl.Enum(["2", "1", "v", "u"])], ids=["open", "closed"])
+def test_dictionary_columns_are_their_text(command, dtype):
+    table = pl.DataFrame({"x": [1, 2, 4, 7, 5, 9], "c": list("uvuuvv"), "kind": list("111222")})
+    table.write_parquet("text.parquet")
+    table.cast({"c": dtype, "kind": dtype}).write_parquet("coded.parquet")
+    reports = []
+    for path in ("text.parquet", "coded.parquet"):
+        command(f"{FIT} {path} --categorical c")
+        reports.append(command(f"evaluate model.npz {path} --json").out)
+    assert reports[0] == reports[1]
+
+
+@pytest.mark.parametrize("write", ["csv", "parquet"])
+def test_name_that_polars_takes_for_a_pattern_can_only_be_dropped_or_kept(command, refusal, trees, write):
+    getattr(trees.with_columns(pl.lit("1").alias("^a$")), f"write_{write}")(path := f"t.{write}")
+    for role in ("", "--categorical ^a$", "--weight ^a$", "--drop kind --label ^a$"):
+        assert "cannot use column '^a$'" in refusal(f"{FIT} {path} {role}")
+    command(f"{FIT} {path} --drop ^a$")
+    assert command(f"score model.npz {path} --keep ^a$ -o -").out.startswith("^a$,prediction,")
 
 
 def test_file_without_rows(refusal):

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from fastclf.tables import BadRowError, ColumnError, Columns, Table, TableError
+from fastclf.tables import BadRowError, ColumnError, Selection, Table, TableError
 
 SORTED = pl.DataFrame({"x": np.arange(4000, dtype=np.float32), "label": np.repeat(list("abcd"), 1000)})
-COLUMNS = Columns(["x"], ["label"])
+SELECTION = Selection(["x"], ["label"])
 WRITERS = {
     "parquet": lambda frame, path: frame.write_parquet(path, row_group_size=700),
     "arrow": lambda frame, path: frame.write_ipc(path),
@@ -37,9 +37,9 @@ def values(batches):
 def test_every_pass_gives_all_rows_in_order(save, monkeypatch):
     monkeypatch.setattr("fastclf.tables.columnar._WINDOW_BYTES", 9000)
     table = Table([save(SORTED, "data[1]")], ["label"], batch_bytes=1000)
-    next(table.batches(COLUMNS))
+    next(table.batches(SELECTION))
     for _ in range(2):
-        batches = list(table.batches(COLUMNS))
+        batches = list(table.batches(SELECTION))
         assert values(batches) == list(range(4000))
         assert max(map(len, batches)) <= 500
         assert np.ptp([row for batch in batches for row in batch.rows] - np.arange(4000)) == 0
@@ -49,7 +49,7 @@ def test_every_pass_gives_all_rows_in_order(save, monkeypatch):
 def test_mixed_rounds_span_sorted_files(save):
     paths = [save(SORTED[:1500], "first"), save(SORTED[1500:], "second")]
     with Table(paths, ["label"], batch_bytes=1000) as table:
-        rounds = list(table.mixed_batches(COLUMNS, seed=1))
+        rounds = list(table.mixed_batches(SELECTION, seed=1))
     assert len(rounds) > 1
     assert sorted(value for batches in rounds for value in values(batches)) == list(range(4000))
     for batches in rounds:
@@ -61,13 +61,13 @@ def test_a_bad_cell_is_located_in_either_order_of_reading(save, bad):
     path = save(SORTED.with_columns(SORTED["x"].clone().scatter(2500, bad)))
     row = 2501 if path.suffix in (".parquet", ".arrow") else 2502
     with Table([path], ["label"], batch_bytes=1000) as table:
-        for batches in (table.batches(COLUMNS), table.mixed_batches(COLUMNS)):
+        for batches in (table.batches(SELECTION), table.mixed_batches(SELECTION)):
             with pytest.raises(BadRowError, match=f"{path.name}: row {row}, column 'x'"):
                 list(batches)
 
 
 def test_a_file_without_rows_gives_one_empty_batch(save):
-    (batch,) = Table([save(SORTED[:0])], ["label"]).batches(COLUMNS)
+    (batch,) = Table([save(SORTED[:0])], ["label"]).batches(SELECTION)
     assert (len(batch), batch.numbers.columns, batch.text.columns) == (0, ["x"], ["label"])
 
 
@@ -78,21 +78,21 @@ def test_text_columns_are_told_from_numbers(save):
     table = Table([save(frame)], ["Y"])
     assert table.names_except(["Y"]) == ["*", "Name", "flag", "day"]
     assert table.text_columns(table.names_except(["Y"])) == ["Name", "day"]
-    (batch,) = table.batches(Columns(["flag", "*"]), flag_bad_rows=True)
+    (batch,) = table.batches(Selection(["flag", "*"]), flag_bad_rows=True)
     assert batch.numbers.rows() == [(1, 1), (0, None), (1, 3)]
 
 
 def test_files_are_matched_by_name(save):
     paths = [save(SORTED[:2], "a"), save(SORTED[2:4].select("label", X="x"), "b")]
-    assert values(Table(paths, ["label"]).batches(COLUMNS)) == [0, 1, 2, 3]
+    assert values(Table(paths, ["label"]).batches(SELECTION)) == [0, 1, 2, 3]
     paths.append(save(SORTED.select("label", z="x"), "c"))
     with pytest.raises(ColumnError, match=r"c\.[a-z.]+: has no column 'x'"):
-        next(Table(paths, ["label"]).batches(COLUMNS))
+        next(Table(paths, ["label"]).batches(SELECTION))
 
 
 def test_types_are_kept(tmp_path):
     SORTED.with_columns(id=pl.lit(7, pl.Int16)).write_parquet(tmp_path / "data.parquet")
-    batch = next(Table([tmp_path], []).batches(Columns(["x"], kept=["id"])))
+    batch = next(Table([tmp_path], []).batches(Selection(["x"], kept=["id"])))
     assert (batch.numbers.dtypes, batch.kept.dtypes, batch.reasons) == ([pl.Float32], [pl.Int16], None)
 
 
@@ -102,7 +102,7 @@ def test_a_file_cut_short_is_named(tmp_path, extension):
     WRITERS[extension](SORTED, path)
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(TableError, match=f"cut.{extension}: "):
-        list(Table([path], ["label"]).batches(COLUMNS))
+        list(Table([path], ["label"]).batches(SELECTION))
 
 
 def test_folders_and_globs(tmp_path):
@@ -133,5 +133,5 @@ def test_temporary_copies_are_removed(tmp_path, monkeypatch):
 def test_pokemon():
     table = Table([Path(os.environ["FASTCLF_DATA"]) / "Pokemon.csv"], ["type 1"])
     assert table.text_columns(table.names_except(["type 1"])) == ["Name", "Type 2"]
-    (batch,) = table.batches(Columns(["Legendary"], ["type 1"]))
+    (batch,) = table.batches(Selection(["Legendary"], ["type 1"]))
     assert (len(batch), batch.numbers["Legendary"].sum()) == (800, 65)

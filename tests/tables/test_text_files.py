@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fastclf.tables import BadRowError, ColumnError, Columns, Table, TableError
+from fastclf.tables import BadRowError, ColumnError, Selection, Table, TableError
 
-COLUMNS = Columns(numbers=["x", "Sp. Def"], text=["label"], kept=["id"])
+SELECTION = Selection(numbers=["x", "Sp. Def"], text=["label"], kept=["id"])
 CLEAN = "id,x,Sp. Def,label\n0000123,1,2.5,NA\n007,-3,1234.25,01\n008,1,0.125,é\n"
 ROWS = [(1, 2.5, "NA", "0000123"), (-3, 1234.25, "01", "007"), (1, 0.125, "é", "008")]
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",").replace("Sp,", "Sp.")
@@ -47,7 +47,7 @@ def save(tmp_path):
     return save
 
 
-def read(path, columns=COLUMNS, **options):
+def read(path, columns=SELECTION, **options):
     with Table([path], columns.names, **options) as table:
         return [
             row
@@ -73,14 +73,14 @@ def test_another_encoding_must_be_named(save, encoding):
 @pytest.mark.parametrize(("separator", "mark"), [(",", "."), (";", ","), (";", "."), ("\t", ",")])
 def test_the_first_decimal_may_come_late(save, separator, mark):
     path = save(f"x{separator}y\n" + f"1{separator}2\n" * 5000 + f"1{mark}5{separator}2\n")
-    assert read(path, Columns(["x", "y"]), batch_bytes=4096) == [(1, 2)] * 5000 + [(1.5, 2)]
+    assert read(path, Selection(["x", "y"]), batch_bytes=4096) == [(1, 2)] * 5000 + [(1.5, 2)]
 
 
 @pytest.mark.parametrize(
     ("text", "by_point", "by_comma"), [("x;y\n1.234;2\n", 1.234, 1234), ("x\ty\n1,234\t2\n", 1234, 1.234)]
 )
 def test_an_ambiguous_mark_is_asked_about(save, text, by_point, by_comma):
-    path, columns = save(text), Columns(["x", "y"])
+    path, columns = save(text), Selection(["x", "y"])
     with pytest.raises(TableError, match=r"row 2, column 'x' holds '1.234'.*--decimal"):
         read(path, columns)
     assert read(path, columns, decimal=".") == [(by_point, 2)]
@@ -105,31 +105,31 @@ def test_an_ambiguous_mark_is_asked_about(save, text, by_point, by_comma):
 @pytest.mark.parametrize("batch_bytes", [5, 1000])
 def test_errors_say_where(save, text, error, message, batch_bytes):
     with pytest.raises(error, match=rf"data\.csv: {message}") as raised:
-        read(save(text), Columns(["x", "y"]), batch_bytes=batch_bytes)
+        read(save(text), Selection(["x", "y"]), batch_bytes=batch_bytes)
     assert "\n" not in str(raised.value)
 
 
 def test_the_decimal_mark_may_not_change_halfway(save):
     path = save("x\ty\n" + "1.234\t2\n" * 50 + "1,5\t2\n")
     with pytest.raises(BadRowError, match=r"row 52, column 'x' holds '1,5'.*--decimal"):
-        read(path, Columns(["x", "y"]), batch_bytes=8)
+        read(path, Selection(["x", "y"]), batch_bytes=8)
 
 
 def test_spaces_in_names_do_not_strip_cells(save):
-    assert read(save("x, y, id\n1,2, a \n"), Columns(["x"], kept=["id"])) == [(1, " a ")]
+    assert read(save("x, y, id\n1,2, a \n"), Selection(["x"], kept=["id"])) == [(1, " a ")]
 
 
 def test_inch_marks_do_not_join_rows(save):
     path = save('x,name\n1,5" nail\n2,"a,b"\n3,6" nail\n')
-    assert read(path, Columns(["x"], ["name"])) == [(1, '5" nail'), (2, "a,b"), (3, '6" nail')]
+    assert read(path, Selection(["x"], ["name"])) == [(1, '5" nail'), (2, "a,b"), (3, '6" nail')]
 
 
 def test_letter_case_tells_apart_otherwise_equal_names(save):
-    assert read(save("x,X\n1,2\n"), Columns(["X", "x"])) == [(2, 1)]
+    assert read(save("x,X\n1,2\n"), Selection(["X", "x"])) == [(2, 1)]
 
 
 def test_flagged_rows_keep_their_place_and_give_harmless_reasons(save):
-    columns = Columns(["=x"], ["label"], ["=x"])
+    columns = Selection(["=x"], ["label"], ["=x"])
     path = save("=x,label\n01,a\n\x1b[31m,a\n2, \n")
     (batch,) = Table([path], columns.names).batches(columns, flag_bad_rows=True)
     assert batch.numbers["=x"].to_list() == [1, None, 2]
@@ -140,7 +140,7 @@ def test_flagged_rows_keep_their_place_and_give_harmless_reasons(save):
 
 
 def test_missing_numbers_can_be_allowed(save):
-    columns = Columns(["x", "y"], allow_missing=True)
+    columns = Selection(["x", "y"], allow_missing=True)
     assert read(save("x,y\nNA,1\n,2\n"), columns) == [(None, 1), (None, 2)]
     with pytest.raises(BadRowError, match="'oops'"):
         read(save("x,y\noops,1\n"), columns)
@@ -157,4 +157,4 @@ def test_reads_what_the_csv_module_writes(tmp_path_factory, rows, separator, bat
     csv.writer(text, delimiter=separator).writerows([("x", "note"), *rows])
     path = tmp_path_factory.mktemp("random") / "data.csv"
     path.write_bytes(text.getvalue().encode())
-    assert read(path, Columns(["x"], kept=["note"]), batch_bytes=batch_bytes) == rows
+    assert read(path, Selection(["x"], kept=["note"]), batch_bytes=batch_bytes) == rows
