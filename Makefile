@@ -1,7 +1,12 @@
-# Each target makes its own virtual environment. Choose the interpreter with `make test PYTHON=python3.12`.
+# Each target makes the virtual environment that it needs. Choose the interpreter with `make test PYTHON=python3.12`.
 PYTHON ?= python3
 SUITES ?= floors
+# `make lint test TEST_EXTRA=dev` installs once for both.
+TEST_EXTRA ?= test
 BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+
+# Containers often set this. With no bytecode from pip, each process would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test bench lint
 
@@ -9,8 +14,9 @@ demo: .venv-cli/installed
 	.venv-cli/$(BIN)/python examples/quickstart.py
 	.venv-cli/$(BIN)/python examples/command_line.py
 
-test: .venv-test/installed
-	.venv-test/$(BIN)/python -m pytest -n 2
+# A file's tests stay in one worker, so that the fixtures they share are made once.
+test: .venv-$(TEST_EXTRA)/installed
+	.venv-$(TEST_EXTRA)/$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 bench: .venv-bench/installed
 	.venv-bench/$(BIN)/python -m benchmarks $(SUITES)

@@ -1,4 +1,7 @@
-"""The cache of compiled code, in a copy of the package: shared, damaged, unwritable and out of date."""
+"""The cache of compiled code, in a copy of the package: shared, damaged, unwritable and out of date.
+
+One cache serves every threading layer, so the tests that must compile everything take a layer each.
+"""
 
 import shutil
 
@@ -33,11 +36,15 @@ def entries(folder):
 
 
 @pytest.fixture(scope="module")
-def race(layer, tmp_path_factory):
+def race(layers, tmp_path_factory):
     """A package whose cold cache two processes have filled at once, and what they gave."""
     folder = tmp_path_factory.mktemp("race")
     shutil.copytree(processes.ROOT / "fastclf", folder / "fastclf", ignore=shutil.ignore_patterns("compiled"))
-    return folder, [processes.result_of(process) for process in [start(folder, layer) for _ in range(2)]]
+    racers = [(layer, start(folder, layer)) for layer in (layers[0], layers[-1])]
+    results = [processes.result_of(process) for _, process in racers]
+    for (layer, _), result in zip(racers, results, strict=True):
+        assert_right(result, folder, layer)
+    return folder, results
 
 
 @pytest.fixture
@@ -47,8 +54,6 @@ def warm(race, tmp_path):
 
 def test_processes_can_share_a_cold_cache(race, layer):
     folder, results = race
-    for result in results:
-        assert_right(result, folder, layer)
     assert sum(result["compiled"] for result in results) > 0
     assert n_compiled(folder, layer) == 0
 
@@ -73,14 +78,14 @@ def test_a_cache_that_cannot_be_written_is_still_read(warm, race, layer):
     assert not [path for path in (warm / "home").rglob("*") if path.is_file()]
 
 
-def test_no_cache_folder_can_be_made(warm, layer):
+def test_no_cache_folder_can_be_made(warm, layers):
     (warm / "file").touch()
-    assert n_compiled(warm, layer, cache=warm / "file" / "cache") > 0
+    assert n_compiled(warm, layers[-1], cache=warm / "file" / "cache") > 0
 
 
-def test_editing_a_callee_in_another_file_takes_effect(warm, layer):
+def test_editing_a_callee_in_another_file_takes_effect(warm, layers):
     old = entries(warm)
     with (warm / "fastclf/kernels/elementary.py").open("a") as source:
         source.write("_LOG2_HIGH = 0.6875\n")
-    assert 1e-4 < processes.result_of(start(warm, layer))["error"] < 1e-2
+    assert 1e-4 < processes.result_of(start(warm, layers[0]))["error"] < 1e-2
     assert not any(path.exists() for path in old)

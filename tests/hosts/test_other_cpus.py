@@ -5,6 +5,7 @@ import platform
 import pytest
 from numba.core.codegen import get_host_cpu_features
 
+from fastclf.kernels import target
 from tests.hosts import processes
 
 pytestmark = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="needs x86-64")
@@ -33,23 +34,14 @@ def can_run(cpu):
     return set(CPUS[cpu][1].split(",")) <= set(get_host_cpu_features().split(","))
 
 
-@pytest.fixture(scope="module")
-def runs():
-    """Started together, since each spends its time in the compiler, on one thread."""
-    command = "-m", "pytest", "-q", "-p", "no:cacheprovider", *SELECTION
-    started = {
-        cpu: processes.start(*command, **compiling_for(cpu)) for cpu in ("baseline", "AVX2") if can_run(cpu)
-    }
-    yield started
-    for process in started.values():
-        process.kill()
-
-
-@pytest.mark.parametrize("cpu", ["baseline", "AVX2"])
-def test_kernels_agree_with_the_oracle(runs, cpu):
-    if cpu not in runs:
+@pytest.mark.parametrize(("cpu", "vector_bytes"), [("baseline", 16), ("AVX2", 32)])
+def test_kernels_agree_with_the_oracle(cpu, vector_bytes):
+    if not can_run(cpu):
         pytest.skip(f"this CPU cannot run {cpu} code")
-    assert f"{len(SELECTION)} passed" in processes.output_of(runs[cpu])
+    if vector_bytes == target.VECTOR_BYTES:
+        pytest.skip(f"the whole suite runs with {cpu}'s vectors and tiles on this CPU")
+    run = processes.start("-m", "pytest", "-q", "-p", "no:cacheprovider", *SELECTION, **compiling_for(cpu))
+    assert f"{len(SELECTION)} passed" in processes.output_of(run)
 
 
 @pytest.mark.parametrize("cpu", ["AVX2", "AVX-512"])
