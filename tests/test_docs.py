@@ -2,9 +2,11 @@
 
 import re
 import runpy
+import timeit
 from pathlib import Path
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -34,7 +36,11 @@ def test_a_pages_blocks_run_in_order(page, tmp_path):
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_an_example_runs_and_says_something(example, capfd, monkeypatch):
     monkeypatch.setattr("sys.argv", [str(example)])
-    runpy.run_path(str(example), run_name="__main__")
+    # Repeats only steady a time, which is not checked.
+    monkeypatch.setattr(timeit, "repeat", lambda call, **_: [timeit.timeit(call, number=1)])
+    # The peers' BLAS threads would spin on the CPU that another test is using.
+    with threadpool_limits(1, "blas"):
+        runpy.run_path(str(example), run_name="__main__")
     assert capfd.readouterr().out
 
 
