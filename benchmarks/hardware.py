@@ -21,6 +21,7 @@ FLOPS = {
     ("qda", "score"): lambda d, k: d * d * k,
     ("nb", "score"): lambda d, k: 3 * d * k,
     ("logistic", "score"): lambda d, k: 2 * d * k,
+    ("minibatch", "score"): lambda d, k: 2 * d * k,
     ("logistic", "pass"): lambda d, k: 4 * d * k,
 }
 
@@ -64,10 +65,9 @@ def bounds(
 ) -> tuple[float, float]:
     """Seconds to move a dense job's bytes, and seconds to do its arithmetic."""
     rows, columns = data.values.shape
-    dtype = "float32" if data.values.dtype == np.float32 else "float64"
     moved = data.values.nbytes + (written if job == "score" else data.y.nbytes)
     flops = rows * FLOPS[model, job](columns, classes)
-    return moved / read_rate(options), flops / product_rate(dtype, options)
+    return moved / read_rate(options), flops / product_rate(data.float_dtype, options)
 
 
 def limit(model: str, job: str, data: Data, classes: int, written: int, options: Options) -> float | None:

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 
-from benchmarks import peers
-from benchmarks.jobs import fit
+from benchmarks import hardware, peers
+from benchmarks.jobs import chunks_of, estimator, feed, fit
 from benchmarks.lines import Line, Options
 from benchmarks.stopwatch import Call, measure_ours, pause, race, repeat_if_cheap, run_within
 from benchmarks.workloads import Data, Workload, generate, row_chunks
 
 EXACT_GAP = 1e-6
+# A mini-batch fit stops on an estimate of its gap, so the true gap may be some times its `tol`.
+ESTIMATE_SLACK = 3
 TOLERANCES = (1e-3, 1e-4, 1e-5, 1e-6, 1e-9)
 # saga cannot be interrupted, so it is given a number of epochs and no tolerance.
 SAGA_EPOCHS = (2, 6, 20, 60, 200)
@@ -35,6 +37,10 @@ class Problem:
     @property
     def penalty(self) -> dict[str, float]:
         return {"C": self.C, "l1_ratio": self.l1_ratio}
+
+    @cached_property
+    def total_weight(self) -> float:
+        return len(self.data.y) if self.data.weights is None else float(self.data.weights.sum())
 
     @cached_property
     def codes(self) -> np.ndarray:
@@ -67,35 +73,68 @@ class Problem:
 
 def exact_fit(problem: Problem, peer_gap: float = EXACT_GAP, patience: float = 20) -> Line:
     """The default fit against the fastest peer that gets within `peer_gap` in `patience` seconds."""
-    options = problem.options
-    ours = measure_ours(partial(fit, "logistic", problem.data, options, **problem.penalty), options)
+    call = partial(fit, "logistic", problem.data, problem.options, **problem.penalty)
+    return _fit_to_gap(problem, call, EXACT_GAP, peer_gap, patience)
+
+
+def minibatch_fit(problem: Problem) -> Line:
+    """The default fit against the fastest peer that reaches its `tol`."""
+    call = partial(fit, "minibatch", problem.data, problem.options, random_state=0)
+    tol = estimator("minibatch").tol
+    return _fit_to_gap(problem, call, ESTIMATE_SLACK * tol, tol, patience=2)
+
+
+def two_epochs(problem: Problem, allowed_gap: float | None) -> Line:
+    data = problem.data
+    ours = partial(fit, "minibatch", data, problem.options, max_iter=2, random_state=0)
+    theirs = partial(_sgd(problem, max_iter=2).fit, data.X, data.y, sample_weight=data.weights)
+    return _against_sgd(problem, ours, theirs, allowed_gap)
+
+
+def epoch_in_chunks(problem: Problem) -> Line:
+    data, options = problem.data, problem.options
+    chunks, classes = chunks_of(data), np.unique(data.y)
+    line = _against_sgd(
+        problem,
+        lambda: feed(estimator("minibatch", random_state=0, n_jobs=options.threads), chunks, classes),
+        lambda: feed(_sgd(problem), chunks, classes),
+    )
+    line.limit = hardware.limit("logistic", "pass", data, len(classes), 0, options)
+    return line
+
+
+def _fit_to_gap(problem: Problem, call: Call, our_gap: float, peer_gap: float, patience: float) -> Line:
+    ours = measure_ours(call, problem.options)
     line = Line(ours.seconds)
     objective = problem.objective(ours.answer)
     problem.gap(objective)
     # A peer that is stopped must at least have had the time to show a 2x difference.
     patience = max(patience, 2 * ours.seconds)
-    reached = _race_to_gap(line, problem, peer_gap, patience) if options.peers else None
+    reached = _race_to_gap(line, problem, peer_gap, patience) if problem.options.peers else None
     gap = problem.gap(objective)
-    line.agrees, line.evidence = gap <= EXACT_GAP, f"gap {gap:.0e}"
+    line.agrees, line.evidence = gap <= our_gap, f"gap {gap:.0e}"
     if reached is not None:
         line.evidence += f", peer's {problem.gap(reached):.0e}"
     return line
 
 
-def two_epochs(problem: Problem, allowed_gap: float | None) -> Line:
-    data, options = problem.data, problem.options
-    ours = measure_ours(partial(fit, "minibatch", data, options, max_iter=2, random_state=0), options)
-    line = Line(ours.seconds)
-    gap = problem.gap(problem.objective(ours.answer))
-    line.evidence = f"gap {gap:.0e}"
+def _sgd(problem: Problem, **parameters: Any) -> SGDClassifier:
+    alpha, threads = 1 / (problem.C * problem.total_weight), problem.options.threads
+    return SGDClassifier("log_loss", alpha=alpha, tol=None, random_state=0, n_jobs=threads, **parameters)
+
+
+def _against_sgd(problem: Problem, our_fit: Call, their_fit: Call, allowed_gap: float | None = None) -> Line:
+    ours = measure_ours(our_fit, problem.options)
+    line, objective = Line(ours.seconds), problem.objective(ours.answer)
+    gap = problem.gap(objective)
+    # On raw columns SGD can end above its start, so to beat it is not enough.
+    start = problem.total_weight * np.log(len(problem.data.class_counts))
+    line.agrees, line.evidence = bool(objective < start), f"gap {gap:.0e}"
     if allowed_gap is not None:
         line.targets[f"gap under {allowed_gap:g}"] = gap <= allowed_gap
-    peer = SGDClassifier(
-        "log_loss", alpha=1 / len(data.y), max_iter=2, tol=None, random_state=0, n_jobs=options.threads
-    )
-    if race(line, {"SGDClassifier": partial(peer.fit, data.X, data.y)}, options) is not None:
+    if (peer := race(line, {"SGDClassifier": their_fit}, problem.options)) is not None:
         peer_gap = problem.gap(problem.objective(peer))
-        line.agrees = gap <= peer_gap
+        line.agrees &= gap <= peer_gap
         line.evidence += f", peer's {peer_gap:.0e}"
     return line
 
@@ -182,8 +221,7 @@ def _glum_fit(problem: Problem, tolerance: float) -> Call:
     from glum import GeneralizedLinearRegressor
 
     data, codes = problem.data, problem.codes
-    total_weight = len(codes) if data.weights is None else float(data.weights.sum())
-    settings = {"alpha": 1 / (problem.C * total_weight), "l1_ratio": problem.l1_ratio}
+    settings = {"alpha": 1 / (problem.C * problem.total_weight), "l1_ratio": problem.l1_ratio}
     # glum needs its rows and weights in one float type. It gets them so, as plain arrays, at no charge.
     X = data.values if data.values.dtype.kind == "f" else data.values.astype(np.float64)
     weights = None if data.weights is None else data.weights.astype(X.dtype)

@@ -32,6 +32,9 @@ def installed(*modules: str) -> bool:
 
 
 def dense(X: Any) -> Any:
+    """Rows as a peer can take them: Dask partitions gathered, and a sparse matrix filled in."""
+    if hasattr(type(X), "compute"):
+        return X.compute()
     return X.toarray() if scipy.sparse.issparse(X) else X
 
 
@@ -44,7 +47,7 @@ def onedal_logistic(options: Options, **parameters: Any) -> Any:
 
 def with_coefficients(model: Any, source: Any, data: Data) -> Any:
     """Give a peer's logistic model the weights of a fitted linear model, in the precision of the data."""
-    dtype = np.float32 if data.values.dtype == np.float32 else np.float64
+    dtype = data.float_dtype
     model.coef_, model.intercept_ = source.coef_.astype(dtype), source.intercept_.astype(dtype)
     model.classes_, model.n_features_in_ = np.asarray(source.classes_), source.coef_.shape[1]
     return model
@@ -73,13 +76,16 @@ def scorers(
     if method == "decision_function" and isinstance(model, GaussianNB):
         method = "predict_joint_log_proba"
     calls: dict[str, Call] = {}
-    if method in ("predict", "predict_proba") and not data.sparse:
+    linear = isinstance(model, LogisticRegression)
+    if method in ("predict", "predict_proba") and not (data.sparse and linear):
         if installed("onnxruntime", "skl2onnx"):
             calls["ONNX Runtime"] = _onnx_scorer(model, method, data, options)
-        if isinstance(model, LogisticRegression) and installed("sklearnex"):
+        if linear and installed("sklearnex"):
             onedal = with_coefficients(onedal_logistic(options), model, data)
             calls["oneDAL"] = partial(getattr(onedal, method), X)
     calls["scikit-learn"] = partial(getattr(model, method), X)
+    if data.sparse and not linear:
+        calls["scikit-learn"] = lambda: getattr(model, method)(X.toarray())
     return calls
 
 
@@ -88,7 +94,7 @@ def _onnx_scorer(model: Any, method: str, data: Data, options: Options) -> Call:
     from skl2onnx import to_onnx
 
     rows, columns = data.values.shape
-    dtype = np.float32 if data.values.dtype == np.float32 else np.float64
+    dtype = data.float_dtype
     graph = to_onnx(model, np.zeros((1, columns), dtype), options={"zipmap": False})
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = options.threads
@@ -97,13 +103,13 @@ def _onnx_scorer(model: Any, method: str, data: Data, options: Options) -> Call:
     outputs = [session.get_outputs()[method == "predict_proba"].name]
     chunks = row_chunks(rows, columns * len(model.classes_), ONNX_CHUNK_CELLS)
     whole = isinstance(model, LogisticRegression) or len(chunks) == 1
-    X = data.X
-    if whole and data.container == "C" and X.dtype == dtype:
+    X, sparse = data.X, data.sparse
+    if whole and data.container == "C" and not sparse and X.dtype == dtype:
         feed = {"X": X}
         return lambda: session.run(outputs, feed)[0]
 
     def convert_and_run() -> np.ndarray:
-        array = np.ascontiguousarray(X, dtype)
+        array = np.ascontiguousarray(X.toarray() if sparse else X, dtype)
         if whole:
             return session.run(outputs, {"X": array})[0]
         parts = [session.run(outputs, {"X": array[chunk]})[0] for chunk in chunks]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import platform
 from dataclasses import asdict, dataclass
 from importlib.metadata import distributions
@@ -15,6 +16,10 @@ from benchmarks import hardware, suites
 from benchmarks.lines import Line, Options
 
 PACKAGES = "fastclf numba numpy scipy scikit-learn scikit-learn-intelex onnxruntime glum pandas polars"
+CPU_SWITCHES = (
+    "NUMBA_CPU_NAME NUMBA_CPU_FEATURES OPENBLAS_CORETYPE NPY_DISABLE_CPU_FEATURES MKL_ENABLE_INSTRUCTIONS "
+    "ARROW_USER_SIMD_LEVEL POLARS_DISABLE_AVX512"
+)
 
 
 @dataclass
@@ -33,12 +38,13 @@ def describe_machine(options: Options) -> dict[str, str]:
     products = [
         f"{hardware.product_rate(t, options) / 1e9:.0f} GFLOP/s in {t}" for t in ("float32", "float64")
     ]
+    held = "".join(f", {name}={os.environ[name]}" for name in CPU_SWITCHES.split() if name in os.environ)
     return {
         "Hardware": f"{binding.get_host_cpu_name()} ({platform.machine()}, {vectors}), "
         f"{options.threads} CPUs, {psutil.virtual_memory().total / 1e9:.0f} GB, {platform.system()}",
         "Rates": f"reading {hardware.read_rate(options) / 1e9:.1f} GB/s; "
         f"matrix product {', '.join(products)}",
-        "Versions": ", ".join([f"Python {platform.python_version()}", *versions]),
+        "Versions": ", ".join([f"Python {platform.python_version()}", *versions]) + held,
     }
 
 

@@ -13,6 +13,7 @@ import scipy.sparse
 NEIGHBOUR_CORRELATION = 0.6
 MIN_CLASS_ROWS = 10
 CHUNK_CELLS = 1 << 20
+DASK_PARTITIONS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +37,17 @@ class Data:
     def sparse(self) -> bool:
         return bool(scipy.sparse.issparse(self.values))
 
+    @property
+    def float_dtype(self) -> str:
+        """The precision in which these rows are scored."""
+        return "float32" if self.values.dtype == np.float32 else "float64"
+
     def head(self, rows: int) -> Data:
-        if rows >= len(self.y):
-            return self
-        weights = None if self.weights is None else self.weights[:rows]
-        return Data(self.values[:rows], self.y[:rows], weights, self.container)
+        return self if rows >= len(self.y) else self.part(slice(rows))
+
+    def part(self, rows: slice) -> Data:
+        weights = None if self.weights is None else self.weights[rows]
+        return Data(self.values[rows], self.y[rows], weights, self.container)
 
 
 @dataclass(frozen=True)
@@ -161,10 +168,31 @@ def _polars(values: np.ndarray) -> Any:
     return polars.DataFrame(_named_columns(values))
 
 
+def _arrow(values: np.ndarray) -> Any:
+    import pyarrow
+
+    return pyarrow.table(_named_columns(values))
+
+
+def _dask_array(values: np.ndarray) -> Any:
+    import dask.array
+
+    return dask.array.from_array(values, chunks=(-(-len(values) // DASK_PARTITIONS), -1)).persist()
+
+
+def _dask_frame(values: np.ndarray) -> Any:
+    import dask.dataframe
+
+    return dask.dataframe.from_pandas(_pandas(values), npartitions=DASK_PARTITIONS).persist()
+
+
 CONTAINERS = {
     "C": lambda values: values,
     "Fortran": _fortran,
     "strided": lambda values: np.repeat(values, 2, axis=1)[:, ::2],
     "pandas": _pandas,
     "polars": _polars,
+    "arrow": _arrow,
+    "dask array": _dask_array,
+    "dask frame": _dask_frame,
 }

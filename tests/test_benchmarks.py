@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from benchmarks import asv_suites, command, records, stopwatch, suites
-from benchmarks.agreement import check_agreement
+from benchmarks.agreement import check_agreement, check_values
 from benchmarks.lines import Line, Options
 from benchmarks.logistic_jobs import Problem
 from benchmarks.workloads import Workload, generate
@@ -61,6 +61,21 @@ def test_different_answers_are_a_miss(wrong):
     assert line.missed
 
 
+@pytest.mark.parametrize(("theirs", "missed"), [(-1000.001, False), (-1000.1, True), (np.nan, True)])
+def test_values_are_compared_relative_to_their_size(theirs, missed):
+    line = Line(1.0)
+    check_values(line, -1000.0, theirs, np.dtype("float64"))
+    assert line.missed == missed
+
+
+@pytest.mark.parametrize(("proba", "missed"), [([0.5, 0.3, 0.2], True), ([0.4, 0.4, 0.2], False)])
+def test_top_labels_may_differ_only_at_a_tie(proba, missed):
+    line, proba = Line(1.0), np.array([proba])
+    ours, theirs = (np.array([[0, 1, 2]]), proba), (np.array([[1, 0, 2]]), proba)
+    check_agreement(line, "predict_top_k", ours, theirs, proba.dtype)
+    assert line.missed == missed
+
+
 @pytest.mark.parametrize("classes", [2, 4])
 def test_objective_is_the_penalised_log_loss(classes):
     data = generate(Workload(200, 3, classes, "float64", weighted=True))
@@ -70,9 +85,10 @@ def test_objective_is_the_penalised_log_loss(classes):
     assert Problem(data, TINY, C=2, l1_ratio=0.25).objective(model) == pytest.approx(loss + penalty)
 
 
-def test_shapes_follow_the_seed():
+@pytest.mark.parametrize("suite", ["shapes", "interfaces"])
+def test_shapes_follow_the_seed(suite):
     def names(seed):
-        return [name for name, _ in suites.load("shapes").cases(replace(TINY, tiny=False, seed=seed))]
+        return [name for name, _ in suites.load(suite).cases(replace(TINY, tiny=False, seed=seed))]
 
     assert names(1) == names(1) != names(2)
 

@@ -120,7 +120,8 @@ def _against_pandas(scratch: Scratch) -> Line:
         line.peer = "pandas and scikit-learn"
         line.other_seconds = scratch.best_time(3, partial(scratch.run, "-c", PANDAS_SCRIPT, table))
         outputs = (pl.read_parquet(scratch.folder / f"{whose}.parquet") for whose in ("ours", "theirs"))
-        check_agreement(line, "predict_proba", *(output[:, 1:].to_numpy() for output in outputs), "float32")
+        ours, theirs = (output[:, 1:].to_numpy() for output in outputs)
+        check_agreement(line, "predict_proba", ours, theirs, ours.dtype)
     return line.require_speedup(2)
 
 

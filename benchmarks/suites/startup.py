@@ -11,6 +11,9 @@ from collections.abc import Iterator
 from functools import partial
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
+from benchmarks.agreement import check_agreement
 from benchmarks.lines import Case, Line, Options
 from benchmarks.stopwatch import best_of, run_once
 
@@ -33,10 +36,11 @@ def cases(options: Options) -> Iterator[Case]:
         yield "later processes", partial(_measure, cache, False, options)
 
 
-def _run(module: str, cache: str, options: Options) -> float:
-    source = (script(module, 600) if options.tiny else script(module)) + "print(proba[0, 0])"
-    environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-    return float(subprocess.check_output([sys.executable, "-c", source], env=environment))
+def _run(module: str, cache: str, options: Options) -> np.ndarray:
+    source = (script(module, 600) if options.tiny else script(module)) + "print(*proba[::100, 0][:100])"
+    # A tiny run keeps the usual cache, since compiling does not shrink with the rows.
+    environment = None if options.tiny else os.environ | {"NUMBA_CACHE_DIR": cache}
+    return np.array(subprocess.check_output([sys.executable, "-c", source], env=environment).split(), float)
 
 
 def _measure(cache: str, first: bool, options: Options) -> Line:
@@ -48,6 +52,5 @@ def _measure(cache: str, first: bool, options: Options) -> Line:
         seconds, expected = run_once(theirs)
         line.peer = "scikit-learn"
         line.other_seconds = seconds if options.tiny else min(seconds, best_of(theirs, options, runs=2))
-        difference = abs(answer - expected)
-        line.agrees, line.evidence = difference < 1e-5, f"to {difference:.0e}"
+        check_agreement(line, "predict_proba", answer, expected, answer.dtype)
     return line.require_time_within(7 if first else 1.3)
