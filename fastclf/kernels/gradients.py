@@ -4,17 +4,28 @@
 stored a column to a line, and are not centred. `functions` are then the addresses of the matrix's functions.
 """
 
+from fastclf.kernels.centring import as_columns, as_rows
 from fastclf.kernels.jit import inline, routine
-from fastclf.kernels.products import add_product, fill
-from fastclf.kernels.reading import as_columns, as_rows, call_address, fetch, upcoming
+from fastclf.kernels.products import add_dots, add_product, dots_pay, fill
+from fastclf.kernels.reading import BY_COLUMNS, call_address, fetch, upcoming
 from fastclf.kernels.residuals import add_residuals
-from fastclf.kernels.scores import linear_scores, moving_lines
+from fastclf.kernels.scores import linear_scores, linear_scores_of_rows, moving_lines
+from fastclf.kernels.simd import lanes
 from fastclf.kernels.views import View, at
 
 # The areas that a logistic kernel's scratch starts with.
 STAGING, COLUMNS, ROWS, SCORES, RESIDUALS, FACTS, SPARE = range(7)
 N_AREAS = 7
 PRODUCT, SUMS, SQUARED_PRODUCT = range(3)
+
+
+@inline
+def tiles_made(source: View, scratch: tuple[View, ...]) -> tuple[bool, bool]:
+    """Whether a dense pass fills ROWS, and COLUMNS. With few lines or columns, one serves both products."""
+    n_lines, n_columns, columns = scratch[RESIDUALS].rows, scratch[STAGING].stride, scratch[COLUMNS]
+    if n_columns <= lanes(columns) or (source[BY_COLUMNS] and dots_pay(n_lines, columns.stride, columns)):
+        return False, True
+    return True, source[BY_COLUMNS] != 0 or not dots_pay(n_lines, n_columns, columns)
 
 
 @routine
@@ -37,17 +48,26 @@ def add_dense_gradient(
     """
     columns, rows, scores, residuals = scratch[COLUMNS], scratch[ROWS], scratch[SCORES], scratch[RESIDUALS]
     n_columns, fetched = weights.stride - 1, fetch(source, first, n_rows, scratch[STAGING])
+    has_rows, has_columns = tiles_made(source, scratch)
     ahead, n_ahead = upcoming(source, following, n_rows)
     share = n_ahead // 3
-    fill(columns, 1, n_rows, 1.0)
-    as_columns(source, fetched, n_rows, n_columns, centre, at(columns, 1, 0), ahead, share)
-    as_rows(source, fetched, n_rows, n_columns, centre, rows)
-    linear_scores(scores, weights, columns, n_rows, ahead + share, share)
-    add_residuals(scores, scratch[FACTS], n_rows, residuals, tallies, False)
-    if anchor.rows:
-        linear_scores(scores, anchor, columns, n_rows, 0, 0)
-        add_residuals(scores, scratch[FACTS], n_rows, residuals, tallies, True)
-    add_product(gradient, residuals, rows, residuals.rows, n_columns, n_rows, ahead + 2 * share, share)
+    if has_columns:
+        fill(columns, 1, n_rows, 1.0)
+        as_columns(source, fetched, n_rows, n_columns, centre, at(columns, 1, 0), ahead, share)
+    if has_rows:
+        as_rows(source, fetched, n_rows, n_columns, centre, rows, ahead, share)
+    for is_anchor in range(2 if anchor.rows else 1):
+        lines = anchor if is_anchor else weights
+        if has_columns:
+            linear_scores(scores, lines, columns, n_rows, ahead + share, share)
+        else:
+            linear_scores_of_rows(scores, lines, rows, n_rows, ahead + share, share)
+        add_residuals(scores, scratch[FACTS], n_rows, residuals, tallies, is_anchor == 1)
+    ahead += 2 * share
+    if has_rows:
+        add_product(gradient, residuals, rows, residuals.rows, n_columns, n_rows, ahead, share)
+    else:
+        add_dots(gradient, residuals, at(columns, 1, 0), residuals.rows, n_columns, n_rows, ahead, share)
 
 
 @inline

@@ -2,12 +2,13 @@
 
 import math
 
+from fastclf.kernels.centring import as_columns
 from fastclf.kernels.elementary import log1p
 from fastclf.kernels.jit import inline, routine
 from fastclf.kernels.launch import Kernel
-from fastclf.kernels.outputs import BEST, DOUBT, REACH, REST, TOP, rank, sum_exponentials
+from fastclf.kernels.outputs import BEST, DOUBT, REACH, REST, TOP, has_doubts, rank, sum_the_rest
 from fastclf.kernels.products import add_product, fill
-from fastclf.kernels.reading import as_columns, fetch, upcoming
+from fastclf.kernels.reading import fetch, upcoming
 from fastclf.kernels.simd import lanes, load, store
 from fastclf.kernels.views import View, address_of, at, lines_of, view_at
 
@@ -53,7 +54,7 @@ def _weight_right(labels: View, weights: View, n_rows: int, notes: View) -> floa
 def _log_loss(
     scores: View, labels: View, weights: View, n_rows: int, notes: View, least: float, most: float
 ) -> float:
-    sum_exponentials(scores, n_rows, notes, False)
+    sum_the_rest(scores, n_rows, notes)
     for i in range(0, n_rows, lanes(notes)):
         store(notes, REST, i, log1p(load(notes, REST, i, 1)))
     total = 0.0
@@ -99,7 +100,8 @@ def judge_rows(
         for s in range(offsets.rows):
             spaced = view_at(lines, address_of(at(lines, s, 0)), offsets.rows * lines.stride)
             scores = lines_of(spaced, 0, offsets.stride)
-            if rank(scores, at(offsets, s, 0), n_rows, notes, math.inf, True, notes):
+            rank(scores, at(offsets, s, 0), n_rows, notes, notes)
+            if has_doubts(n_rows, notes, math.inf, True):
                 for i in range(n_rows):
                     if notes[DOUBT, i]:
                         totals[task, s] = math.nan

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 from functools import cache
 
+from fastclf.kernels.centring import as_rows
 from fastclf.kernels.gradients import (
     COLUMNS,
     FACTS,
@@ -20,22 +21,24 @@ from fastclf.kernels.gradients import (
     STAGING,
     add_dense_gradient,
     add_sparse_gradient,
+    tiles_made,
 )
 from fastclf.kernels.jit import inline, routine
 from fastclf.kernels.launch import Kernel
-from fastclf.kernels.products import add_gram, fill
-from fastclf.kernels.reading import WIDTH, as_rows, call_address, fetch
+from fastclf.kernels.products import add_gram, add_squares, fill
+from fastclf.kernels.reading import WIDTH, call_address, fetch
 from fastclf.kernels.residuals import CHANCE, LEVERAGE, SCALE, WEIGHT, read_labels
 from fastclf.kernels.scores import measure_reach, moving_lines
 from fastclf.kernels.simd import broadcast, fma, lane_sum, lanes, load, minimum, select, store
-from fastclf.kernels.target import PANEL
-from fastclf.kernels.views import View, address_of, at, lines_of, view_at
+from fastclf.kernels.views import View, address_of, as_integers, at, lines_of, view_at
 
 # Which matrices to sum. SHARED: one, with h summed over the classes. BLOCKS: one for each class.
 # PAIRS: weight (p z)(p z)' for all classes side by side, whose blocks off the diagonal are the
 # Hessian's, negated.
 NONE, SHARED, BLOCKS, PAIRS = range(4)
-PICKED, CHANCES = N_AREAS, N_AREAS + 1
+PICKED, PICKS, CHANCES = range(N_AREAS, N_AREAS + 3)
+# Lines of the chances, for each matrix: their sum less the rows taken, and the rows waiting in its tile.
+OWED, FILLED = range(2)
 # Smaller factors would make subnormal products, which are slow.
 _NEGLIGIBLE = 1e-15
 
@@ -44,9 +47,12 @@ _NEGLIGIBLE = 1e-15
 def _dense_leverage(
     source: View, functions: View, first: int, n_rows: int, gains: View, scratch: tuple[View, ...]
 ) -> None:
-    measure_reach(
-        at(scratch[FACTS], LEVERAGE, 0), at(gains, 0, 1), scratch[COLUMNS], gains.stride - 1, n_rows
-    )
+    leverage, (_, has_columns) = at(scratch[FACTS], LEVERAGE, 0), tiles_made(source, scratch)
+    if has_columns:
+        measure_reach(leverage, at(gains, 0, 1), scratch[COLUMNS], gains.stride - 1, n_rows)
+    else:
+        fill(leverage, 1, n_rows, 0.0)
+        add_squares(leverage, at(gains, 0, 1), scratch[ROWS], n_rows, gains.stride - 1, 0, 0)
 
 
 @inline
@@ -67,26 +73,30 @@ def _sparse_leverage(
 
 @inline
 def _dense_row(source: View, first: int, i: int, centre: View, scratch: tuple[View, ...]) -> View:
-    return at(scratch[ROWS], i, 0)
+    row, columns = at(scratch[ROWS], i, 0), scratch[COLUMNS]
+    for j in range(0 if tiles_made(source, scratch)[0] else scratch[STAGING].stride):
+        row[j] = columns[1 + j, i]
+    return row
 
 
 @inline
 def _sparse_row(source: View, first: int, i: int, centre: View, scratch: tuple[View, ...]) -> View:
-    as_rows(source, fetch(source, first + i, 1, scratch[STAGING]), 1, source[WIDTH], centre, scratch[ROWS])
+    fetched = fetch(source, first + i, 1, scratch[STAGING])
+    as_rows(source, fetched, 1, source[WIDTH], centre, scratch[ROWS], 0, 0)
     return scratch[ROWS]
 
 
 @routine
 def _weigh_rows(p: View, n_rows: int, threshold: float, is_paired: bool, facts: View) -> float:
-    """Note each row's CHANCE, and the SCALE of its share of the product. Gives the chances' sum."""
-    total = broadcast(p, 0.0, PANEL)
-    for i in range(0, n_rows, PANEL * lanes(p)):
-        h, weight = broadcast(p, 0.0, PANEL), load(facts, WEIGHT, i, PANEL)
+    """Note each row's CHANCE, and the SCALE of its line if it is taken. Gives the chances' sum."""
+    total = broadcast(p, 0.0, 2)
+    for i in range(0, n_rows, 2 * lanes(p)):
+        h, weight = broadcast(p, 0.0, 2), load(facts, WEIGHT, i, 2)
         for k in range(p.rows):
-            h = fma(load(p, k, i, PANEL), 1.0 - load(p, k, i, PANEL), h)
-        chance = broadcast(p, 1.0, PANEL)
+            h = fma(load(p, k, i, 2), 1.0 - load(p, k, i, 2), h)
+        chance = broadcast(p, 1.0, 2)
         if threshold:
-            chance = minimum(weight * h * (0.5 + load(facts, LEVERAGE, i, PANEL)) * (1.0 / threshold), chance)
+            chance = minimum(weight * h * (0.5 + load(facts, LEVERAGE, i, 2)) * (1.0 / threshold), chance)
         chance = select(weight * h > 0.0, chance, 0.0)
         store(facts, CHANCE, i, chance)
         store(facts, SCALE, i, weight if is_paired else weight * h)
@@ -94,28 +104,28 @@ def _weigh_rows(p: View, n_rows: int, threshold: float, is_paired: bool, facts: 
     return lane_sum(total)  # type: ignore[no-any-return]
 
 
-@inline
-def _next_pick(chances: View, start: int, stop: int, owed: View) -> int:
-    """The next row at which the running sum of chances, kept in `owed`, passes a whole number."""
-    total = owed[0]
-    for i in range(start, stop):
-        total += chances[i]
-        if total > 0.5 and chances[i]:
-            owed[0] = total - 1.0
-            return i
-    owed[0] = total
-    return stop
-
-
 @routine
+def _pick(facts: View, n_rows: int, owed: float, picks: View) -> int:
+    """List the rows at which the running sum of chances, which starts at `owed`, passes a half."""
+    count, mark = 0, 0.5
+    for i in range(n_rows):
+        owed += facts[CHANCE, i]
+        is_taken = (owed > mark) & (facts[CHANCE, i] > 0.0)
+        picks[count] = i
+        count, mark = count + is_taken, mark + is_taken
+    return count
+
+
+@inline
 def _write_scaled(line: View, row: View, n_columns: int, p: View, i: int, root: float) -> None:
     """line = root (p[0] z, p[1] z, ...), or root z if p has no lines. It may write two registers beyond."""
     for k in range(max(1, p.rows)):
         factor = root if not p.rows else root * p[k, i] if p[k, i] > _NEGLIGIBLE else 0.0
-        part = at(line, 0, k * (1 + n_columns))
+        part, j = at(line, 0, k * (1 + n_columns)), 0
         part[0] = factor
-        for j in range(0, n_columns, 2 * lanes(row)):
+        while j < n_columns:
             store(part, 0, 1 + j, load(row, 0, j, 2) * factor)
+            j += 2 * lanes(row)
 
 
 @cache
@@ -142,25 +152,24 @@ def logistic_kernel(is_sparse: bool) -> Kernel:
         chances = scratch[CHANCES]
         n_matrices = p.rows if kind == BLOCKS else 1
         depth, factors = picked.rows // n_matrices, lines_of(p, 0, p.rows if kind == PAIRS else 0)
+        picks, n_columns = as_integers(scratch[PICKS]), scratch[STAGING].stride
         for m in range(n_matrices):
             lines = lines_of(p, m, m + 1) if kind == BLOCKS else p
-            owed = chances[0, m] + _weigh_rows(lines, n_rows, threshold, kind == PAIRS, facts)
-            if owed <= 0.5:
-                chances[0, m] = owed
-                continue
-            i = -1
-            while True:
-                i = _next_pick(at(facts, CHANCE, 0), i + 1, n_rows, at(chances, 0, m))
-                if i == n_rows:
-                    break
-                root, filled = math.sqrt(facts[SCALE, i] / facts[CHANCE, i]), int(chances[1, m])
-                row = centred_row(source, first, i, centre, scratch)
-                _write_scaled(
-                    at(picked, m * depth + filled, 0), row, size // max(1, factors.rows) - 1, factors, i, root
+            owed = chances[OWED, m] + _weigh_rows(lines, n_rows, threshold, kind == PAIRS, facts)
+            count = _pick(facts, n_rows, chances[OWED, m], picks) if owed > 0.5 else 0
+            tile, filled = at(picked, m * depth, 0), int(chances[FILLED, m])
+            for pick in range(count):
+                i = picks[pick]
+                row, root = (
+                    centred_row(source, first, i, centre, scratch),
+                    math.sqrt(facts[SCALE, i] / facts[CHANCE, i]),
                 )
-                chances[1, m] = (filled + 1) % depth
-                if filled + 1 == depth:
-                    add_gram(at(matrices, m * size, 0), at(picked, m * depth, 0), size, depth)
+                _write_scaled(at(tile, filled, 0), row, n_columns, factors, i, root)
+                filled += 1
+                if filled == depth:
+                    add_gram(at(matrices, m * size, 0), tile, size, depth, 0, 0)
+                    filled = 0
+            chances[OWED, m], chances[FILLED, m] = owed - count, filled
 
     @Kernel
     def add_logistic(
@@ -220,7 +229,9 @@ def logistic_kernel(is_sparse: bool) -> Kernel:
                 at(matrices, m * size, 0),
                 at(picked, m * picked.rows // n_matrices, 0),
                 size,
-                int(chances[1, m]),
+                int(chances[FILLED, m]),
+                0,
+                0,
             )
 
     return add_logistic

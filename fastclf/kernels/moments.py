@@ -8,10 +8,11 @@ import math
 from collections.abc import Callable
 from functools import cache
 
+from fastclf.kernels.centring import as_rows
 from fastclf.kernels.jit import inline, routine
 from fastclf.kernels.launch import Kernel
 from fastclf.kernels.products import add_gram, fill
-from fastclf.kernels.reading import BY_COLUMNS, as_rows, fetch
+from fastclf.kernels.reading import BY_COLUMNS, fetch, upcoming
 from fastclf.kernels.simd import add_to, broadcast, fma, lanes, load, load_up_to, select, store
 from fastclf.kernels.views import View, address_of, as_integers, at, lines_of, prefetch
 
@@ -19,6 +20,8 @@ from fastclf.kernels.views import View, address_of, as_integers, at, lines_of, p
 PENDING, FILLED = range(2)
 # How far beyond the row being read to prefetch, in bytes.
 _AHEAD = 2048
+# More rows than this, fetched during a product, would push its operands out of the cache.
+_MOST_AHEAD = 2**17
 
 
 @inline
@@ -142,12 +145,12 @@ def moments_kernel(add_cells: Callable[..., None], has_products: bool) -> Kernel
         sums = at(sums, (part * n_classes + low) * n_sums, 0)
         products = at(products, (part * n_matrices + low * per_class) * n_columns, 0)
 
-        stop = (part + 1) * n_rows // n_parts
+        stop, asked = (part + 1) * n_rows // n_parts, 0
         for first in range(part * n_rows // n_parts, stop, staging.rows):
             n_read, read_codes = min(staging.rows, stop - first), at(codes, 0, first)
             rows = fetch(source, first, n_read, staging)
             if source[BY_COLUMNS]:
-                as_rows(source, rows, n_read, n_columns, origin, turned)
+                as_rows(source, rows, n_read, n_columns, origin, turned, 0, 0)
                 rows = turned
             if weights.stride:
                 _weigh(at(weights, 0, first), weight_unit, read_codes, n_read, low, high, roots, counts)
@@ -177,14 +180,27 @@ def moments_kernel(add_cells: Callable[..., None], has_products: bool) -> Kernel
                     tally[PENDING, k] = 0
                 slot, i = k * per_class, i + 1
                 if has_products and tally[FILLED, slot] == depth:
-                    add_gram(at(products, slot * n_columns, 0), at(tiles, slot * depth, 0), n_columns, depth)
+                    # Memory would stand idle during the product, so it fetches the rows for the next.
+                    asked = max(asked, first + i)
+                    ahead, n_ahead = upcoming(source, asked, depth if asked < first + i + depth else 0)
+                    tile, asked = at(tiles, slot * depth, 0), asked + depth * (n_ahead > 0)
+                    add_gram(
+                        at(products, slot * n_columns, 0),
+                        tile,
+                        n_columns,
+                        depth,
+                        ahead,
+                        min(n_ahead, _MOST_AHEAD),
+                    )
                     tally[FILLED, slot] = 0
 
         flush_sums(sums, recent, recent.rows)
         for k in range(high - low):
             counts[k] += 0 if weights.stride else tally[PENDING, k]
             if has_products and tally[FILLED, k]:
-                add_gram(at(products, k * n_columns, 0), at(tiles, k * depth, 0), n_columns, tally[FILLED, k])
+                add_gram(
+                    at(products, k * n_columns, 0), at(tiles, k * depth, 0), n_columns, tally[FILLED, k], 0, 0
+                )
 
     return add_moments
 

@@ -5,22 +5,25 @@ import math
 import numpy as np
 
 from fastclf.kernels.elementary import exp, log1p
-from fastclf.kernels.jit import routine
-from fastclf.kernels.products import fill
+from fastclf.kernels.jit import inline, routine
 from fastclf.kernels.simd import (
+    Vector,
     absolute,
     any_lane,
     broadcast,
     fma,
     lanes,
     load,
+    load_up_to,
     maximum,
     minimum,
+    piece_lanes,
     select,
     sqrt,
     store,
 )
-from fastclf.kernels.tiles import transpose_square
+from fastclf.kernels.target import PANEL
+from fastclf.kernels.tiles import transpose_slab
 from fastclf.kernels.views import View, address_of, at, itemsize, prefetch, view_at
 
 # What to write. Those from SCORES on are not invariant to a constant added to all of a row's scores.
@@ -32,92 +35,134 @@ N_NOTES = 6
 _DECISIVE_MARGIN = 12.0
 
 
-@routine
-def rank(
-    scores: View, offsets: View, n_rows: int, notes: View, limit: float, needs_level: bool, out: View
-) -> bool:
-    """Add the offsets, and note each row's TOP score, its first BEST class, its LEAD, and any DOUBT.
-
-    A row is in doubt if a score is not finite, or if its terms are so large, beyond `limit`, that
-    rounding could show in the result. Returns whether any is, counting the padding. It also
-    prefetches the rows of `out`, so that writing them will not wait.
-    """
-    any_doubt, ahead = False, address_of(out)
-    step = 2 * lanes(scores) * itemsize(out) if out.stride == scores.rows else 0
+@inline
+def _rank(scores: View, n_classes: int, offsets: View, n_rows: int, notes: View, out: View) -> None:
+    ahead = address_of(out)
+    step = 2 * lanes(scores) * itemsize(out) if out.stride == n_classes else 0
     for i in range(0, n_rows, 2 * lanes(scores)):
         top = second = broadcast(scores, -math.inf, 2)
-        best = probe = broadcast(scores, 0.0, 2)
-        for k in range(scores.rows):
+        best = probe = label = broadcast(scores, 0.0, 2)
+        for k in range(n_classes):
             score = load(scores, k, i, 2)
             prefetch(ahead)
             ahead += step
             probe = fma(score, 0.0, probe)
             score += offsets[k]
             store(scores, k, i, score)
-            best = select(score > top, k, best)
-            second = maximum(second, minimum(top, score))
-            top = maximum(score, top)
-        reach = sqrt(load(notes, REACH, i, 2))
-        size = reach + absolute(top)
-        is_close = top - second < size * 1e-5 + _DECISIVE_MARGIN
-        doubt = (probe != 0.0) | ((reach > limit) if needs_level else (size > limit) & is_close)
-        any_doubt |= any_lane(doubt)
+            best = select(score > top, label, best)
+            if itemsize(scores) == 4:
+                second = maximum(second, minimum(top, score))
+            top, label = maximum(score, top), label + 1.0
         store(notes, TOP, i, top)
         store(notes, BEST, i, best)
-        store(notes, LEAD, i, top - second)
-        store(notes, DOUBT, i, select(doubt, 1.0, broadcast(scores, 0.0, 2)))
-    return any_doubt
+        store(notes, DOUBT, i, probe)
+        if itemsize(scores) == 4:
+            store(notes, LEAD, i, top - second)
 
 
 @routine
-def sum_exponentials(scores: View, n_rows: int, notes: View, to_probabilities: bool) -> None:
-    """Note the REST: the sum of exp(score - TOP) over all but the BEST class, whose own term is 1.
+def rank(scores: View, offsets: View, n_rows: int, notes: View, out: View) -> None:
+    """Add the offsets, and note each row's TOP score, its first BEST class, and in float32 its LEAD.
 
-    Or else turn the scores into probabilities.
+    A row's DOUBT is nonzero if a score is not finite. It also prefetches the rows of `out`, so that
+    writing them will not wait.
     """
-    for i in range(0, n_rows, 4 * lanes(scores)):
-        top, best, rest = load(notes, TOP, i, 4), load(notes, BEST, i, 4), broadcast(scores, 0.0, 4)
-        for k in range(scores.rows):
-            term = exp(load(scores, k, i, 4) - top)
-            rest += term if to_probabilities else select(best == k, 0.0, term)
-            if to_probabilities:
-                store(scores, k, i, term)
-        store(notes, REST, i, rest)
-        if to_probabilities:
-            if itemsize(scores) == 4:
-                # Short of a vast lead, round down from 1, so that the exact log-probability agrees with it.
-                rest = select(load(notes, LEAD, i, 4) < 32.0, maximum(rest, 1.0 + 2.0**-23), rest)
-            scale = 1.0 / rest
+    # The constant lets the loop over classes fold away.
+    if scores.rows == 2:
+        _rank(scores, 2, offsets, n_rows, notes, out)
+    else:
+        _rank(scores, scores.rows, offsets, n_rows, notes, out)
+
+
+@routine
+def has_doubts(n_rows: int, notes: View, limit: float, needs_level: bool) -> bool:
+    """Whether any ranked row is in DOUBT.
+
+    In float32 that takes in rows whose terms are so large, beyond `limit`, that rounding could show.
+    """
+    zero = doubts = broadcast(notes, 0.0, 2)
+    for i in range(0, n_rows, 2 * lanes(notes)):
+        doubt = load_up_to(notes, DOUBT, i, n_rows, 2)
+        if itemsize(notes) == 4:
+            reach, top = load(notes, REACH, i, 2), zero if needs_level else absolute(load(notes, TOP, i, 2))
+            # (a + b)^2 is at most 2 (a^2 + b^2), which spares most rows the square root.
+            if any_lane(fma(top, top, reach) > limit * limit / 2):
+                size = sqrt(reach) + top
+                is_close = (zero if needs_level else load(notes, LEAD, i, 2)) < size * 1e-5 + _DECISIVE_MARGIN
+                doubt = select((size > limit) & is_close, 1.0, doubt)
+                store(notes, DOUBT, i, doubt)
+        doubts += doubt
+    return any_lane(doubts != 0.0)  # type: ignore[no-any-return]
+
+
+@inline
+def exponentiate(scores: View, i: int, top: Vector) -> Vector:
+    """Replace two registers' worth of rows by exp(score - top), and give each row's sum."""
+    if scores.rows == 2:
+        # The higher of two scores needs no exponential.
+        first, second = load(scores, 0, i, 2), load(scores, 1, i, 2)
+        lower = exp(minimum(first, second) - top)
+        store(scores, 0, i, select(first < second, lower, 1.0))
+        store(scores, 1, i, select(first < second, 1.0, lower))
+        return lower + 1.0
+    total = broadcast(scores, 0.0, 2)
+    for k in range(scores.rows):
+        term = exp(load(scores, k, i, 2) - top)
+        store(scores, k, i, term)
+        total += term
+    return total
+
+
+@routine
+def normalise(scores: View, n_rows: int, notes: View) -> None:
+    """Turn ranked scores into probabilities."""
+    span = 2 * lanes(scores)
+    for i in range(0, n_rows, span):
+        total = exponentiate(scores, i, load(notes, TOP, i, 2))
+        if itemsize(scores) == 4:
+            # Short of a vast lead, round down from 1, so that the exact log-probability agrees with it.
+            total = select(load(notes, LEAD, i, 2) < 32.0, maximum(total, 1.0 + 2.0**-23), total)
+        store(notes, REST, i, 1.0 / total)
+    for k in range(scores.rows):
+        for i in range(0, n_rows, span):
+            store(scores, k, i, load(scores, k, i, 2) * load(notes, REST, i, 2))
+
+
+@routine
+def sum_the_rest(scores: View, n_rows: int, notes: View) -> None:
+    """Note the REST: the sum of exp(score - TOP) over all but the BEST class, whose own term is 1."""
+    for i in range(0, n_rows, 2 * lanes(scores)):
+        top, best = load(notes, TOP, i, 2), load(notes, BEST, i, 2)
+        rest = label = broadcast(scores, 0.0, 2)
+        if scores.rows == 2:
+            rest = exp(minimum(load(scores, 0, i, 2), load(scores, 1, i, 2)) - top)
+        else:
             for k in range(scores.rows):
-                store(scores, k, i, load(scores, k, i, 4) * scale)
+                rest += select(best == label, 0.0, exp(load(scores, k, i, 2) - top))
+                label += 1.0
+        store(notes, REST, i, rest)
 
 
 @routine
 def select_leaders(scores: View, n_rows: int, notes: View, leaders: View) -> None:
-    """leaders = the highest probabilities in order, and then their classes. Ties go to the first class."""
+    """leaders = the highest probabilities in order, and then their classes. Ties go to the first class.
+
+    Each place is a search with no branch, after which the winner is struck out with NaN.
+    """
     count = leaders.rows // 2
-    fill(leaders, count, n_rows, -math.inf)
-    fill(at(leaders, count, 0), count, n_rows, -1.0)
-    for i in range(0, n_rows, lanes(scores)):
-        for k in range(scores.rows):
-            score, label = load(scores, k, i, 1), broadcast(scores, k, 1)
-            # Insert from the end, for as long as the newcomer outranks the holder in any lane.
-            place = min(k, count - 1)
-            while place >= 0:
-                holder, held = load(leaders, place, i, 1), load(leaders, count + place, i, 1)
-                moves = (score > holder) | (held < 0.0)
-                if not any_lane(moves):
-                    break
-                if place + 1 < count:
-                    below, labelled = load(leaders, place + 1, i, 1), load(leaders, count + place + 1, i, 1)
-                    store(leaders, place + 1, i, select(moves, holder, below))
-                    store(leaders, count + place + 1, i, select(moves, held, labelled))
-                store(leaders, place, i, select(moves, score, holder))
-                store(leaders, count + place, i, select(moves, label, held))
-                place -= 1
-        top, scale = load(notes, TOP, i, 1), 1.0 / (1.0 + load(notes, REST, i, 1))
-        for place in range(count):
-            store(leaders, place, i, exp(load(leaders, place, i, 1) - top) * scale)
+    for place in range(count):
+        for i in range(n_rows if place else 0):
+            scores[np.int32(leaders[count + place - 1, i]), i] = math.nan
+        for i in range(0, n_rows, PANEL * lanes(scores)):
+            top, best = load(notes, TOP, i, PANEL), load(notes, BEST, i, PANEL)
+            score = top
+            if place:
+                score = broadcast(scores, -math.inf, PANEL)
+                for k in range(scores.rows - 1, -1, -1):
+                    rival = load(scores, k, i, PANEL)
+                    best, score = select(rival >= score, k, best), maximum(rival, score)
+            store(leaders, place, i, exp(score - top) / (1.0 + load(notes, REST, i, PANEL)))
+            store(leaders, count + place, i, best)
 
 
 @routine
@@ -134,10 +179,10 @@ def _pack(lines: View, count: int, n_rows: int, packed: View) -> View:
         for i in range(n_rows):
             rows[2 * i], rows[2 * i + 1] = lines[i], second[i]
         return rows
-    # The last square of a row spills into the next row, so it goes first and is then overwritten.
-    for i in range(0, n_rows, size):
+    # The last slab of a row spills into the next row, so it goes first and is then overwritten.
+    for i in range(0, n_rows, piece_lanes(lines)):
         for k in range((count - 1) // size * size, -1, -size):
-            transpose_square(at(rows, i, k), at(lines, k, i), size, size, None, None)
+            transpose_slab(at(rows, i, k), at(lines, k, i), None, None)
     return rows
 
 
@@ -155,8 +200,10 @@ def write_results(
 ) -> None:
     """Finish ranked scores, which are `level` too low, into `out` and `labels`, whose widths may be zero."""
     values, classes = scores, at(notes, BEST, 0)
-    if output != LABELS and output != SCORES and output != MARGINS:
-        sum_exponentials(scores, n_rows, notes, output == PROBABILITIES)
+    if output == PROBABILITIES:
+        normalise(scores, n_rows, notes)
+    elif output != LABELS and output != SCORES and output != MARGINS:
+        sum_the_rest(scores, n_rows, notes)
     if output == TOP_K:
         select_leaders(scores, n_rows, notes, leaders)
         values, classes = leaders, at(leaders, labels.stride, 0)

@@ -7,8 +7,16 @@ receives whatever that of `b` leads to. `ahead` is the byte address of the rows 
 
 from fastclf.kernels.jit import inline, routine
 from fastclf.kernels.simd import broadcast, lanes, store
-from fastclf.kernels.target import CACHE_LINE, TILE_HEIGHTS
-from fastclf.kernels.tiles import add_excess_squares, add_gram_corner, add_gram_tile, add_tile, add_wide_tile
+from fastclf.kernels.target import CACHE_LINE, DOT_LINES, TILE_HEIGHTS
+from fastclf.kernels.tiles import (
+    add_dots_tile,
+    add_excess_squares,
+    add_gram_corner,
+    add_gram_tile,
+    add_squares_tile,
+    add_tile,
+    add_wide_tile,
+)
 from fastclf.kernels.views import View, at
 
 CORNER_HEIGHT, HEIGHT, WIDE_HEIGHT = TILE_HEIGHTS[1], TILE_HEIGHTS[2], TILE_HEIGHTS[4]
@@ -51,20 +59,46 @@ def add_product(
         i += rows
 
 
+@inline
+def dots_pay(height: int, depth: int, like: View) -> bool:
+    """Whether `add_dots`, which sums across lanes for each result, beats transposing for `add_product`."""
+    return height * lanes(like) <= min(depth, 16 * lanes(like))  # type: ignore[no-any-return]
+
+
 @routine
-def add_gram(c: View, a: View, width: int, depth: int) -> None:
+def add_dots(
+    c: View, a: View, b: View, height: int, width: int, depth: int, ahead: int, n_ahead: int
+) -> None:
+    """c[:height, :width] += a[:height, :depth] b[:width, :depth]'. The width is rounded up to DOT_LINES."""
+    step = prefetch_step(n_ahead, height * (width // DOT_LINES) * (depth // lanes(b)))
+    for j in range(0, width, DOT_LINES):
+        for i in range(height):
+            ahead = add_dots_tile(at(c, i, j), at(a, i, 0), at(b, j, 0), depth, ahead, step)
+
+
+@routine
+def add_squares(c: View, a: View, b: View, width: int, depth: int, ahead: int, n_ahead: int) -> None:
+    """As `add_dots`, for one line of `a`, with the cells of `b` squared."""
+    step = prefetch_step(n_ahead, (width // DOT_LINES) * (depth // lanes(b)))
+    for j in range(0, width, DOT_LINES):
+        ahead = add_squares_tile(at(c, 0, j), a, at(b, j, 0), depth, ahead, step)
+
+
+@routine
+def add_gram(c: View, a: View, width: int, depth: int, ahead: int, n_ahead: int) -> None:
     """c[:width, :width] += a[:depth]' a[:depth], on and above the diagonal. Cells below it are junk."""
     half = lanes(a)
+    step = prefetch_step(n_ahead, (width * width // (4 * half * HEIGHT) + 1) * depth)
     for j in range(0, width, 2 * half):
         i, middle = 0, min(j + half, width)
         while i < middle:
             rows = strip_height(middle - i)
-            add_gram_tile(at(c, i, j), at(a, 0, i), at(a, 0, j), rows, depth, None, 0)
+            ahead = add_gram_tile(at(c, i, j), at(a, 0, i), at(a, 0, j), rows, depth, ahead, step)
             i += rows
         end = min(j + 2 * half, width)
         for i in range(middle, end, CORNER_HEIGHT):
             rows = min(CORNER_HEIGHT, end - i)
-            add_gram_corner(at(c, i, middle), at(a, 0, i), at(a, 0, middle), rows, depth, None, 0)
+            ahead = add_gram_corner(at(c, i, middle), at(a, 0, i), at(a, 0, middle), rows, depth, ahead, step)
 
 
 @routine

@@ -1,4 +1,4 @@
-"""Reading rows of any dtype and layout into tiles, so that no other kernel needs to know of either.
+"""Reading rows of any dtype and layout, so that no other kernel needs to know of either.
 
 A *source* is an int64 table with one line for each run of evenly spaced columns: an array is one
 run, and a frame has up to one for each column. Each run names the compiled function that converts
@@ -13,10 +13,7 @@ import numpy as np
 from numba import types
 
 from fastclf.kernels.jit import call, compiled, define, inline, routine, widened
-from fastclf.kernels.products import prefetch_step
-from fastclf.kernels.simd import broadcast, lanes, load, load_up_to, store
 from fastclf.kernels.target import CACHE_LINE
-from fastclf.kernels.tiles import transpose_square
 from fastclf.kernels.views import View, ViewType, address_of, at, itemsize, prefetch, view_at
 
 # The fields of a run. Steps are in bytes. BY_COLUMNS says that the cells of a column lie closest.
@@ -82,12 +79,14 @@ def dense_converter(dtype: np.dtype[Any], real: type[Any]) -> int:
         n_lines, length, line_step, step = n_rows, run[WIDTH], run[ROW_STEP], run[COLUMN_STEP]
         if run[BY_COLUMNS]:
             n_lines, length, line_step, step = length, n_lines, step, line_step
+        if line_step == length * step:
+            n_lines, length = 1, n_lines * length
         ahead = n_rows * run[ROW_STEP]
         for i in range(n_lines):
             line = cells(start + i * line_step)
+            for offset in range(0, length * step if step <= CACHE_LINE else 0, CACHE_LINE):
+                prefetch(address_of(line) + ahead + offset)
             if step == itemsize(line):
-                for offset in range(0, length * step, CACHE_LINE):
-                    prefetch(address_of(line) + ahead + offset)
                 for j in range(length):
                     target[i, j] = line[j]
             else:
@@ -117,83 +116,3 @@ def upcoming(source: View, first: int, n_rows: int) -> tuple[int, int]:
     """The address and size of the given rows, for prefetching. A converter does its own."""
     is_dense = not source[CONVERTER] and source[ROW_STEP] <= 2 * source[WIDTH] * source[COLUMN_STEP]
     return source[ADDRESS] + first * source[ROW_STEP], n_rows * source[ROW_STEP] * is_dense
-
-
-@inline
-def _copy_lines(
-    source: View, n_lines: int, length: int, centre: View, by_line: bool, ahead: int, tile: View
-) -> None:
-    """tile[i, j] = source[i, j] less centre[i] if `by_line`, or else centre[j].
-
-    Prefetches `ahead` bytes on.
-    """
-    span = 2 * lanes(tile)
-    whole = length // span * span
-    for i in range(n_lines):
-        line, target, j = at(source, i, 0), at(tile, i, 0), 0
-        own = broadcast(tile, centre[i] if by_line else 0.0, 2)
-        while j < whole:
-            if by_line:
-                prefetch(address_of(at(line, 0, j)) + ahead)
-            store(target, 0, j, load(line, 0, j, 2) - (own if by_line else load(centre, 0, j, 2)))
-            j += span
-        if j < length:
-            store(
-                target, 0, j, load_up_to(line, 0, j, length, 2) - (own if by_line else load(centre, 0, j, 2))
-            )
-
-
-@routine
-def _transpose_edges(source: View, height: int, width: int, centre: View, by_line: bool, tile: View) -> None:
-    """The squares that are not whole. They are apart so that the loops over the rest stay tight."""
-    size, zero = lanes(tile), broadcast(tile, 0.0, 1)
-    for i in range(0, height, size):
-        for j in range(width // size * size if i + size <= height else 0, width, size):
-            shift = load(centre, 0, i if by_line else j, 1)
-            before, after = zero if by_line else shift, shift if by_line else zero
-            transpose_square(at(tile, j, i), at(source, i, j), height - i, width - j, before, after)
-
-
-@routine
-def as_columns(
-    source: View,
-    fetched: View,
-    n_rows: int,
-    n_columns: int,
-    centre: View,
-    tile: View,
-    ahead: int,
-    n_ahead: int,
-) -> None:
-    """tile[j, i] = row i, column j, less centre[j]. Whole registers are written, both ways."""
-    size = lanes(tile)
-    if source[BY_COLUMNS]:
-        _copy_lines(fetched, n_columns, n_rows, centre, True, n_rows * itemsize(tile), tile)
-        return
-    step = prefetch_step(n_ahead, 2 * n_rows * n_columns // (size * size))
-    for i in range(0, n_rows - size + 1, size):
-        for j in range(0, n_columns - size + 1, size):
-            prefetch(ahead)
-            prefetch(ahead + step)
-            ahead += 2 * step
-            transpose_square(at(tile, j, i), at(fetched, i, j), size, size, load(centre, 0, j, 1), None)
-    if n_rows % size or n_columns % size:
-        _transpose_edges(fetched, n_rows, n_columns, centre, False, tile)
-
-
-@routine
-def as_rows(source: View, fetched: View, n_rows: int, n_columns: int, centre: View, tile: View) -> None:
-    """tile[i, j] = row i, column j, less centre[j]. Whole registers are written, both ways."""
-    size = lanes(tile)
-    if not source[BY_COLUMNS]:
-        _copy_lines(fetched, n_rows, n_columns, centre, False, 0, tile)
-        return
-    for j in range(0, n_columns - size + 1, size):
-        shift = load(centre, 0, j, 1)
-        for i in range(0, n_rows - size + 1, size):
-            # Each square asks for half of its columns' next lines, which is as many bytes as it reads.
-            for column in range(size // 2):
-                prefetch(address_of(at(fetched, j + column + (i & size) // 2, i + n_rows)))
-            transpose_square(at(tile, i, j), at(fetched, j, i), size, size, None, shift)
-    if n_rows % size or n_columns % size:
-        _transpose_edges(fetched, n_columns, n_rows, centre, True, tile)

@@ -1,14 +1,15 @@
 """From a tile of scores to the logistic loss and its residuals, with rows in the vector lanes."""
 
-from fastclf.kernels.elementary import exp, log1p
+from fastclf.kernels.elementary import log1p
 from fastclf.kernels.jit import routine
+from fastclf.kernels.outputs import exponentiate
 from fastclf.kernels.simd import broadcast, fma, lane_sum, lanes, load, maximum, select, store
 from fastclf.kernels.target import PANEL
 from fastclf.kernels.views import View, at
 
 # Lines of the facts, which hold one number for each row of the tile.
-LABEL, WEIGHT, SCALE, LEVERAGE, CHANCE = range(5)
-N_FACTS = 5
+LABEL, WEIGHT, SCALE, SHORTFALL, LEVERAGE, CHANCE = range(6)
+N_FACTS = 6
 # Columns of the tallies, which have a line for each line of weights. The last three use the first line only.
 INTERCEPT_GRADIENT, CURVATURE, LOSS, TOTAL_WEIGHT, N_UNSURE = range(5)
 N_TALLIES = 5
@@ -50,21 +51,20 @@ def add_residuals(
     The CURVATURE is the sum of weight p (1 - p). Scores at an anchor are instead taken off the residuals
     and the intercepts' gradient, and tally nothing else. Rows without weight may hold anything.
     """
-    span, zero = PANEL * lanes(scores), broadcast(scores, 0.0, PANEL)
+    span, zero = 2 * lanes(scores), broadcast(scores, 0.0, 2)
+    for i in range(0, n_rows, span):
+        label, k_lanes = load(facts, LABEL, i, 2), zero
+        top = own = load(scores, 0, i, 2)
+        for k in range(1, scores.rows):
+            score, k_lanes = load(scores, k, i, 2), k_lanes + 1.0
+            top, own = maximum(score, top), select(label == k_lanes, score, own)
+        store(facts, SCALE, i, exponentiate(scores, i, top))
+        store(facts, SHORTFALL, i, top - own)
     losses = weight_sum = unsure = zero
     for i in range(0, n_rows, span):
-        label, weight = load(facts, LABEL, i, PANEL), load(facts, WEIGHT, i, PANEL)
-        top = own = load(scores, 0, i, PANEL)
-        for k in range(1, scores.rows):
-            score = load(scores, k, i, PANEL)
-            top, own = maximum(score, top), select(label == k, score, own)
-        total = zero
-        for k in range(scores.rows):
-            term = exp(load(scores, k, i, PANEL) - top)
-            store(scores, k, i, term)
-            total += term
+        total, weight = load(facts, SCALE, i, 2), load(facts, WEIGHT, i, 2)
         store(facts, SCALE, i, select(total > 0.0, 1.0 / total, 0.0))
-        loss = select(weight > 0.0, top - own + log1p(total - 1.0), 0.0)
+        loss = select(weight > 0.0, load(facts, SHORTFALL, i, 2) + log1p(total - 1.0), 0.0)
         losses, weight_sum = fma(weight, loss, losses), weight_sum + weight
         unsure += select(loss < _SURE_LOSS, zero, 1.0)
     if not is_anchor:
@@ -75,11 +75,11 @@ def add_residuals(
     for line in range(residuals.rows):
         k, gradient, curvature = line + scores.rows - residuals.rows, zero, zero
         for i in range(0, n_rows, span):
-            p = load(scores, k, i, PANEL) * load(facts, SCALE, i, PANEL)
-            weight = load(facts, WEIGHT, i, PANEL)
-            residual = weight * select(load(facts, LABEL, i, PANEL) == k, p - 1.0, p)
+            p = load(scores, k, i, 2) * load(facts, SCALE, i, 2)
+            weight = load(facts, WEIGHT, i, 2)
+            residual = weight * select(load(facts, LABEL, i, 2) == k, p - 1.0, p)
             store(scores, k, i, p)
-            store(residuals, line, i, load(residuals, line, i, PANEL) - residual if is_anchor else residual)
+            store(residuals, line, i, load(residuals, line, i, 2) - residual if is_anchor else residual)
             gradient, curvature = gradient + residual, fma(weight * p, 1.0 - p, curvature)
         tallies[line, INTERCEPT_GRADIENT] += -lane_sum(gradient) if is_anchor else lane_sum(gradient)
         tallies[line, CURVATURE] += 0.0 if is_anchor else lane_sum(curvature)

@@ -3,17 +3,18 @@
 from collections.abc import Callable
 from functools import cache
 
+from fastclf.kernels.centring import as_columns, as_rows
 from fastclf.kernels.jit import inline
 from fastclf.kernels.launch import Kernel
 from fastclf.kernels.marginals import fill_holes
-from fastclf.kernels.outputs import DOUBT, REACH, SCORES, rank, write_results
-from fastclf.kernels.products import fill
-from fastclf.kernels.reading import CONVERTER, as_columns, call_address, fetch, upcoming
-from fastclf.kernels.scores import measure_reach, moving_lines
+from fastclf.kernels.outputs import DOUBT, REACH, SCORES, has_doubts, rank, write_results
+from fastclf.kernels.products import add_squares, dots_pay, fill
+from fastclf.kernels.reading import BY_COLUMNS, CONVERTER, call_address, fetch, upcoming
+from fastclf.kernels.scores import linear_scores, linear_scores_of_rows, measure_reach, moving_lines
 from fastclf.kernels.views import View, at, itemsize
 
 # The areas of the scratch. A stage fills SCORE_LINES for the given rows.
-STAGING, TILE, SCORE_LINES, NOTES, LEADERS, PACKED, WORK = range(7)
+STAGING, TILE, ROWS, SCORE_LINES, NOTES, LEADERS, PACKED, WORK = range(8)
 Stage = Callable[[View, int, int, View, View, View, tuple[View, ...]], None]
 
 
@@ -56,6 +57,29 @@ def from_dense(compute_scores: Callable[..., None]) -> Stage:
             measure_reach(at(scratch[NOTES], REACH, 0), at(centring, 1, 0), tile, n_columns, n_rows)
 
     return dense_stage
+
+
+_from_columns = from_dense(linear_scores)
+
+
+@inline
+def from_linear(
+    source: View, first: int, n_rows: int, centring: View, weights: View, terms: View, scratch: View
+) -> None:
+    """A few lines of weights are multiplied by rows as they lie, which spares transposing those."""
+    n_columns, rows, reach = weights.stride - 1, scratch[ROWS], at(scratch[NOTES], REACH, 0)
+    if source[BY_COLUMNS] or not dots_pay(weights.rows, n_columns, rows):
+        _from_columns(source, first, n_rows, centring, weights, terms, scratch)
+        return
+    ahead, n_ahead = upcoming(source, first + n_rows, n_rows)
+    share, fetched = n_ahead // 2, fetch(source, first, n_rows, scratch[STAGING])
+    as_rows(source, fetched, n_rows, n_columns, centring, rows, ahead, share)
+    linear_scores_of_rows(scratch[SCORE_LINES], weights, rows, n_rows, ahead + share, share)
+    if itemsize(rows) == 4:
+        fill(reach, 1, n_rows, 0.0)
+        add_squares(
+            reach, at(centring, 1, 0), rows, n_rows, n_columns, ahead + share + share // 2, share // 2
+        )
 
 
 @cache
@@ -119,7 +143,8 @@ def scoring_kernel(stage: Stage) -> Kernel:
         for first in range(task * task_rows, stop, notes.stride):
             n_rows = min(notes.stride, stop - first)
             stage(source, first, n_rows, centring, weights, terms, scratch)
-            if rank(scores, offsets, n_rows, notes, limit, output >= SCORES, at(out, first, 0)):
+            rank(scores, offsets, n_rows, notes, at(out, first, 0))
+            if has_doubts(n_rows, notes, limit, output >= SCORES):
                 for i in range(n_rows):
                     if notes[DOUBT, i]:
                         doubts[first + i] = doubts[out.rows] = 1

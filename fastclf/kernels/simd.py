@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 
 from fastclf.kernels.jit import define, primitive, widened
-from fastclf.kernels.target import VECTOR_BYTES
+from fastclf.kernels.target import PIECE_BYTES, VECTOR_BYTES
 from fastclf.kernels.views import INT, INT32, cell_bytes, cell_type, pointer
 
 Vector: TypeAlias = Any
@@ -147,6 +147,11 @@ def lanes(builder: Any, view: Any) -> Any:
     return INT(vector_type(view, 1).count)
 
 
+@primitive(lambda view: types.int64)
+def piece_lanes(builder: Any, view: Any) -> Any:
+    return INT(PIECE_BYTES // cell_bytes(view))
+
+
 @primitive(_first_vector)
 def fma(builder: Any, *operands: Any) -> Any:
     """a * b + c, rounded once where the CPU can."""
@@ -222,5 +227,5 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
     _define_operator(getattr(operator, f"i{_name}"), getattr(ir.IRBuilder, _instruction))
 for _name in ("and_", "or_"):
     _define_operator(getattr(operator, _name), getattr(ir.IRBuilder, _name))
-for _name, _symbol in {"lt": "<", "gt": ">", "eq": "==", "ne": "!="}.items():
+for _name, _symbol in {"lt": "<", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     _define_operator(getattr(operator, _name), _comparison(_symbol), gives_mask=True)

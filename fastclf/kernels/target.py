@@ -18,6 +18,11 @@ N_REGISTERS = 32 if "+avx512f" in _features or _is_arm else 16
 # the latency of a multiply-add, and leaves room for its operands, so that none spills.
 TILE_HEIGHTS = {1: 8, 2: 8, 4: 4} if N_REGISTERS == 32 else {1: 8, 2: 6, 4: 2}
 
+# The dot products that are summed side by side: a whole number of registers' worth of either dtype.
+DOT_LINES = max(8, VECTOR_BYTES // 4)
+# A register is made of pieces, and shuffles within a piece are the quick ones.
+PIECE_BYTES = 16
+
 # Kernels that hold rows in the vector lanes take them in whole panels of this many registers.
 PANEL = 4
 

@@ -1,4 +1,4 @@
-"""The two micro-kernels that carry all the heavy work: a register-tiled product and a transposition."""
+"""The micro-kernels that carry all the heavy work: register tiles of a b and of a b', and a transposition."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -9,7 +9,7 @@ from numba.core import cgutils
 
 from fastclf.kernels.jit import primitive
 from fastclf.kernels.simd import converted, emit_add_to, emit_load, emit_store, llvm, vector_type
-from fastclf.kernels.target import TILE_HEIGHTS
+from fastclf.kernels.target import DOT_LINES, PIECE_BYTES, TILE_HEIGHTS, VECTOR_BYTES
 from fastclf.kernels.views import INT, INT32, cell_bytes, emit_prefetch, pointer
 
 
@@ -33,7 +33,6 @@ def _product(registers: int, finish: Callable[..., None], transposed: bool = Fal
     tile[i] = sum over k < depth of a[i, k] b[k], or of a[k, i] b[k] if transposed. `finish` then
     folds it into c. Each k also prefetches the byte address `ahead` and moves it on by `step`, so
     that the next rows arrive during the arithmetic. `f` returns the address that it got to.
-    `ahead` may be None.
     """
 
     def emit_tile(
@@ -43,8 +42,7 @@ def _product(registers: int, finish: Callable[..., None], transposed: bool = Fal
         tile = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(height)]
         with cgutils.for_range(builder, depth) as loop:
             k = loop.index
-            if ahead.type == INT:
-                emit_prefetch(builder, builder.add(ahead, builder.mul(k, step)))
+            emit_prefetch(builder, builder.add(ahead, builder.mul(k, step)))
             across = emit_load(builder, pointer(builder, b, k, INT(0)), vector)
             for i, row in enumerate(tile):
                 cell = builder.load(pointer(builder, a, *((k, INT(i)) if transposed else (INT(i), k))))
@@ -57,7 +55,7 @@ def _product(registers: int, finish: Callable[..., None], transposed: bool = Fal
         for rows in range(1, TILE_HEIGHTS[registers] + 1):
             with builder.if_then(builder.icmp_signed("==", height, INT(rows))):
                 emit_tile(builder, c, a, b, rows, depth, ahead, step)
-        return builder.add(ahead, builder.mul(depth, step)) if ahead.type == INT else INT(0)
+        return builder.add(ahead, builder.mul(depth, step))
 
     return emit
 
@@ -84,7 +82,7 @@ def _joined(builder: Any, pieces: list[Any]) -> Any:
 
 
 def _transposed_pieces(builder: Any, vectors: list[Any]) -> list[Any]:
-    """Transpose each 16-byte square that the vectors hold side by side, by rounds of perfect shuffles."""
+    """Transpose each square of pieces that the vectors hold side by side, by rounds of perfect shuffles."""
     n, size = vectors[0].type.count, len(vectors)
     low = [lane // size * size + lane % size // 2 + n * (lane % 2) for lane in range(n)]
     high = [index + size // 2 for index in low]
@@ -94,40 +92,87 @@ def _transposed_pieces(builder: Any, vectors: list[Any]) -> list[Any]:
     return vectors
 
 
-@primitive(lambda *_: types.none)
-def transpose_square(
-    builder: Any, target: Any, source: Any, height: Any, width: Any, before: Any, after: Any
-) -> None:
-    """target[j, i] = source[i, j] - before[j] - after[i], for a square one register wide.
+def _lane_sums(builder: Any, vectors: list[Any]) -> Any:
+    """One vector, whose lane i is the sum of vectors[i]. There are as many vectors as each has lanes."""
+    n = len(vectors)
+    size = n * PIECE_BYTES // VECTOR_BYTES
+    # Add neighbouring lanes within each piece, and then neighbouring pieces. Each round halves the vectors.
+    for unit, span in (1, size), (size, n):
+        count = span // unit
+        evens = [
+            start + 2 * i % count * unit + lane + n * (2 * i >= count)
+            for start in range(0, n, span)
+            for i in range(count)
+            for lane in range(unit)
+        ]
+        odds = [index + unit for index in evens]
+        for _ in range(count.bit_length() - 1):
+            pairs = zip(vectors[::2], vectors[1::2], strict=True)
+            vectors = [
+                builder.fadd(*(_shuffle(builder, *pair, half) for half in (evens, odds))) for pair in pairs
+            ]
+    return vectors[0]
 
-    `before` and `after` are vectors or None. Only `height` rows and `width` columns of the source
-    are read; the whole square is written. Rows are loaded in 16-byte pieces, straight to their place
-    in a register, since shuffles that cross a piece are the slow ones.
+
+def _dots(squared: bool) -> Callable[..., Any]:
+    """Make `f(c, a, b, depth, ahead, step)`: c[i] += sum over j < depth of a[j] b[i, j], for DOT_LINES of b.
+
+    If `squared`, the terms are a[j] b[i, j]^2. No cell past `depth` is read. It prefetches as `_product` does.
+    """
+
+    @primitive(lambda *_: types.int64)
+    def emit(builder: Any, c: Any, a: Any, b: Any, depth: Any, ahead: Any, step: Any) -> Any:
+        vector = vector_type(b, 1)
+        n = vector.count
+        totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(DOT_LINES)]
+
+        def add_terms(j: Any, count: Any = None) -> None:
+            factor = emit_load(builder, pointer(builder, a, INT(0), j), vector, count)
+            for i, total in enumerate(totals):
+                cells = emit_load(builder, pointer(builder, b, INT(i), j), vector, count)
+                term = builder.fmul(cells, cells) if squared else cells
+                builder.store(llvm(builder, "fmuladd", vector, factor, term, builder.load(total)), total)
+
+        n_whole, rest = builder.udiv(depth, INT(n)), builder.urem(depth, INT(n))
+        with cgutils.for_range(builder, n_whole) as loop:
+            emit_prefetch(builder, builder.add(ahead, builder.mul(loop.index, step)))
+            add_terms(builder.mul(loop.index, INT(n)))
+        with builder.if_then(cgutils.is_not_null(builder, rest)):
+            add_terms(builder.sub(depth, rest), rest)
+        for i in range(0, DOT_LINES, n):
+            sums = _lane_sums(builder, [builder.load(total) for total in totals[i : i + n]])
+            emit_add_to(builder, pointer(builder, c, INT(0), INT(i)), sums)
+        return builder.add(ahead, builder.mul(n_whole, step))
+
+    return emit
+
+
+add_dots_tile = _dots(squared=False)
+add_squares_tile = _dots(squared=True)
+
+
+@primitive(lambda *_: types.none)
+def transpose_slab(builder: Any, target: Any, source: Any, before: Any, after: Any) -> None:
+    """target[j, i] = source[i, j] - before[j] - after[i], for a register's worth of i and a piece's of j.
+
+    `before` and `after` are views or None. Rows are loaded a piece at a time, straight to their place in a
+    register, since shuffles that cross a piece are the slow ones.
     """
     vector = vector_type(source, 1)
-    n, size = vector.count, 16 // cell_bytes(source)
+    n, size = vector.count, PIECE_BYTES // cell_bytes(source)
 
-    def emit(piece_at: Callable[[int, int], Any]) -> None:
-        for j in range(0, n, size):
-            rows = [
-                _joined(builder, [piece_at(i, j) for i in range(first, n, size)]) for first in range(size)
-            ]
-            if before.type == vector:
-                shift = _shuffle(builder, before, before, [j + lane % size for lane in range(n)])
-                rows = [builder.fsub(row, shift) for row in rows]
-            for line, column in enumerate(_transposed_pieces(builder, rows), j):
-                value = builder.fsub(column, after) if after.type == vector else column
-                emit_store(builder, pointer(builder, target, INT(line), INT(0)), value)
+    def piece_of(view: Any, row: int) -> Any:
+        return emit_load(
+            builder, pointer(builder, view, INT(row), INT(0)), ir.VectorType(vector.element, size)
+        )
 
-    is_whole = builder.and_(*(builder.icmp_signed(">=", extent, INT(n)) for extent in (height, width)))
-    with builder.if_else(is_whole, likely=True) as (whole, edge):
-        with whole:
-            piece = ir.VectorType(vector.element, size)
-            emit(lambda i, j: emit_load(builder, pointer(builder, source, INT(i), INT(j)), piece))
-        with edge:
-            # Rows past the last are read as the first.
-            indexes = [
-                builder.select(builder.icmp_signed("<", INT(i), height), INT(i), INT(0)) for i in range(n)
-            ]
-            rows = [emit_load(builder, pointer(builder, source, i, INT(0)), vector, width) for i in indexes]
-            emit(lambda i, j: _shuffle(builder, rows[i], rows[i], range(j, j + size)))
+    rows = [_joined(builder, [piece_of(source, i) for i in range(first, n, size)]) for first in range(size)]
+    if before.type == source.type:
+        shift = _joined(builder, [piece_of(before, 0)] * (n // size))
+        rows = [builder.fsub(row, shift) for row in rows]
+    columns = _transposed_pieces(builder, rows)
+    if after.type == source.type:
+        shift = emit_load(builder, pointer(builder, after, INT(0), INT(0)), vector)
+        columns = [builder.fsub(column, shift) for column in columns]
+    for j, column in enumerate(columns):
+        emit_store(builder, pointer(builder, target, INT(j), INT(0)), column)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.kernels import logistic, residuals, target
+from fastclf.kernels import gradients, logistic, residuals, target
 from fastclf.kernels.launch import NO_SCRATCH, Scratch, scratch
 from fastclf.kernels.moments import fold_products
 from fastclf.kernels.sparse import by_column_width, sparse_product, sparse_sums
@@ -151,9 +151,8 @@ class BatchPass:
             work, 8 * (layout.n_lines * (1 + rows.n_columns) + n_matrices * size * size), work // 8
         )
         picked = n_matrices * 128, target.staggered(size + target.padded(1, itemsize), itemsize)
-        areas = scratch(
-            layout.real, *layout.areas(n_matrices > 0), picked, (2, target.padded(n_matrices, itemsize))
-        )
+        tiles, chances = layout.areas(n_matrices > 0), (2, target.padded(n_matrices, itemsize))
+        areas = scratch(layout.real, *tiles, picked, (1, tiles[gradients.FACTS][1]), chances)
         block = next(rows.blocks(layout.real, CALL_WORK // row_work + 1))
         only = block if block.stop == rows.n_rows else None
         launch = n_parts, areas, layout.functions(self._batch, n_matrices > 0), only

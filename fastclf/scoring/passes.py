@@ -9,7 +9,7 @@ import numpy as np
 from fastclf.kernels import marginals, outputs, scores, target
 from fastclf.kernels.launch import Scratch, scratch
 from fastclf.kernels.reading import BY_COLUMNS
-from fastclf.kernels.scoring import from_dense, from_incomplete, from_sparse, scoring_kernel
+from fastclf.kernels.scoring import from_dense, from_incomplete, from_linear, from_sparse, scoring_kernel
 from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, SHARED
 from fastclf.kernels.sparse import sparse_product
 from fastclf.kernels.threads import CALL_WORK, CELL_WORK, THREAD_WORK
@@ -65,7 +65,8 @@ class ScoringPass:
         self._lay_out(scorer)
 
     def _lay_out(self, scorer: Scorer) -> None:
-        d, stage = self.n_columns, from_dense(_SCORES[scorer.kind])
+        d = self.n_columns
+        stage = from_linear if scorer.kind == LINEAR else from_dense(_SCORES[scorer.kind])
         if self.terms.size:
             marginalise = (
                 marginals.marginalise_diagonal if scorer.kind == DIAGONAL else marginals.marginalise_full
@@ -88,12 +89,13 @@ class ScoringPass:
 
     def _scratch(self, n_values: int, n_labels: int, rows: int) -> Scratch:
         columns = 1 + target.padded(self.n_columns, self.itemsize)
-        # Transposing reads and writes whole squares. Reads run on into the next area, and do no harm.
+        # Transposing reads and writes whole slabs. Reads run on into the next area, and do no harm.
         spare = target.VECTOR_BYTES // self.itemsize
         areas = self._scratches[n_values, n_labels, rows] = scratch(
             self.real,
             (columns, rows),
             (columns, rows),
+            (rows, target.staggered(self.n_columns, self.itemsize)),
             (self.n_classes, rows),
             (outputs.N_NOTES, rows),
             (2 * n_labels, rows),

@@ -33,7 +33,7 @@ def tile_loops():
 
     @jit.routine
     def too_tall(c: ViewType, a: ViewType, b: ViewType, depth: int) -> None:
-        products.add_wide_tile(c, a, b, 9, depth, None, 0)
+        products.add_wide_tile(c, a, b, 9, depth, 0, 0)
 
     target.TILE_HEIGHTS[4] = 9
     report["too tall"] = sum(len(_SPILL.findall(loop)) for loop in inner_loops(too_tall, types.float32))

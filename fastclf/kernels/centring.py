@@ -1,0 +1,103 @@
+"""From fetched rows to a centred tile, with either the rows or the columns in the vector lanes.
+
+No cell beyond the fetched ones is read, and a tile's padding may be left holding anything.
+"""
+
+from fastclf.kernels.jit import inline, routine
+from fastclf.kernels.products import prefetch_step
+from fastclf.kernels.reading import BY_COLUMNS
+from fastclf.kernels.simd import broadcast, lanes, load, load_up_to, piece_lanes, store
+from fastclf.kernels.target import CACHE_LINE, PIECE_BYTES
+from fastclf.kernels.tiles import transpose_slab
+from fastclf.kernels.views import View, address_of, at, prefetch
+
+
+@inline
+def _copy_lines(
+    source: View, n_lines: int, length: int, centre: View, by_line: bool, tile: View, ahead: int, step: int
+) -> None:
+    """tile[i, j] = source[i, j] less centre[i] if `by_line`, or else centre[j].
+
+    Lines that lie apart each prefetch their own next stretch. Others move on from `ahead` by `step`.
+    """
+    span = 2 * lanes(tile)
+    whole = length // span * span
+    for i in range(n_lines):
+        line, target, j = at(source, i, 0), at(tile, i, 0), 0
+        own = broadcast(tile, centre[i] if by_line else 0.0, 2)
+        while j < whole:
+            prefetch(address_of(at(line, 0, j + length)) if by_line else ahead)
+            store(target, 0, j, load(line, 0, j, 2) - (own if by_line else load(centre, 0, j, 2)))
+            j, ahead = j + span, ahead + step
+        if j < length:
+            store(
+                target, 0, j, load_up_to(line, 0, j, length, 2) - (own if by_line else load(centre, 0, j, 2))
+            )
+
+
+@routine
+def as_columns(
+    source: View,
+    fetched: View,
+    n_rows: int,
+    n_columns: int,
+    centre: View,
+    tile: View,
+    ahead: int,
+    n_ahead: int,
+) -> None:
+    """tile[j, i] = row i, column j, less centre[j]."""
+    size, piece = lanes(tile), piece_lanes(tile)
+    if source[BY_COLUMNS]:
+        _copy_lines(fetched, n_columns, n_rows, centre, True, tile, 0, 0)
+    elif n_rows < size or n_columns < piece:
+        for j in range(n_columns):
+            line, shift = at(tile, j, 0), centre[j]
+            for i in range(n_rows):
+                line[i] = fetched[i, j] - shift
+    else:
+        step = prefetch_step(n_ahead, n_rows * n_columns // (size * piece))
+        # The last slab each way is moved back, to overlap the one before.
+        for first in range(0, n_rows, size):
+            i, j = min(first, n_rows - size), 0
+            while j < n_columns - piece:
+                prefetch(ahead)
+                transpose_slab(at(tile, j, i), at(fetched, i, j), at(centre, 0, j), None)
+                j, ahead = j + piece, ahead + step
+            j = n_columns - piece
+            prefetch(ahead)
+            transpose_slab(at(tile, j, i), at(fetched, i, j), at(centre, 0, j), None)
+            ahead += step
+
+
+@routine
+def as_rows(
+    source: View,
+    fetched: View,
+    n_rows: int,
+    n_columns: int,
+    centre: View,
+    tile: View,
+    ahead: int,
+    n_ahead: int,
+) -> None:
+    """tile[i, j] = row i, column j, less centre[j]."""
+    size, piece = lanes(tile), piece_lanes(tile)
+    if not source[BY_COLUMNS]:
+        step = prefetch_step(n_ahead, n_rows * (n_columns // (2 * size)))
+        _copy_lines(fetched, n_rows, n_columns, centre, False, tile, ahead, step)
+    elif n_columns < size or n_rows < piece:
+        for j in range(n_columns):
+            line, shift = at(fetched, j, 0), centre[j]
+            for i in range(n_rows):
+                tile[i, j] = line[i] - shift
+    else:
+        per_line = CACHE_LINE // PIECE_BYTES
+        for first in range(0, n_columns, size):
+            j = min(first, n_columns - size)
+            for slab in range((n_rows + piece - 1) // piece):
+                i = min(slab * piece, n_rows - piece)
+                # The slabs that share a cache line take turns to ask for each column's next stretch.
+                for column in range(max(1, size // per_line)):
+                    prefetch(address_of(at(fetched, j + column * per_line + slab % per_line, i + n_rows)))
+                transpose_slab(at(tile, i, j), at(fetched, j, i), None, at(centre, 0, j))
