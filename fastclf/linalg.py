@@ -1,90 +1,62 @@
-"""The factorisations that fits need, and the rule under which they run."""
+"""The factorisations that fits need. Call them under `fastclf.blas.serial_blas`."""
 
-import math
-import os
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastclf.kernels import fortran
+from fastclf.kernels.factors import factorise
+from fastclf.kernels.launch import NO_SCRATCH
+from fastclf.kernels.threads import CALL_WORK, CELL_WORK
+
 Array = NDArray[Any]
 
-_lock = threading.Lock()
-_n_inside = 0
-_saved: list[int] = []
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+class Factors(NamedTuple):
+    """Lower-triangular matrices, which hold nothing of use where their own was not positive definite."""
 
-
-@cache
-def lapack() -> Any:
-    """Imported on first use, since scoring never needs it."""
-    from scipy.linalg import lapack
-
-    return lapack
+    lower: Array
+    is_definite: Array
 
 
-@cache
-def _blas_libraries() -> list[Any]:
-    from threadpoolctl import ThreadpoolController
+def cholesky(
+    matrices: Array,
+    *,
+    inverted: bool = False,
+    is_kept: Array | None = None,
+    growth: float = 1.0,
+    added: Array | None = None,
+    out: Array | None = None,
+    n_jobs: int | None = 1,
+) -> Factors:
+    """L with L L' = matrix, or its inverse, for each of a stack (G, n, n), in the last columns of `out`.
 
-    lapack()
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread, until the last fit that is running leaves.
-
-    Its threads spin after each call and would compete with the kernels', and their number would
-    show in the last bits of a fit.
+    `fastclf.kernels.factors` explains the other arguments.
     """
-    global _n_inside, _saved
-    libraries = _blas_libraries()
-    with _lock:
-        if _n_inside == 0:
-            _saved = [library.num_threads for library in libraries]
-            for library in libraries:
-                library.set_num_threads(1)
-        _n_inside += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _n_inside -= 1
-            if _n_inside == 0:
-                for library, count in zip(libraries, _saved, strict=True):
-                    library.set_num_threads(count)
-
-
-def cholesky(matrix: Array, overwrite: bool = False) -> Array | None:
-    """Lower-triangular L, in C order, with L L' = matrix; None if that is not positive definite."""
-    # LAPACK sees the transpose, and so needs no reordered copy.
-    factor, status = lapack().dpotrf(matrix.T, overwrite_a=overwrite)
-    # NaN anywhere reaches the last pivot.
-    return None if status or not math.isfinite(factor[-1, -1] if len(factor) else 0) else np.asarray(factor.T)
+    count, n, _ = matrices.shape
+    out, is_definite = np.empty(matrices.shape) if out is None else out, np.ones(count, np.uint8)
+    is_kept = np.ones(n, np.uint8) if is_kept is None else is_kept.view(np.uint8)
+    added = np.zeros((1, n)) if added is None else added.reshape(-1, n)
+    work = (1 + inverted) * n * n * (2 * n + 16 * CELL_WORK)
+    step = CALL_WORK // (work + 1) + 1
+    for start in range(0, count if n else 0, step):
+        part = slice(start, start + step)
+        given = (
+            np.ascontiguousarray(matrices[part]),
+            is_kept,
+            growth,
+            added[part] if len(added) > 1 else added,
+        )
+        size, written = len(given[0]), (out[part], is_definite[part])
+        factorise.run(size, size * work, n_jobs, NO_SCRATCH, fortran.addresses(), *given, inverted, *written)
+    return Factors(out[:, :, out.shape[2] - n :], is_definite.view(bool))
 
 
 def inverse_cholesky(matrix: Array) -> Array | None:
     """Lower-triangular W with W matrix W' = I; None if the matrix is not positive definite."""
-    if (factor := cholesky(matrix)) is None:
-        return None
-    return np.asarray(lapack().dtrtri(factor.T, overwrite_c=True)[0].T)
-
-
-def inverse_choleskys(matrices: Array) -> Array | None:
-    """`inverse_cholesky` of each of a stack; None if any is not positive definite."""
-    factors = np.empty_like(matrices)
-    for factor, matrix in zip(factors, matrices, strict=True):
-        if (inverse := inverse_cholesky(matrix)) is None:
-            return None
-        factor[...] = inverse
-    return factors
+    lower, is_definite = cholesky(matrix[None], inverted=True)
+    return lower[0] if is_definite[0] else None
 
 
 def triangular(factor: Array) -> Array:
@@ -93,13 +65,6 @@ def triangular(factor: Array) -> Array:
     lower = np.zeros((d, d))
     lower[d - rank :] = np.flip(np.linalg.qr(factor[:, ::-1], mode="r"))
     return lower
-
-
-def exceeds(matrix: Array, floor: Array | float) -> bool:
-    """Whether matrix - diag(floor) is positive definite: far cheaper than finding eigenvalues."""
-    lowered = matrix.copy()
-    diagonal_of(lowered)[...] -= floor
-    return cholesky(lowered, overwrite=True) is not None
 
 
 def diagonal_of(matrices: Array) -> Array:

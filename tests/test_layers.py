@@ -17,9 +17,9 @@ LAYERS = [
     ["gaussian"],
     ["scoring"],
     ["scorers"],
-    ["rows"],
+    ["rows", "linalg"],
     ["kernels", "tables"],
-    ["atomic", "linalg"],
+    ["atomic", "blas"],
 ]
 DEPTHS = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 HOMES = {"numba": "kernels", "llvmlite": "kernels", "sklearn": "estimators"}

@@ -27,6 +27,9 @@ N_JOBS = [
     Interval(numbers.Integral, None, -1, closed="right"),
 ]
 
+_PLAIN_TYPES = frozenset({type(None), bool, int, float, str})
+_last_valid: dict[type, tuple[Any, ...] | None] = {}
+
 
 class fitted(Generic[Value]):
     """A read-only attribute, derived from the fitted state, so that it cannot disagree with the scorer."""
@@ -64,6 +67,15 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _get_param_names(cls) -> list[str]:
         """scikit-learn inspects the signature at every fit, which is a tenth of a small one."""
         return list(super()._get_param_names())
+
+    def _validate_params(self) -> None:
+        """Plain values that have passed once are not checked again, which takes a sixth of a small fit."""
+        values = [getattr(self, name) for name in self._get_param_names()]
+        kinds = [*map(type, values)]
+        key = (*kinds, *values) if _PLAIN_TYPES.issuperset(kinds) else None
+        if key is None or key != _last_valid.get(type(self)):
+            super()._validate_params()
+            _last_valid[type(self)] = key
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_state" in self.__dict__

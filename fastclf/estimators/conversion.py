@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
+from fastclf.blas import serial_blas
 from fastclf.estimators.base import Classifier
 from fastclf.estimators.discriminant import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from fastclf.estimators.gaussian import GaussianClassifier
@@ -25,7 +26,7 @@ from fastclf.gaussian.shrinkage import Shrinkage
 from fastclf.gaussian.state import GaussianState
 from fastclf.gaussian.whitening import Whitening
 from fastclf.kernels.single_row import QUADRATIC
-from fastclf.linalg import serial_blas, triangular
+from fastclf.linalg import triangular
 from fastclf.logistic.state import LogisticState
 from fastclf.rows.base import Array
 from fastclf.rows.columns import Columns
@@ -75,7 +76,7 @@ def from_sklearn(model: Any) -> Classifier:
     parameters, so the result takes the raw columns. It shares no memory with `model`.
     """
     scaler, classifier = _steps_of(model)
-    with serial_blas(), np.errstate(all="ignore"):
+    with serial_blas, np.errstate(all="ignore"):
         source = _source_of(scaler, classifier)
         converted = _CONVERTERS[type(classifier)](source)
         scorer = converted.scorer_

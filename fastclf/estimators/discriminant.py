@@ -160,7 +160,13 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
     def _model(self) -> Callable[[ClassMoments], Likelihoods]:
         shrinkage = Shrinkage(self.shrinkage, self.shrinkage_target, self.reg_param)
         pooling = None if self.pooling == "auto" else float(self.pooling)
-        return partial(quadratic_discriminant, shrinkage=shrinkage, unbiased=self.unbiased, pooling=pooling)
+        return partial(
+            quadratic_discriminant,
+            shrinkage=shrinkage,
+            unbiased=self.unbiased,
+            pooling=pooling,
+            n_jobs=self.n_jobs,
+        )
 
     @fitted
     def covariance_(self) -> Array:

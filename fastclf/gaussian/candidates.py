@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclf.blas import serial_blas
 from fastclf.gaussian.models import quadratic_discriminant
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.gaussian.shrinkage import Shrinkage
 from fastclf.gaussian.whitening import VARIANCE_FLOOR, Columnwise
-from fastclf.linalg import diagonal_of, serial_blas
+from fastclf.linalg import diagonal_of
 from fastclf.rows.base import Array
 
 # An eigenvalue is only known to 1e-16 of the largest.
@@ -45,7 +46,7 @@ class Family(NamedTuple):
     reach: float
 
 
-@serial_blas()
+@serial_blas
 def families_of(moments: ClassMoments, grid: Grid, priors: Array) -> list[Family]:
     """Every candidate, fitted on `moments`, in just one family."""
     columns = Columnwise(moments)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from fastclf.blas import serial_blas
 from fastclf.gaussian.accumulating import Covariance, Totals, accumulate
-from fastclf.linalg import diagonal_of, exceeds, serial_blas
+from fastclf.linalg import cholesky, diagonal_of
 from fastclf.rows.base import Array
 from fastclf.rows.errors import check_finite, overflow_error
 from fastclf.rows.labelled import Batch
@@ -38,13 +39,14 @@ def measure(
 ) -> Totals:
     rows, n_classes = batch.rows, len(batch.classes)
     check_size(covariance, n_classes, rows.n_columns)
-    with serial_blas(), np.errstate(all="ignore"):
+    with serial_blas, np.errstate(all="ignore"):
         # Starting from one of the class's own rows makes a constant column's scatter exactly zero.
-        shifts = np.nan_to_num(rows.take(_representatives(batch)).dense())
+        shifts = rows.take(_representatives(batch)).dense()
+        shifts = np.where(np.isfinite(shifts), shifts, 0)
         pilot = _pilot_shifts(batch, covariance, shifts, allow_nan) if rows.real is np.float32 else None
         if pilot is not None:
             totals, drift = accumulate(batch, covariance, np.float32, pilot, n_jobs, allow_nan)
-            suffices = _single_suffices(totals, drift, covariance, _WELL_CONDITIONED)
+            suffices = _single_suffices(totals, drift, covariance, _WELL_CONDITIONED, n_jobs)
             if suffices and _is_centred(totals, drift, covariance, np.float32):
                 return totals
         totals, drift = accumulate(batch, covariance, np.float64, shifts, n_jobs, allow_nan)
@@ -76,7 +78,7 @@ def _representatives(batch: Batch) -> Array:
         if chosen.min() >= 0:
             break
     # A class with no weight may take any row.
-    return chosen.clip(min=0)
+    return np.maximum(chosen, 0)
 
 
 def _pilot_shifts(batch: Batch, covariance: Covariance, shifts: Array, allow_nan: bool) -> Array | None:
@@ -91,7 +93,7 @@ def _pilot_shifts(batch: Batch, covariance: Covariance, shifts: Array, allow_nan
     pilot = batch.take(np.arange(0, n_rows, max(4, n_rows // (size + 4 * d * is_judged)) | 1))
     kind: Covariance = "pooled" if is_judged else "diagonal"
     totals, drift = accumulate(pilot, kind, np.float32, shifts, 1, allow_nan)
-    if not _single_suffices(totals, drift, kind, _WELL_CONDITIONED / 8):
+    if not _single_suffices(totals, drift, kind, _WELL_CONDITIONED / 8, 1):
         return None
     return totals.means
 
@@ -106,7 +108,9 @@ def _is_centred(totals: Totals, drift: Array, covariance: Covariance, real: type
     return bool((added <= _TOLERATED_DRIFT[real] * _squares(totals, covariance)).all())
 
 
-def _single_suffices(totals: Totals, drift: Array, covariance: Covariance, least_eigenvalue: float) -> bool:
+def _single_suffices(
+    totals: Totals, drift: Array, covariance: Covariance, least_eigenvalue: float, n_jobs: int | None
+) -> bool:
     squares, counts = _squares(totals, covariance), totals.counts
     variances = squares / counts.sum()
     is_constant = np.abs(squares) <= 0
@@ -116,5 +120,6 @@ def _single_suffices(totals: Totals, drift: Array, covariance: Covariance, least
         return False
     if covariance == "diagonal":
         return True
-    floors = np.where(is_constant, -1.0, least_eigenvalue * squares)
-    return all(map(exceeds, totals.scatter.reshape(-1, *totals.scatter.shape[-2:]), floors))
+    # Factorising with a lowered diagonal is far cheaper than finding eigenvalues.
+    matrices, added = totals.scatter.reshape(-1, *totals.scatter.shape[-2:]), is_constant.astype(np.float64)
+    return bool(cholesky(matrices, growth=1 - least_eigenvalue, added=added, n_jobs=n_jobs).is_definite.all())

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclf.blas import serial_blas
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.gaussian.shrinkage import Shrinkage
 from fastclf.gaussian.whitening import VARIANCE_FLOOR, Columnwise, Subspace, Whitening
 from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, SHARED
-from fastclf.linalg import serial_blas
 from fastclf.rows.base import Array
 from fastclf.scorers import Scorer
 
@@ -28,7 +28,7 @@ class Likelihoods(NamedTuple):
     warning: str = ""
 
 
-@serial_blas()
+@serial_blas
 def linear_discriminant(moments: ClassMoments, shrinkage: Shrinkage, unbiased: bool) -> Likelihoods:
     columns = Columnwise(moments)
     counts = moments.counts.sum(keepdims=True)
@@ -55,9 +55,9 @@ def shared_density(centre: Array, centred_means: Array, whitening: Whitening, re
     return Scorer(SHARED, centre, weights, np.full(len(means), whitening.log_scale), redundancies)
 
 
-@serial_blas()
+@serial_blas
 def quadratic_discriminant(
-    moments: ClassMoments, shrinkage: Shrinkage, unbiased: bool, pooling: float | None
+    moments: ClassMoments, shrinkage: Shrinkage, unbiased: bool, pooling: float | None, n_jobs: int | None = 1
 ) -> Likelihoods:
     """A `pooling` of None is 0 if every class's covariance has full rank, and otherwise the fallback."""
     columns, is_seen = Columnwise(moments), moments.counts > 0
@@ -69,25 +69,20 @@ def quadratic_discriminant(
     covariances = shrinkage.applied(covariances, moments.counts, columns.varies)
 
     n_classes, d = moments.means.shape
-    redundancies = columns.constants()
-    subspace: Subspace | None = None
-    weights, offsets, was_floored = np.empty((n_classes, d, 1 + d)), np.empty(n_classes), False
-    for k, mean in enumerate(_centred_means(moments, columns.centre)):
-        is_projected = subspace is not None and subspace.rank < len(columns.scale)
-        whitening = None if is_projected else columns.plain_whitening(covariances[k])
-        if whitening is None:
-            if subspace is None:
-                within = np.tensordot(moments.counts / moments.counts.sum(), covariances, 1)
-                subspace = Subspace(columns, within)
-                redundancies = subspace.redundancies()
-                if pooling is None and (singular := _singular_among(covariances, is_seen, subspace)):
-                    pooled = quadratic_discriminant(moments, shrinkage, unbiased, FALLBACK_POOLING)
-                    warning = f"{_singular_classes(moments.classes[singular])} {pooled.warning}"
-                    return pooled._replace(warning=warning.strip())
-            whitening = subspace.whitening(covariances[k])
-        weights[k, :, 0], weights[k, :, 1:] = -whitening.factor @ mean, whitening.factor
-        offsets[k] = whitening.log_scale
-        was_floored |= whitening.was_floored
+    weights, redundancies, was_floored = np.empty((n_classes, d, 1 + d)), columns.constants(), False
+    factors, offsets, is_plain = columns.plain_whitenings(covariances, weights, n_jobs)
+    if not is_plain.all():
+        subspace = Subspace(columns, np.tensordot(moments.counts / moments.counts.sum(), covariances, 1))
+        if pooling is None and (singular := _singular_among(covariances, is_seen, subspace)):
+            del weights, factors, covariances
+            pooled = quadratic_discriminant(moments, shrinkage, unbiased, FALLBACK_POOLING, n_jobs)
+            warning = f"{_singular_classes(moments.classes[singular])} {pooled.warning}"
+            return pooled._replace(warning=warning.strip())
+        redundancies, is_projected = subspace.redundancies(), subspace.rank < len(columns.scale)
+        for k in np.flatnonzero(is_projected | ~is_plain):
+            factors[k], offsets[k], is_floored = subspace.whitening(covariances[k])
+            was_floored |= is_floored
+    weights[:, :, :1] = factors @ -_centred_means(moments, columns.centre)[:, :, None]
     scorer = Scorer(QUADRATIC, columns.centre, weights.reshape(-1, 1 + d), offsets, redundancies)
     return Likelihoods(
         scorer, scorer, covariances, pooling or 0.0, _too_few_rows(moments, columns, was_floored)

@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from fastclf.blas import serial_blas
 from fastclf.gaussian.accumulating import Covariance
 from fastclf.gaussian.measuring import check_size, measure
-from fastclf.linalg import diagonal_of, serial_blas
+from fastclf.linalg import diagonal_of
 from fastclf.rows.base import Array
 from fastclf.rows.columns import Columns
 from fastclf.rows.labelled import Batch, Dataset
 from fastclf.rows.labels import merged_classes
 from fastclf.rows.sources import as_dataset
+
+_LEAST_WEIGHT = np.finfo(np.float64).smallest_subnormal
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,7 +87,7 @@ class ClassMoments:
         if self.covariance == "diagonal":
             scatter = root * root
         else:
-            with serial_blas():
+            with serial_blas:
                 scatter = (
                     root.T @ root if self.covariance == "pooled" else root[:, :, None] * root[:, None, :]
                 )
@@ -176,16 +179,19 @@ class ClassMoments:
         """Each column's mean and variance over all classes. A constant column's variance is exactly 0."""
         if not len(self.classes):
             return np.zeros(self.columns.n_features), np.zeros(self.columns.n_features)
-        counts = np.broadcast_to(self.cell_counts, self.means.shape)
-        shares = _divided(counts, counts.sum(axis=0))
+        counts = self.cell_counts
+        total = np.maximum(counts.sum(axis=0), _LEAST_WEIGHT)
+        shares = counts / total
         # Measuring from a class's own mean keeps a constant exact.
-        origin = np.take_along_axis(self.means, counts.argmax(axis=0)[None], axis=0)[0]
-        mean = origin + np.einsum("kj,kj->j", shares, self.means - origin)
-        squares = self.scatter if self.covariance == "diagonal" else diagonal_of(self.scatter)
-        variance = _divided(np.atleast_2d(squares).sum(axis=0), counts.sum(axis=0))
-        variance += np.einsum("kj,kj->j", shares, np.where(shares > 0, self.means - mean, 0) ** 2)
+        origin = self.means[counts.argmax(axis=0), np.arange(self.means.shape[1])]
+        mean = origin + (shares * (self.means - origin)).sum(axis=0)
+        squares = self.scatter if self.covariance == "diagonal" else self.scatter.diagonal(0, -2, -1)
+        deviations = np.sqrt(shares) * (self.means - mean)
+        within = squares if squares.ndim == 1 else squares.sum(axis=0)
+        variance = within / total + (deviations * deviations).sum(axis=0)
         # 0.1 + 0.2 beside 0.3 is still a constant.
-        return mean, np.where(np.sqrt(variance) > 2.0**-52 * np.abs(mean), variance, 0)
+        variance[np.sqrt(variance) <= 2.0**-52 * np.abs(mean)] = 0
+        return mean, variance
 
 
 def _divided(total: Array, divisor: Array) -> Array:

@@ -1,14 +1,12 @@
 """Class priors: checking the user's, and putting them into a scorer."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fastclf.rows.base import Array
 from fastclf.scorers import Scorer
-from fastclf.scoring.predictor import Predictor
 
 
 def resolve_priors(priors: Any, classes: Array, counts: Array) -> Array:
@@ -24,7 +22,12 @@ def resolve_priors(priors: Any, classes: Array, counts: Array) -> Array:
                 "give one for each class"
             )
         priors = [by_label[label] for label in labels]
-    values = np.array(priors, np.float64)
+    try:
+        values = np.array(priors, np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"priors is {priors!r}; pass a list of numbers, or a dict of them by label"
+        ) from None
     if values.shape != classes.shape:
         raise ValueError(
             f"priors has shape {values.shape}, but there are {len(classes)} classes; give one for each class"
@@ -38,15 +41,7 @@ def resolve_priors(priors: Any, classes: Array, counts: Array) -> Array:
     return np.asarray(values / values.sum())
 
 
-def with_priors(likelihoods: Predictor, priors: Array) -> Predictor:
-    """The predictor of posteriors, from one whose scores are log-likelihoods."""
-    with np.errstate(divide="ignore"):
-        log_priors = np.log(priors)
-
-    def weighted(scorer: Scorer) -> Scorer:
-        return scorer._replace(offsets=scorer.offsets + log_priors)
-
-    assert likelihoods.density is not None
-    density = weighted(likelihoods.density)
-    scorer = density if likelihoods.scorer is likelihoods.density else weighted(likelihoods.scorer)
-    return replace(likelihoods, scorer=scorer, density=density)
+def with_priors(likelihoods: Scorer, priors: Array) -> Scorer:
+    """The scorer of log p(x, k), from that of log f_k(x)."""
+    log_priors = np.log(priors, out=np.full(len(priors), -np.inf), where=priors > 0)
+    return likelihoods._replace(offsets=likelihoods.offsets + log_priors)

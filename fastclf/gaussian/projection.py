@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastclf.blas import serial_blas
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.kernels.outputs import SCORES
 from fastclf.kernels.single_row import LINEAR
-from fastclf.linalg import serial_blas
 from fastclf.rows.base import Array
 from fastclf.scorers import Scorer
 from fastclf.scoring.engine import Engine
@@ -23,7 +23,7 @@ class Projection(NamedTuple):
     variance_ratios: Array
 
 
-@serial_blas()
+@serial_blas
 def discriminant_projection(moments: ClassMoments, density: Scorer, priors: Array) -> Projection:
     d = len(density.centre)
     factor, centred = density.weights[:d, 1:], moments.means - density.centre

@@ -1,11 +1,10 @@
 """`GaussianState`: a Gaussian classifier's moments, and the model that follows from them."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
-
-import numpy as np
 
 from fastclf.gaussian.models import Likelihoods
 from fastclf.gaussian.moments import ClassMoments
@@ -55,17 +54,20 @@ class GaussianState:
 
     @cached_property
     def predictor(self) -> Predictor:
-        scorer, density = self.likelihoods[:2]
+        likelihoods = self.likelihoods
+        scorer = with_priors(likelihoods.scorer, self.priors)
+        density = (
+            scorer
+            if likelihoods.density is likelihoods.scorer
+            else with_priors(likelihoods.density, self.priors)
+        )
         # scikit-learn's QDA leaves the Gaussian's 2 pi out of its decision function.
         rank = len(scorer.centre) - len(scorer.redundancies)
-        level = rank * np.log(2 * np.pi) / 2 if scorer.kind == QUADRATIC else 0.0
-        predictor = Predictor(
-            self.name, self.columns, self.classes, scorer, density, self.marginalize, float(level)
-        )
-        predictor = with_priors(predictor, self.priors)
-        if not self.likelihoods.covariance.size:
-            return replace(predictor, density=None, marginalize=False)
-        return predictor
+        level = rank * math.log(2 * math.pi) / 2 if scorer.kind == QUADRATIC else 0.0
+        if not likelihoods.covariance.size:
+            density.check()
+            return Predictor(self.name, self.columns, self.classes, scorer, decision_level=level)
+        return Predictor(self.name, self.columns, self.classes, scorer, density, self.marginalize, level)
 
     @cached_property
     def projection(self) -> Projection:

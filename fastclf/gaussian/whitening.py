@@ -3,13 +3,14 @@
 Everything is judged on standardised columns, so that nothing depends on a column's unit.
 """
 
+import math
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from fastclf.gaussian.moments import ClassMoments
-from fastclf.linalg import exceeds, inverse_cholesky, triangular
+from fastclf.linalg import cholesky, inverse_cholesky, triangular
 from fastclf.rows.base import Array
 
 # A direction that varies only between classes is given this share of its overall variance within them.
@@ -18,6 +19,7 @@ VARIANCE_FLOOR = 1e-9
 _ARITHMETIC_NOISE = 1e-12
 # A column of float32 timestamps may be mostly rounding. It is still not redundant by itself.
 _MOST_ROUNDING_NOISE = 1e-4
+_ROOT_2PI = math.sqrt(2 * math.pi)
 
 
 class Whitening(NamedTuple):
@@ -32,19 +34,22 @@ class Columnwise:
     """Each column's overall mean and spread, and the noise that its dtype leaves once it is standardised."""
 
     def __init__(self, moments: ClassMoments) -> None:
-        self.centre, variance = moments.overall()
-        self.varies = variance > 0
-        self.scale = np.sqrt(variance[self.varies])
+        self._moments = moments
+        self.centre, self.variance = moments.overall()
+        self.varies = self.variance > 0
+        self.scale = np.sqrt(self.variance[self.varies])
         rounding = 2 * moments.rounding[self.varies] * np.hypot(1, self.centre[self.varies] / self.scale)
         self.noise = np.minimum(rounding**2, _MOST_ROUNDING_NOISE) + _ARITHMETIC_NOISE
-        shares = np.sqrt(moments.counts / moments.counts.sum())
-        self.between = shares[:, None] * (moments.means - self.centre)[:, self.varies] / self.scale
 
-    def varying_part(self, matrix: Array) -> Array:
-        return matrix if self.varies.all() else matrix[np.ix_(self.varies, self.varies)]
+    def between(self) -> Array:
+        """The standardised covariance of the class means."""
+        counts, means = self._moments.counts, self._moments.means
+        root = np.sqrt(counts / counts.sum())[:, None] * (means - self.centre)[:, self.varies] / self.scale
+        return np.asarray(root.T @ root)
 
     def standardised(self, matrix: Array) -> Array:
-        return np.asarray(self.varying_part(matrix) / self.scale / self.scale[:, None])
+        varying = matrix if self.varies.all() else matrix[np.ix_(self.varies, self.varies)]
+        return np.asarray(varying / self.scale / self.scale[:, None])
 
     def embedded(self, factor: Array) -> Array:
         """A factor of the varying columns as one of all columns, still lower triangular."""
@@ -56,6 +61,8 @@ class Columnwise:
 
     def constants(self) -> Array:
         """The redundancies that constant columns are."""
+        if len(self.scale) == len(self.varies):
+            return np.empty((0, len(self.varies)))
         (constant,) = np.nonzero(~self.varies)
         lines = np.zeros((len(constant), len(self.varies)))
         lines[np.arange(len(constant)), constant] = 1
@@ -66,15 +73,21 @@ class Columnwise:
         # The smallest eigenvalue is at least 1 / trace, and the largest overall one at most d.
         return np.asarray(trace * (VARIANCE_FLOOR * len(self.scale) + self.noise.max(initial=0)) < 1)
 
+    def plain_whitenings(
+        self, covariances: Array, out: Array | None = None, n_jobs: int | None = 1
+    ) -> tuple[Array, Array, Array]:
+        """Factors and log scales by Cholesky alone, and whether that proves each matrix far from singular."""
+        factors, is_definite = cholesky(
+            covariances, inverted=True, is_kept=self.varies, out=out, n_jobs=n_jobs
+        )
+        with np.errstate(all="ignore"):
+            traces = np.einsum("kij,kij->kj", factors, factors) @ self.variance
+            log_scales = np.log(factors.diagonal(0, 1, 2)[:, self.varies] / _ROOT_2PI).sum(axis=1)
+            return factors, log_scales, is_definite & self.is_far_from_singular(traces)
+
     def plain_whitening(self, covariance: Array) -> Whitening | None:
-        """By a Cholesky factor alone, if that proves the covariance far from singular."""
-        if not len(self.scale):
-            return Whitening(np.zeros_like(covariance), 0.0)
-        if (factor := inverse_cholesky(self.varying_part(covariance))) is None:
-            return None
-        if not self.is_far_from_singular(np.einsum("ij,ij->j", factor, factor) @ self.scale**2):
-            return None
-        return Whitening(self.embedded(factor), np.log(factor.diagonal() / np.sqrt(2 * np.pi)).sum())
+        factors, log_scales, is_plain = self.plain_whitenings(covariance[None])
+        return Whitening(factors[0], log_scales[0]) if is_plain[0] else None
 
 
 class Subspace:
@@ -82,9 +95,7 @@ class Subspace:
 
     def __init__(self, columns: Columnwise, within: Array) -> None:
         self.columns = columns
-        variances, directions = np.linalg.eigh(
-            columns.standardised(within) + columns.between.T @ columns.between
-        )
+        variances, directions = np.linalg.eigh(columns.standardised(within) + columns.between())
         is_kept = variances > columns.noise @ directions**2
         self.variances = variances[is_kept]
         self.basis = directions[:, is_kept]
@@ -101,7 +112,7 @@ class Subspace:
 
     def has_full_rank(self, covariance: Array) -> bool:
         lowered = self.columns.standardised(covariance) - np.diag(self.columns.noise)
-        return exceeds(self.basis.T @ lowered @ self.basis, 0.0)
+        return bool(cholesky((self.basis.T @ lowered @ self.basis)[None]).is_definite[0])
 
     @cached_property
     def independent_columns(self) -> Array:

@@ -117,7 +117,7 @@ def _lane_sums(builder: Any, vectors: list[Any]) -> Any:
 def _dots(squared: bool) -> Callable[..., Any]:
     """Make `f(c, a, b, depth, ahead, step)`: c[i] += sum over j < depth of a[j] b[i, j], for DOT_LINES of b.
 
-    If `squared`, the terms are a[j] b[i, j]^2. No cell past `depth` is read. It prefetches as `_product` does.
+    If `squared`, the terms are a[j] b[i, j]^2. No cell past `depth` is read. Prefetching is as above.
     """
 
     @primitive(lambda *_: types.int64)

@@ -3,18 +3,19 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dpotrs
 
 from fastclf.kernels.lasso import sweep
 from fastclf.kernels.launch import NO_SCRATCH
-from fastclf.linalg import cholesky, lapack
+from fastclf.linalg import cholesky, diagonal_of
 from fastclf.logistic.objective import Objective, Point
+from fastclf.logistic.plans import Plan
 from fastclf.logistic.preconditioners import (
-    Plan,
+    History,
     Preconditioner,
-    conditioned,
     floor_of,
+    loss_hessian,
     noise_of,
-    whole_hessian,
 )
 from fastclf.rows.base import Array
 
@@ -64,54 +65,29 @@ class QuasiNewton:
         self._objective = objective
         size = objective.shape[0] * objective.shape[1]
         # Remember as many steps as cost a fraction of a pass to use.
-        depth = int(np.clip(objective.pass_work / (400 * size), 8, 30))
-        self._moves, self._changes = np.empty((2, depth, size))
-        self._products = np.zeros((depth, depth))
-        self._order: list[int] = []
-        self._scale = 1.0
+        depth = int(min(max(8, objective.pass_work / (400 * size)), 30))
+        self._history = History(depth, size)
 
     def rebuild(self, plan: Plan, measured: Point, damping: float) -> None:
-        self._plan, self._precondition = plan, Preconditioner(self._objective, plan.kind, measured, damping)
-        if self._plan.is_whole:
+        self._preconditioner = Preconditioner(self._objective, plan.kind, measured, damping)
+        if plan.is_whole:
             self.forget()
-        self._rescale()
 
     def forget(self) -> None:
-        self._order, self._scale = [], 1.0
+        self._history.n_learnt = 0
 
     def learn(self, before: Point, after: Point) -> None:
         move, change = (after.theta - before.theta).ravel(), (after.gradient - before.gradient).ravel()
         if self._objective.l1:
             # How the slopes of coefficients that stay at zero change is of no use.
             change *= move != 0
-        if move @ change > 0:
-            slot = len(self._order) if len(self._order) < len(self._moves) else self._order.pop(0)
-            self._order.append(slot)
-            self._moves[slot], self._changes[slot] = move, change
-            self._products[: len(self._order), slot] = self._moves[: len(self._order)] @ change
-            self._rescale()
-
-    def _rescale(self) -> None:
-        if self._order and not self._plan.is_whole:
-            change, latest = self._changes[self._order[-1]], self._order[-1]
-            self._scale = self._products[latest, latest] / (change @ self._precondition(change))
-
-    def _times_inverse(self, slope: Array) -> Array:
-        """The two-loop recursion, with each loop as one triangular solve."""
-        if not (order := self._order):
-            return self._precondition(slope)
-        moves, changes, factors = self._moves[: len(order)], self._changes[: len(order)], np.empty(len(order))
-        products, solve = self._products[order][:, order], lapack().dtrtrs
-        factors[order] = first = solve(products, (moves @ slope)[order])[0]
-        result = self._scale * self._precondition(slope - factors @ changes)
-        factors[order] = solve(products, products.diagonal() * first - (changes @ result)[order], trans=1)[0]
-        return np.asarray(result + factors @ moves)
+        self._history.learn(move, change)
 
     def step(self, point: Point) -> Step:
         slope, l1 = point.gradient.ravel(), self._objective.l1
         if not l1:
-            move = -self._times_inverse(slope)
-            return Step(move, float(-slope @ move))
+            move = self._preconditioner.descent(slope, self._history)
+            return Step(move, -float(slope @ move))
         signs = np.sign(point.theta)
         signs[:, 0] = 0
         steepest = point.gradient + l1 * signs
@@ -119,7 +95,7 @@ class QuasiNewton:
         is_zero[:, 0] = False
         steepest -= is_zero * steepest.clip(-l1, l1)
         slope, is_zero = steepest.ravel(), is_zero.ravel()
-        move = -self._times_inverse(slope)
+        move = self._preconditioner.descent(slope, self._history)
         move *= ~is_zero | (move * slope < 0)
         return Step(move, float(-slope @ move), signs.ravel())
 
@@ -134,12 +110,12 @@ class ProximalNewton:
         self._penalties = np.tile(objective.l1 * (np.arange(size) > 0), n_lines)
 
     def rebuild(self, plan: Plan, measured: Point, damping: float) -> None:
-        objective, (n_lines, size) = self._objective, self._objective.shape
-        hessian = whole_hessian(objective, measured)
-        if n_lines > 1:
-            hessian[::size, ::size] += measured.curvatures.min() / n_lines
-        tiled = np.tile(objective.is_free, n_lines), np.tile(floor_of(objective, damping), n_lines)
-        self._measured = self._hessian = conditioned(hessian, *tiled, max(noise_of(objective), 1e-11))
+        objective, is_free = self._objective, self._objective.free_coefficients.ravel()
+        hessian = loss_hessian(measured, n_anchored=1) * is_free * is_free[:, None]
+        diagonal = diagonal_of(hessian)
+        diagonal *= 1 + max(noise_of(objective), 1e-11)
+        diagonal += np.where(is_free, np.tile(floor_of(objective, damping), objective.shape[0]), 1)
+        self._measured = self._hessian = hessian
 
     def forget(self) -> None:
         self._hessian = self._measured
@@ -180,10 +156,11 @@ class ProximalNewton:
         Coordinate descent crawls where columns are correlated, but with known signs the model is smooth.
         """
         (support,) = np.nonzero((theta != 0) | (self._penalties == 0))
-        if (factor := cholesky(self._hessian[np.ix_(support, support)], overwrite=True)) is None:
+        (factor,), is_definite = cholesky(self._hessian[np.ix_(support, support)][None])
+        if not (len(support) and is_definite[0]):
             return [theta]
         signs, move = np.sign(theta) * (self._penalties > 0), np.zeros_like(theta)
-        move[support] = -lapack().dpotrs(factor.T, (slopes + self._penalties * signs)[support])[0]
+        move[support] = -dpotrs(factor.T, (slopes + self._penalties * signs)[support])[0]
         crosses = (theta + move) * signs < 0
         first = (-theta[crosses] / move[crosses]).min(initial=1) * (1 + 1e-12)
         points = [theta + length * move for length in ({first, first**0.5, 1.0} if crosses.any() else {1.0})]

@@ -121,9 +121,10 @@ def _matrices(objective: Objective, preconditioner: Preconditioner | None) -> tu
     real, (n_lines, size) = objective.layout.real, objective.shape
     if preconditioner is None:
         return np.empty((0, 0, 0), real), size, np.tile(objective.is_free.astype(np.float64), n_lines)
-    count, size, _ = preconditioner.factors.shape
+    given = preconditioner.inverses()
+    count, size, _ = given.shape
     inverses = np.zeros((count, size, target.padded(size, objective.layout.itemsize)), real)
-    inverses[:, :, :size] = preconditioner.n_rows * preconditioner.factors.mT @ preconditioner.factors
+    inverses[:, :, :size] = preconditioner.n_rows * given
     return inverses, size, preconditioner.scales.ravel() * (1 if count else preconditioner.n_rows)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastclf.linalg import serial_blas
+from fastclf.blas import serial_blas
 from fastclf.logistic import redundancy
 from fastclf.logistic.objective import Objective, Problem, objective_of
 from fastclf.logistic.redundancy import Redundancy, redundancy_of
@@ -27,7 +27,7 @@ def prepare(data: Dataset, problem: Problem) -> tuple[Objective, Survey, Redunda
     return replace(objective, is_free=redundant.independent), surveyed, redundant
 
 
-@serial_blas()
+@serial_blas
 def fit_exactly(
     name: str,
     data: Dataset,

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastclf.linalg import inverse_cholesky, serial_blas
+from fastclf.blas import serial_blas
+from fastclf.linalg import inverse_cholesky
 from fastclf.logistic.directions import Step
 from fastclf.logistic.exact import prepare
 from fastclf.logistic.objective import Problem
 from fastclf.logistic.passes import Curvature
-from fastclf.logistic.preconditioners import whole_hessian, whole_kind
+from fastclf.logistic.plans import whole_kind
+from fastclf.logistic.preconditioners import loss_hessian
 from fastclf.logistic.redundancy import MOST_COLUMNS
 from fastclf.logistic.solver import is_flat
 from fastclf.logistic.state import LogisticState
@@ -77,7 +79,7 @@ class Summary:
         return "\n".join(lines)
 
 
-@serial_blas()
+@serial_blas
 def summarise(state: LogisticState, data: Dataset, problem: Problem) -> Summary:
     n_lines, d = state.coef.shape
     if d > MOST_COLUMNS or n_lines * (1 + d) > MOST_COEFFICIENTS:
@@ -99,7 +101,7 @@ def summarise(state: LogisticState, data: Dataset, problem: Problem) -> Summary:
     is_fitted = np.tile(objective.is_free, (n_lines, 1))
     is_fitted[0] &= n_lines == 1
     (fitted,) = np.nonzero(is_fitted.ravel())
-    factor = inverse_cholesky(whole_hessian(objective, point)[np.ix_(fitted, fitted)] * objective.unit)
+    factor = inverse_cholesky(loss_hessian(point)[np.ix_(fitted, fitted)] * objective.unit)
     move, gradient = np.zeros(theta.size), point.gradient.ravel()
     if factor is not None:
         move[fitted] = -objective.unit * factor.T @ (factor @ gradient[fitted])

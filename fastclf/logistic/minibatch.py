@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclf.blas import serial_blas
 from fastclf.kernels.logistic import NONE, SHARED
-from fastclf.linalg import serial_blas
 from fastclf.logistic.epochs import UPDATE_WORK, Schedule, run_epoch
 from fastclf.logistic.objective import Objective, Point, Problem, objective_of
 from fastclf.logistic.passes import Curvature
-from fastclf.logistic.preconditioners import Plan, Preconditioner, best_plan, plan_for
+from fastclf.logistic.plans import Plan, best_plan, plan_for
+from fastclf.logistic.preconditioners import Preconditioner
 from fastclf.logistic.search import Outcome, Progress, Solution
 from fastclf.logistic.state import LogisticState, Stream
 from fastclf.logistic.survey import survey
@@ -45,7 +46,7 @@ class Report(NamedTuple):
     separates: bool = False
 
 
-@serial_blas()
+@serial_blas
 @np.errstate(all="ignore")
 def fit_by_ascent(
     name: str,
@@ -151,7 +152,7 @@ def _step_work(objective: Objective, kind: int) -> float:
 
 def _gap(point: Point, preconditioner: Preconditioner) -> float:
     gradient = point.gradient.ravel()
-    return abs(float(gradient @ preconditioner(gradient))) / 2 / (point.value or 1)
+    return abs(float(gradient @ preconditioner.descent(gradient))) / 2 / (point.value or 1)
 
 
 def _tuned_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:

@@ -74,6 +74,18 @@ class Objective:
     def pass_work(self) -> float:
         return self.n_rows * self.layout.row_work(self.data.rows if isinstance(self.data, Batch) else None)
 
+    @cached_property
+    def free_coefficients(self) -> Array:
+        """1 for each entry of theta that is fitted, and 0 for the rest."""
+        return np.asarray(np.ones(self.shape) * self.is_free)
+
+    @cached_property
+    def least_curvature(self) -> Array:
+        """Of each entry of a line: the penalty's, and a trace that keeps saturated rows from giving none."""
+        least = self.n_rows * 1e-20 * self.typical
+        least[1:] += self.l2
+        return least
+
     def start(self) -> Array:
         """The best fit of the intercepts alone."""
         theta, logs = np.zeros(self.shape), np.log(self.counts)

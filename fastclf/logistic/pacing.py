@@ -4,7 +4,7 @@ import math
 
 from fastclf.kernels.logistic import NONE
 from fastclf.logistic.objective import Objective
-from fastclf.logistic.preconditioners import Plan, plan_for
+from fastclf.logistic.plans import Plan, plan_for
 
 # Where steps are failing, a Hessian is worth this many passes for each step that it serves.
 AFFORDABLE = 3.0

@@ -12,7 +12,7 @@ from fastclf.logistic.directions import ProximalNewton, QuasiNewton, Step
 from fastclf.logistic.objective import Objective, Point
 from fastclf.logistic.pacing import AFFORDABLE, NEAR, Pace
 from fastclf.logistic.passes import Curvature
-from fastclf.logistic.preconditioners import Plan
+from fastclf.logistic.plans import Plan
 from fastclf.rows.base import Array
 
 # Within this gap, a step on the whole Hessian is too short to need checking.

@@ -8,7 +8,7 @@ import numpy as np
 from fastclf.logistic.directions import Step
 from fastclf.logistic.objective import Objective
 from fastclf.logistic.pacing import AFFORDABLE
-from fastclf.logistic.preconditioners import Plan, plans_for, whole_kind
+from fastclf.logistic.plans import Plan, plans_for, whole_kind
 from fastclf.logistic.search import Outcome, Progress, Search, Solution
 from fastclf.rows.base import Array
 

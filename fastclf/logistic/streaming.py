@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastclf.blas import serial_blas
 from fastclf.kernels.logistic import NONE, SHARED
-from fastclf.linalg import serial_blas
 from fastclf.logistic.epochs import run_epoch
 from fastclf.logistic.minibatch import (
     Settings,
@@ -32,7 +32,7 @@ _PRIOR_ROWS = 10
 _LONGEST_STEP = 0.25
 
 
-@serial_blas()
+@serial_blas
 @np.errstate(all="ignore")
 def continue_on(
     name: str,

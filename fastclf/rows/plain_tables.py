@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastclf.rows.arrays import ArrayRows
-from fastclf.rows.base import COPY_BYTES, KERNEL_DTYPES, Real, Rows
+from fastclf.rows.base import COPY_BYTES, KERNEL_DTYPES, Array, Real, Rows
 from fastclf.rows.vectors import VectorRows
 
 # With fewer rows, copying a column is quicker than asking for its buffer.
@@ -34,14 +34,15 @@ def plain_rows(X: Any, names: tuple[str, ...] | None = None) -> Rows | None:
     return rows
 
 
-def _copied(X: Any, n_dtypes: int, has_single: bool) -> Rows | None:
-    """The table as one array, if that is small and hides no float32 column among others."""
+def _is_small(X: Any) -> bool:
     n_rows, n_columns = X.shape
-    if n_rows > _FEW_ROWS or 4 * n_rows * n_columns > COPY_BYTES or (has_single and n_dtypes > 1):
-        return None
-    values = X.to_numpy()
+    return bool(n_rows <= _FEW_ROWS and 4 * n_rows * n_columns <= COPY_BYTES)
+
+
+def _as_one_array(values: Array, n_dtypes: int, has_single: bool) -> Rows | None:
+    """A table's `values`, unless they hide a float32 column among others."""
     is_faithful = values.dtype.kind != "O" and (values.dtype == np.float32) == has_single
-    return ArrayRows(values) if is_faithful else None
+    return ArrayRows(values) if is_faithful and not (has_single and n_dtypes > 1) else None
 
 
 def _real(n_dtypes: int, has_single: bool) -> Real:
@@ -49,13 +50,23 @@ def _real(n_dtypes: int, has_single: bool) -> Real:
 
 
 def _from_pandas(X: Any) -> Rows | None:
+    values = X.to_numpy() if _is_small(X) else None
+    # pandas lends a table that is one array inside as a read-only view, which spares asking for the dtypes.
+    # A single column may stand for categories.
+    if (
+        values is not None
+        and not values.flags.writeable
+        and values.shape[1] > 1
+        and values.dtype in KERNEL_DTYPES
+    ):
+        return ArrayRows(values)
     dtypes = set(X.dtypes.tolist())
     if not all(
         isinstance(dtype, np.dtype) and (dtype in KERNEL_DTYPES or dtype == np.bool_) for dtype in dtypes
     ):
         return None
     kinds = len(dtypes), np.dtype(np.float32) in dtypes
-    if rows := _copied(X, *kinds):
+    if values is not None and (rows := _as_one_array(values, *kinds)):
         return rows
     # A table that is one array inside gives that array, and any other a copy.
     if len(dtypes) == 1 and np.may_share_memory(X.iloc[:1].to_numpy(), X.iloc[:1].to_numpy()):
@@ -68,7 +79,7 @@ def _from_polars(X: Any) -> Rows | None:
     if not dtypes <= _POLARS_NUMBERS:
         return None
     kinds = len(dtypes), "Float32" in dtypes
-    if rows := _copied(X, *kinds):
+    if _is_small(X) and (rows := _as_one_array(X.to_numpy(), *kinds)):
         return rows
     columns = X.get_columns()
     if any(column.n_chunks() > 1 or column.null_count() for column in columns):

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from fastclf.blas import serial_blas
 from fastclf.kernels.marginals import NEGLIGIBLE
 from fastclf.kernels.single_row import DIAGONAL, SHARED
-from fastclf.linalg import diagonal_of, serial_blas
+from fastclf.linalg import diagonal_of
 from fastclf.rows.base import Array
 from fastclf.scorers import Scorer
 
@@ -17,7 +18,7 @@ def marginal_terms(density: Scorer) -> Array:
         log_slopes = np.log(slopes / np.sqrt(2 * np.pi), where=slopes > 0, out=np.zeros_like(slopes))
         return np.asarray(at_centre**2 / 2 - log_slopes)
     blocks = (weights[:d] if density.kind == SHARED else weights).reshape(-1, d, 1 + d)
-    with serial_blas():
+    with serial_blas:
         products = blocks[:, :, 1:].mT @ blocks
         redundancy = density.redundancies.T @ density.redundancies
         jacobian = _jacobian_terms(density, blocks[:, :, 1:])

@@ -11,7 +11,8 @@ from scipy.special import expit, log_expit
 from fastclf.kernels.logistic import BLOCKS, SHARED
 from fastclf.logistic.objective import Problem, objective_of
 from fastclf.logistic.passes import Curvature
-from fastclf.logistic.preconditioners import whole_hessian, whole_kind
+from fastclf.logistic.plans import whole_kind
+from fastclf.logistic.preconditioners import loss_hessian
 from fastclf.logistic.survey import survey
 from fastclf.rows.sources import as_dataset
 from tests import datasets, reference
@@ -52,7 +53,7 @@ def assert_pass(real, given, X, y, seed):
     for each in (point, objective.evaluate(theta)):
         close(each.loss, reference.logistic_objective(*model, y, shares, C=np.inf))
         close(each.gradient, np.column_stack([by_intercept, by_coef]))
-    close(whole_hessian(objective, point), hessian)
+    close(loss_hessian(point), hessian)
     if n_lines > 1:
         blocks = np.einsum("kikj->kij", hessian.reshape(n_lines, size, n_lines, size))
         close(objective.evaluate(theta, Curvature(BLOCKS, 0.0, 1.0)).matrices, blocks)

@@ -1,0 +1,77 @@
+"""The kinds of Hessian that a fit could measure, and what each would cost."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf.kernels.logistic import BLOCKS, NONE, PAIRS, SHARED
+from fastclf.logistic.objective import Objective
+from fastclf.logistic.passes import Curvature
+from fastclf.rows.base import Array
+
+# No set of matrices is larger than this many cells.
+_MOST_CELLS = 2**22
+# What a factorisation costs for each cubed column, on one thread, in the flops of a kernel on two.
+_FACTOR_WORK = 6.0
+_ROWS_PER_COLUMN = 12
+# What Python adds to each step, what the step's arithmetic costs for each coefficient, and picking a row.
+_PASS_OVERHEAD = 3e7
+_COEFFICIENT_WORK = 3000
+_PICKING_WORK = 2000
+
+
+class Plan(NamedTuple):
+    """Which curvature to measure, from about how many rows, and what that costs in passes."""
+
+    kind: int
+    n_rows: float
+    cost: float
+    is_whole: bool
+
+    def request(self, objective: Objective, curvatures: Array) -> Curvature:
+        """`curvatures` are those of a recent point."""
+        if self.kind == NONE or self.n_rows >= objective.n_rows:
+            return Curvature(self.kind, 0.0, 1.0)
+        # Leverage averages a half, so that a row of average leverage keeps its weight.
+        gains = np.divide(
+            0.5 / max(1, objective.is_free[1:].sum()),
+            objective.spread,
+            where=objective.is_free,
+            out=np.zeros(len(objective.spread)),
+        )
+        gains[0] = 0
+        total = curvatures.mean() if self.kind == BLOCKS else curvatures.sum()
+        return Curvature(
+            self.kind, max(float(total), 1e-30) / self.n_rows, self.n_rows / objective.n_rows, gains
+        )
+
+
+def plan_for(objective: Objective, kind: int, least_rows: float = 0) -> Plan:
+    """Measure that kind on enough rows, or on more if they are nearly free."""
+    layout = objective.layout
+    n_matrices, size = layout.matrix_shape(kind)
+    if kind == NONE or n_matrices * size * size > _MOST_CELLS:
+        return Plan(kind, 0, 0.0 if kind == NONE else np.inf, False)
+    pass_work = objective.pass_work + _PASS_OVERHEAD + _COEFFICIENT_WORK * math.prod(objective.shape)
+    row_work = n_matrices * (size * (size + 64) * layout.itemsize / 4 + _PICKING_WORK)
+    nearly_free = min(pass_work / 4 / row_work, 30 * _ROWS_PER_COLUMN * size)
+    n_rows = min(objective.n_rows, max(least_rows, _ROWS_PER_COLUMN * size, nearly_free))
+    factoring = (
+        n_matrices * (_FACTOR_WORK * size**2 * (size + 200) + _PASS_OVERHEAD / 40) + _PASS_OVERHEAD / 2
+    )
+    return Plan(kind, n_rows, (n_rows * row_work + factoring) / pass_work, kind == whole_kind(objective))
+
+
+def whole_kind(objective: Objective) -> int:
+    return SHARED if objective.layout.n_lines == 1 else PAIRS
+
+
+def plans_for(objective: Objective) -> list[Plan]:
+    """A plan of each kind, from the most faithful to the diagonal, which costs nothing."""
+    kinds = (SHARED, NONE) if objective.layout.n_lines == 1 else (PAIRS, BLOCKS, SHARED, NONE)
+    return [plan_for(objective, kind) for kind in kinds]
+
+
+def best_plan(objective: Objective, most_cost: float) -> Plan:
+    return next(plan for plan in plans_for(objective) if plan.cost <= most_cost)
