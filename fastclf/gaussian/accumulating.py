@@ -6,7 +6,8 @@ import numpy as np
 
 from fastclf.kernels import moments, target
 from fastclf.kernels.launch import NO_SCRATCH, scratch
-from fastclf.kernels.threads import CALL_WORK, CELL_WORK, part_count
+from fastclf.kernels.parts import part_count, total_of, zeroed_parts
+from fastclf.kernels.threads import CALL_WORK, CELL_WORK
 from fastclf.rows.base import Array, Real
 from fastclf.rows.labelled import Batch
 
@@ -14,6 +15,10 @@ Covariance = Literal["full", "pooled", "diagonal"]
 
 # A task's tiles, one for each of its classes, should stay in cache.
 _TILES_BYTES = 2**22
+_BLOCK_BYTES = 2**17
+_RUN_ROWS = 32
+# Each group of classes passes over all the rows, which only a product of this many columns makes up for.
+_WORTH_REREADING = 128
 
 
 class Totals(NamedTuple):
@@ -21,6 +26,14 @@ class Totals(NamedTuple):
     means: Array
     scatter: Array
     observed: Array | None
+
+
+def _block_rows(row_bytes: int, n_classes: int, n_rows: int) -> int:
+    """Enough for a run of each class, as far as the second-level cache allows, and else what the first holds."""
+    wanted = max(
+        min(_RUN_ROWS * n_classes, _BLOCK_BYTES // row_bytes), _BLOCK_BYTES // 8 // max(row_bytes, 64)
+    )
+    return target.round_up(max(1, min(wanted, n_rows)), 16)
 
 
 def accumulate(
@@ -43,22 +56,21 @@ def accumulate(
     tile_stride = target.staggered(d, itemsize)
     depth = 256 if d >= 128 else 128
     n_groups = 1
-    if n_matrices > 1 and d >= 64:
-        # Each group reads the rows again, which only a large product makes up for.
+    if n_matrices > 1 and d >= _WORTH_REREADING:
         to_stay_in_cache = n_classes * depth * tile_stride * itemsize // _TILES_BYTES
         n_groups = min(n_classes, max(to_stay_in_cache, 8 // n_parts, 1))
     group_size = -(-n_classes // n_groups)
     n_tiles = group_size if n_matrices > 1 else n_matrices
     if n_tiles > 1:
         depth = min(depth, max(32, _TILES_BYTES // (n_tiles * tile_stride * itemsize)), n_rows)
-    read_rows = 128 if d <= 128 else 64 if d <= 8192 else 16
+    read_rows = _block_rows(d * itemsize, n_classes, n_rows)
     areas = scratch(
         real,
         (read_rows, d),
         (read_rows, tile_stride),
         (n_tiles * depth, tile_stride),
-        (group_size * n_sums, width),
-        (2, target.padded(group_size, itemsize)),
+        (2, target.padded(group_size + 1, itemsize)),
+        (2, read_rows + 1),
         (1, width),
         (1, target.padded(read_rows, itemsize)),
     )
@@ -67,19 +79,18 @@ def accumulate(
     padded_shifts[:, :d] = shifts
     # Weights are brought near 1, so that float32 neither overflows nor underflows on their account.
     unit = float(batch.weights.max(initial=0)) or 1.0
-    counts, sums = np.zeros((n_parts, n_classes)), np.zeros((n_parts, n_classes, n_sums, width))
-    products = np.zeros((n_parts, n_matrices, d, width))
-    if n_matrices:
-        add_cells = moments.keep_deviation
-    else:
-        add_cells = moments.add_observed_square if allow_nan else moments.add_square
-    kernel = moments.moments_kernel(add_cells, n_matrices > 0)
+    counts, sums = zeroed_parts(n_parts, 1, n_classes), zeroed_parts(n_parts, n_classes * n_sums, width)
+    products = zeroed_parts(n_parts, n_matrices * d, width)
+    kernel = moments.moments_kernel(n_matrices > 0, allow_nan)
     for start, stop, source, _ in batch.rows.blocks(real, 2 * CALL_WORK // row_work + 1):
         rows = source, d, batch.codes[start:stop], batch.weights[start:stop], unit, padded_shifts
         work, written = (stop - start) * row_work, (counts, sums, products)
-        kernel.run(n_parts * n_groups, work, n_jobs, areas, *rows, n_groups, depth, *written)
+        kernel.run(
+            n_parts * n_groups, work, n_jobs, areas, *rows, n_parts, n_groups, n_matrices, depth, *written
+        )
 
-    counts, sums = counts.sum(axis=0), sums.sum(axis=0)[:, :, :d]
+    counts = total_of(counts, 1)[0]
+    sums = total_of(sums, n_classes * n_sums).reshape(n_classes, n_sums, width)[:, :, :d]
     cell_counts = sums[:, 2] if allow_nan else counts[:, None]
     offsets = sums[:, 0] / np.where(cell_counts > 0, cell_counts, 1)
     drift = offsets * np.sqrt(cell_counts)
@@ -89,7 +100,15 @@ def accumulate(
         scatter = np.empty((n_matrices, d, d))
         own_drift = drift if covariance == "full" else np.zeros((1, d))
         moments.fold_products.run(
-            n_matrices, CELL_WORK * 4 * products.size, n_jobs, NO_SCRATCH, products, own_drift, unit, scatter
+            n_matrices,
+            CELL_WORK * 4 * products.size,
+            n_jobs,
+            NO_SCRATCH,
+            products,
+            n_parts,
+            own_drift,
+            unit,
+            scatter,
         )
         if covariance == "pooled":
             scatter = scatter[0]

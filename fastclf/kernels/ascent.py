@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable
 from functools import cache
 
-from fastclf.kernels.gradients import FACTS, N_AREAS, add_dense_gradient, add_sparse_gradient
+from fastclf.kernels.gradients import FACTS, N_AREAS, add_dense_gradient, add_slopes, add_sparse_gradient
 from fastclf.kernels.jit import routine
 from fastclf.kernels.launch import Kernel
+from fastclf.kernels.parts import part_of
 from fastclf.kernels.products import add_product, fill
-from fastclf.kernels.residuals import INTERCEPT_GRADIENT, LOSS, N_TALLIES, TOTAL_WEIGHT, read_labels
+from fastclf.kernels.residuals import LOSS, N_TALLIES, TOTAL_WEIGHT, read_labels
 from fastclf.kernels.views import View, address_of, at, lines_of, prefetch, view_at
 
 WEIGHTS, SLOPES, STEPS = range(N_AREAS, N_AREAS + 3)
@@ -46,12 +47,12 @@ def _collect(
     slopes: View,
 ) -> None:
     """slopes = scale (the batch's gradient) + pull + ridge theta, flat, and clear the gradient."""
+    lines = lines_of(view_at(slopes, address_of(slopes), theta.stride), 0, theta.rows)
     for k in range(theta.rows):
-        line, at_intercept = at(slopes, 0, k * theta.stride), tallies[k, INTERCEPT_GRADIENT]
-        line[0] = scale * at_intercept + pull[k, 0]
+        lines[k, 0] = pull[k, 0]
         for j in range(1, theta.stride):
-            summed = gradient[j - 1, k] - at_intercept * centre[j - 1] if is_sparse else gradient[k, j - 1]
-            line[j] = scale * summed + pull[k, j] + ridge * theta[k, j]
+            lines[k, j] = pull[k, j] + ridge * theta[k, j]
+    add_slopes(lines, gradient, tallies, centre, is_sparse, scale)
     for cell in range(gradient.rows * gradient.stride):
         gradient[cell] = 0.0
 
@@ -116,6 +117,7 @@ def ascent_kernel(is_sparse: bool) -> Kernel:
         inverses: View,
         size: int,
         scales: View,
+        n_chains: int,
         iterates: View,
         averages: View,
         progress: View,
@@ -128,13 +130,14 @@ def ascent_kernel(is_sparse: bool) -> Kernel:
         and the penalty's. iterates and averages are (chains, lines, 1 + d). A batch that is not yet full
         stays in gradients and tallies, and a run of length -1 ends it.
         """
-        n_chains, n_lines, facts = progress.rows, pull.rows, scratch[FACTS]
-        theta = lines_of(iterates, task * n_lines, (task + 1) * n_lines)
-        average = at(averages, task * n_lines, 0)
-        height, count = gradients.rows // n_chains, runs.rows // n_chains
-        gradient = lines_of(gradients, task * height, (task + 1) * height)
-        tallies = at(tallies, task * n_lines, 0)
-        runs, seen, weights = at(runs, task * count, 0), at(progress, task, 0), scratch[WEIGHTS]
+        n_lines, facts, count, weights = pull.rows, scratch[FACTS], runs.rows // n_chains, scratch[WEIGHTS]
+        theta, average = (
+            lines_of(part_of(iterates, task, n_chains), 0, n_lines),
+            part_of(averages, task, n_chains),
+        )
+        gradient = lines_of(part_of(gradients, task, n_chains), 0, pull.stride - 1 if is_sparse else n_lines)
+        tallies, seen = part_of(tallies, task, n_chains), part_of(progress, task, n_chains)
+        runs = part_of(runs, task, n_chains)
         fill(weights, 1, weights.rows * weights.stride, 0.0)
         _publish(theta, centre, is_sparse, weights)
         for run in range(count):

@@ -13,12 +13,10 @@ from fastclf.kernels.views import View, address_of, at, prefetch
 
 
 @inline
-def _copy_lines(
-    source: View, n_lines: int, length: int, centre: View, by_line: bool, tile: View, ahead: int, step: int
-) -> None:
-    """tile[i, j] = source[i, j] less centre[i] if `by_line`, or else centre[j].
+def _copy_lines(source: View, n_lines: int, length: int, centre: View, by_line: bool, tile: View) -> None:
+    """tile[i, j] = source[i, j] less centre[i] if `by_line`, when each line prefetches its next stretch.
 
-    Lines that lie apart each prefetch their own next stretch. Others move on from `ahead` by `step`.
+    Otherwise it is less centre[j].
     """
     span = 2 * lanes(tile)
     whole = length // span * span
@@ -26,9 +24,10 @@ def _copy_lines(
         line, target, j = at(source, i, 0), at(tile, i, 0), 0
         own = broadcast(tile, centre[i] if by_line else 0.0, 2)
         while j < whole:
-            prefetch(address_of(at(line, 0, j + length)) if by_line else ahead)
+            if by_line:
+                prefetch(address_of(at(line, 0, j + length)))
             store(target, 0, j, load(line, 0, j, 2) - (own if by_line else load(centre, 0, j, 2)))
-            j, ahead = j + span, ahead + step
+            j += span
         if j < length:
             store(
                 target, 0, j, load_up_to(line, 0, j, length, 2) - (own if by_line else load(centre, 0, j, 2))
@@ -49,7 +48,7 @@ def as_columns(
     """tile[j, i] = row i, column j, less centre[j]."""
     size, piece = lanes(tile), piece_lanes(tile)
     if source[BY_COLUMNS]:
-        _copy_lines(fetched, n_columns, n_rows, centre, True, tile, 0, 0)
+        _copy_lines(fetched, n_columns, n_rows, centre, True, tile)
     elif n_rows < size or n_columns < piece:
         for j in range(n_columns):
             line, shift = at(tile, j, 0), centre[j]
@@ -71,21 +70,11 @@ def as_columns(
 
 
 @routine
-def as_rows(
-    source: View,
-    fetched: View,
-    n_rows: int,
-    n_columns: int,
-    centre: View,
-    tile: View,
-    ahead: int,
-    n_ahead: int,
-) -> None:
+def as_rows(source: View, fetched: View, n_rows: int, n_columns: int, centre: View, tile: View) -> None:
     """tile[i, j] = row i, column j, less centre[j]."""
     size, piece = lanes(tile), piece_lanes(tile)
     if not source[BY_COLUMNS]:
-        step = prefetch_step(n_ahead, n_rows * (n_columns // (2 * size)))
-        _copy_lines(fetched, n_rows, n_columns, centre, False, tile, ahead, step)
+        _copy_lines(fetched, n_rows, n_columns, centre, False, tile)
     elif n_columns < size or n_rows < piece:
         for j in range(n_columns):
             line, shift = at(fetched, j, 0), centre[j]

@@ -4,6 +4,7 @@ They reduce the range by the exponent's bits and sum a short series, to a few un
 """
 
 import math
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -45,10 +46,13 @@ class _Format:
         return llvm(self.builder, "fmuladd", self.floats, a, b, c)
 
     def polynomial(self, x: Any, coefficients: list[float]) -> Any:
-        total = self.number(coefficients[-1])
-        for coefficient in reversed(coefficients[:-1]):
-            total = self.fma(total, x, self.number(coefficient))
-        return total
+        """The even and odd terms are summed side by side, since one long chain would wait on itself."""
+        square = self.builder.fmul(x, x)
+        even, odd = (
+            reduce(lambda total, term: self.fma(total, square, term), map(self.number, half[::-1]))
+            for half in (coefficients[1::2], coefficients[2::2])
+        )
+        return self.fma(self.fma(odd, x, even), x, self.number(coefficients[0]))
 
 
 @primitive(lambda x: x)

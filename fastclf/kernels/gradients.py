@@ -6,10 +6,10 @@ stored a column to a line, and are not centred. `functions` are then the address
 
 from fastclf.kernels.centring import as_columns, as_rows
 from fastclf.kernels.jit import inline, routine
-from fastclf.kernels.products import add_dots, add_product, dots_pay, fill
+from fastclf.kernels.products import add_centred_dots, add_dots, add_product, dots_pay, fill
 from fastclf.kernels.reading import BY_COLUMNS, call_address, fetch, upcoming
-from fastclf.kernels.residuals import add_residuals
-from fastclf.kernels.scores import linear_scores, linear_scores_of_rows, moving_lines
+from fastclf.kernels.residuals import INTERCEPT_GRADIENT, add_residuals
+from fastclf.kernels.scores import linear_scores, moving_lines, start_at_intercepts
 from fastclf.kernels.simd import lanes
 from fastclf.kernels.views import View, at
 
@@ -54,20 +54,38 @@ def add_dense_gradient(
     if has_columns:
         fill(columns, 1, n_rows, 1.0)
         as_columns(source, fetched, n_rows, n_columns, centre, at(columns, 1, 0), ahead, share)
-    if has_rows:
-        as_rows(source, fetched, n_rows, n_columns, centre, rows, ahead, share)
+        if has_rows:
+            as_rows(source, fetched, n_rows, n_columns, centre, rows)
     for is_anchor in range(2 if anchor.rows else 1):
-        lines = anchor if is_anchor else weights
+        model = anchor if is_anchor else weights
         if has_columns:
-            linear_scores(scores, lines, columns, n_rows, ahead + share, share)
+            linear_scores(scores, model, columns, n_rows, ahead + share, share)
         else:
-            linear_scores_of_rows(scores, lines, rows, n_rows, ahead + share, share)
+            lines, slopes = start_at_intercepts(scores, model, n_rows), at(model, 0, 1)
+            early = 2 * share // model.rows
+            add_centred_dots(lines, slopes, fetched, n_rows, n_columns, centre, rows, ahead, early)
+            lines, slopes = at(lines, 1, 0), at(slopes, 1, 0)
+            add_dots(lines, slopes, rows, lines.rows, n_rows, n_columns, ahead + early, 2 * share - early)
         add_residuals(scores, scratch[FACTS], n_rows, residuals, tallies, is_anchor == 1)
     ahead += 2 * share
     if has_rows:
         add_product(gradient, residuals, rows, residuals.rows, n_columns, n_rows, ahead, share)
     else:
         add_dots(gradient, residuals, at(columns, 1, 0), residuals.rows, n_columns, n_rows, ahead, share)
+
+
+@routine
+def add_slopes(
+    slopes: View, gradient: View, tallies: View, centre: View, is_sparse: bool, scale: float
+) -> None:
+    """slopes (lines, 1 + d) += scale times the gradient on centred rows, from what the rows added up."""
+    for k in range(slopes.rows):
+        line, at_intercept = at(slopes, k, 0), tallies[k, INTERCEPT_GRADIENT]
+        line[0] += scale * at_intercept
+        for j in range(slopes.stride - 1):
+            line[1 + j] += scale * (
+                gradient[j, k] - at_intercept * centre[j] if is_sparse else gradient[k, j]
+            )
 
 
 @inline

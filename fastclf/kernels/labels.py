@@ -4,7 +4,7 @@ import numpy as np
 
 from fastclf.kernels.jit import inline
 from fastclf.kernels.launch import Kernel
-from fastclf.kernels.views import View
+from fastclf.kernels.views import View, at
 
 UNKNOWN = -1
 TASK_LABELS = 2**16
@@ -32,6 +32,26 @@ def _find(labels: View, row: int, classes: View, n_words: int, slots: View, bits
     return slots[slot]  # type: ignore[no-any-return]
 
 
+@inline
+def _is_range(classes: View) -> bool:
+    """Whether the classes are consecutive words, as 0, 1, 2 are, and so need no table."""
+    is_range = classes.stride == 1
+    for k in range(classes.rows):
+        is_range &= np.int64(classes[k]) - np.int64(classes[0]) == k
+    return is_range  # type: ignore[no-any-return]
+
+
+@inline
+def _subtract(labels: View, count: int, classes: View, codes: View) -> int:
+    lowest, n_missed = np.int64(classes[0]), 0
+    for i in range(count):
+        code = np.int64(labels[i]) - lowest
+        is_known = np.uint64(code) < np.uint64(classes.rows)
+        codes[i] = code if is_known else UNKNOWN
+        n_missed += not is_known
+    return n_missed
+
+
 @Kernel
 def find_labels(
     task: int, scratch: tuple[View], labels: View, classes: View, bits: int, codes: View, misses: View
@@ -41,6 +61,10 @@ def find_labels(
     Both hold one label to a row, as machine words. The scratch is a hash table of 2^bits slots.
     """
     (slots,) = scratch
+    start, stop = task * TASK_LABELS, min((task + 1) * TASK_LABELS, labels.rows)
+    if _is_range(classes):
+        misses[task] = _subtract(at(labels, start, 0), stop - start, classes, at(codes, 0, start))
+        return
     for slot in range(slots.stride):
         slots[slot] = UNKNOWN
     for k in range(classes.rows):
@@ -49,7 +73,7 @@ def find_labels(
             slot = (slot + 1) & (slots.stride - 1)
         slots[slot] = k
     n_missed = 0
-    for i in range(task * TASK_LABELS, min((task + 1) * TASK_LABELS, labels.rows)):
+    for i in range(start, stop):
         # Numbers are one word each, and the constant lets their loops fold away.
         if labels.stride == 1:
             code = _find(labels, i, classes, 1, slots, bits)

@@ -14,18 +14,21 @@ from fastclf.kernels.gradients import (
     COLUMNS,
     FACTS,
     N_AREAS,
+    RESIDUALS,
     ROWS,
     SCORES,
     SPARE,
     SQUARED_PRODUCT,
     STAGING,
     add_dense_gradient,
+    add_slopes,
     add_sparse_gradient,
     tiles_made,
 )
 from fastclf.kernels.jit import inline, routine
 from fastclf.kernels.launch import Kernel
-from fastclf.kernels.products import add_gram, add_squares, fill
+from fastclf.kernels.parts import part_of
+from fastclf.kernels.products import add_centred_squares, add_gram, fill
 from fastclf.kernels.reading import WIDTH, call_address, fetch
 from fastclf.kernels.residuals import CHANCE, LEVERAGE, SCALE, WEIGHT, read_labels
 from fastclf.kernels.scores import measure_reach, moving_lines
@@ -52,7 +55,7 @@ def _dense_leverage(
         measure_reach(leverage, at(gains, 0, 1), scratch[COLUMNS], gains.stride - 1, n_rows)
     else:
         fill(leverage, 1, n_rows, 0.0)
-        add_squares(leverage, at(gains, 0, 1), scratch[ROWS], n_rows, gains.stride - 1, 0, 0)
+        add_centred_squares(leverage, at(gains, 0, 1), scratch[ROWS], n_rows, gains.stride - 1, None, 0, 0)
 
 
 @inline
@@ -82,7 +85,7 @@ def _dense_row(source: View, first: int, i: int, centre: View, scratch: tuple[Vi
 @inline
 def _sparse_row(source: View, first: int, i: int, centre: View, scratch: tuple[View, ...]) -> View:
     fetched = fetch(source, first + i, 1, scratch[STAGING])
-    as_rows(source, fetched, 1, source[WIDTH], centre, scratch[ROWS], 0, 0)
+    as_rows(source, fetched, 1, source[WIDTH], centre, scratch[ROWS])
     return scratch[ROWS]
 
 
@@ -196,10 +199,11 @@ def logistic_kernel(is_sparse: bool) -> Kernel:
         matrices is (parts, count, size, padded size).
         A row's leverage is the sum of gains[1 + j] x_j^2. A `threshold` of 0 takes every row.
         """
-        tallies = at(tallies, task * tallies.rows // n_parts, 0)
-        gradient = at(gradients, task * gradients.rows // n_parts, 0)
-        n_matrices = matrices.rows // (n_parts * size)
-        matrices = at(matrices, task * n_matrices * size, 0)
+        tallies, gradient = part_of(tallies, task, n_parts), part_of(gradients, task, n_parts)
+        matrices, n_matrices = (
+            part_of(matrices, task, n_parts),
+            scratch[RESIDUALS].rows if kind == BLOCKS else int(kind != NONE),
+        )
         chances = scratch[CHANCES]
         picked = scratch[PICKED]
         fill(chances, 2, chances.stride, 0.0)
@@ -235,3 +239,23 @@ def logistic_kernel(is_sparse: bool) -> Kernel:
             )
 
     return add_logistic
+
+
+@Kernel
+def collect_parts(
+    task: int,
+    scratch: tuple[View],
+    tallies: View,
+    gradients: View,
+    n_parts: int,
+    centre: View,
+    is_sparse: bool,
+    tally: View,
+    slopes: View,
+) -> None:
+    """Add the parts of `add_logistic` to tally (lines, N_TALLIES) and slopes (lines, 1 + d)."""
+    for part in range(n_parts):
+        own = part_of(tallies, part, n_parts)
+        add_slopes(slopes, part_of(gradients, part, n_parts), own, centre, is_sparse, 1.0)
+        for cell in range(tally.rows * tally.stride):
+            tally[cell] += own[cell]

@@ -97,17 +97,17 @@ def has_doubts(n_rows: int, notes: View, limit: float, needs_level: bool) -> boo
 
 @inline
 def exponentiate(scores: View, i: int, top: Vector) -> Vector:
-    """Replace two registers' worth of rows by exp(score - top), and give each row's sum."""
+    """Replace a panel of rows by exp(score - top), and give each row's sum."""
     if scores.rows == 2:
         # The higher of two scores needs no exponential.
-        first, second = load(scores, 0, i, 2), load(scores, 1, i, 2)
+        first, second = load(scores, 0, i, PANEL), load(scores, 1, i, PANEL)
         lower = exp(minimum(first, second) - top)
         store(scores, 0, i, select(first < second, lower, 1.0))
         store(scores, 1, i, select(first < second, 1.0, lower))
         return lower + 1.0
-    total = broadcast(scores, 0.0, 2)
+    total = broadcast(scores, 0.0, PANEL)
     for k in range(scores.rows):
-        term = exp(load(scores, k, i, 2) - top)
+        term = exp(load(scores, k, i, PANEL) - top)
         store(scores, k, i, term)
         total += term
     return total
@@ -116,29 +116,29 @@ def exponentiate(scores: View, i: int, top: Vector) -> Vector:
 @routine
 def normalise(scores: View, n_rows: int, notes: View) -> None:
     """Turn ranked scores into probabilities."""
-    span = 2 * lanes(scores)
+    span = PANEL * lanes(scores)
     for i in range(0, n_rows, span):
-        total = exponentiate(scores, i, load(notes, TOP, i, 2))
+        total = exponentiate(scores, i, load(notes, TOP, i, PANEL))
         if itemsize(scores) == 4:
             # Short of a vast lead, round down from 1, so that the exact log-probability agrees with it.
-            total = select(load(notes, LEAD, i, 2) < 32.0, maximum(total, 1.0 + 2.0**-23), total)
+            total = select(load(notes, LEAD, i, PANEL) < 32.0, maximum(total, 1.0 + 2.0**-23), total)
         store(notes, REST, i, 1.0 / total)
     for k in range(scores.rows):
         for i in range(0, n_rows, span):
-            store(scores, k, i, load(scores, k, i, 2) * load(notes, REST, i, 2))
+            store(scores, k, i, load(scores, k, i, PANEL) * load(notes, REST, i, PANEL))
 
 
 @routine
 def sum_the_rest(scores: View, n_rows: int, notes: View) -> None:
     """Note the REST: the sum of exp(score - TOP) over all but the BEST class, whose own term is 1."""
-    for i in range(0, n_rows, 2 * lanes(scores)):
-        top, best = load(notes, TOP, i, 2), load(notes, BEST, i, 2)
-        rest = label = broadcast(scores, 0.0, 2)
+    for i in range(0, n_rows, PANEL * lanes(scores)):
+        top, best = load(notes, TOP, i, PANEL), load(notes, BEST, i, PANEL)
+        rest = label = broadcast(scores, 0.0, PANEL)
         if scores.rows == 2:
-            rest = exp(minimum(load(scores, 0, i, 2), load(scores, 1, i, 2)) - top)
+            rest = exp(minimum(load(scores, 0, i, PANEL), load(scores, 1, i, PANEL)) - top)
         else:
             for k in range(scores.rows):
-                rest += select(best == label, 0.0, exp(load(scores, k, i, 2) - top))
+                rest += select(best == label, 0.0, exp(load(scores, k, i, PANEL) - top))
                 label += 1.0
         store(notes, REST, i, rest)
 

@@ -9,6 +9,7 @@ from fastclf.kernels.jit import inline, routine
 from fastclf.kernels.simd import broadcast, lanes, store
 from fastclf.kernels.target import CACHE_LINE, DOT_LINES, TILE_HEIGHTS
 from fastclf.kernels.tiles import (
+    DOT_PREFETCHES,
     add_dots_tile,
     add_excess_squares,
     add_gram_corner,
@@ -65,28 +66,63 @@ def dots_pay(height: int, depth: int, like: View) -> bool:
     return height * lanes(like) <= min(depth, 16 * lanes(like))  # type: ignore[no-any-return]
 
 
+@inline
+def _dots_step(n_ahead: int, height: int, width: int, depth: int, b: View) -> int:
+    return prefetch_step(n_ahead, DOT_PREFETCHES * height * (width // DOT_LINES) * (depth // lanes(b)))
+
+
 @routine
 def add_dots(
     c: View, a: View, b: View, height: int, width: int, depth: int, ahead: int, n_ahead: int
 ) -> None:
     """c[:height, :width] += a[:height, :depth] b[:width, :depth]'. The width is rounded up to DOT_LINES."""
-    step = prefetch_step(n_ahead, height * (width // DOT_LINES) * (depth // lanes(b)))
+    step = _dots_step(n_ahead, height, width, depth, b)
     for j in range(0, width, DOT_LINES):
         for i in range(height):
-            ahead = add_dots_tile(at(c, i, j), at(a, i, 0), at(b, j, 0), depth, ahead, step)
+            ahead = add_dots_tile(
+                at(c, i, j), at(a, i, 0), at(b, j, 0), DOT_LINES, depth, None, None, ahead, step
+            )
 
 
 @routine
-def add_squares(c: View, a: View, b: View, width: int, depth: int, ahead: int, n_ahead: int) -> None:
-    """As `add_dots`, for one line of `a`, with the cells of `b` squared."""
-    step = prefetch_step(n_ahead, (width // DOT_LINES) * (depth // lanes(b)))
+def add_centred_dots(
+    c: View,
+    a: View,
+    b: View,
+    width: int,
+    depth: int,
+    centre: View,
+    kept: View | None,
+    ahead: int,
+    n_ahead: int,
+) -> None:
+    """As `add_dots` for one line of `a`, on unpadded rows `b` less the centre, which are also left in `kept`."""
+    step = _dots_step(n_ahead, 1, width, depth, b)
     for j in range(0, width, DOT_LINES):
-        ahead = add_squares_tile(at(c, 0, j), a, at(b, j, 0), depth, ahead, step)
+        if kept is None:
+            ahead = add_dots_tile(at(c, 0, j), a, at(b, j, 0), width - j, depth, centre, None, ahead, step)
+        else:
+            ahead = add_dots_tile(
+                at(c, 0, j), a, at(b, j, 0), width - j, depth, centre, at(kept, j, 0), ahead, step
+            )
 
 
 @routine
-def add_gram(c: View, a: View, width: int, depth: int, ahead: int, n_ahead: int) -> None:
-    """c[:width, :width] += a[:depth]' a[:depth], on and above the diagonal. Cells below it are junk."""
+def add_centred_squares(
+    c: View, a: View, b: View, width: int, depth: int, centre: View | None, ahead: int, n_ahead: int
+) -> None:
+    """The same, with the centred cells squared."""
+    step = _dots_step(n_ahead, 1, width, depth, b)
+    for j in range(0, width, DOT_LINES):
+        ahead = add_squares_tile(at(c, 0, j), a, at(b, j, 0), width - j, depth, centre, None, ahead, step)
+
+
+@routine
+def add_gram(c: View, a: View, width: int, depth: int, ahead: int, n_ahead: int) -> int:
+    """c[:width, :width] += a[:depth]' a[:depth], on and above the diagonal. Cells below it are junk.
+
+    Gives the address that it prefetched to.
+    """
     half = lanes(a)
     step = prefetch_step(n_ahead, (width * width // (4 * half * HEIGHT) + 1) * depth)
     for j in range(0, width, 2 * half):
@@ -99,6 +135,7 @@ def add_gram(c: View, a: View, width: int, depth: int, ahead: int, n_ahead: int)
         for i in range(middle, end, CORNER_HEIGHT):
             rows = min(CORNER_HEIGHT, end - i)
             ahead = add_gram_corner(at(c, i, middle), at(a, 0, i), at(a, 0, middle), rows, depth, ahead, step)
+    return ahead
 
 
 @routine

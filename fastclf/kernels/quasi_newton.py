@@ -5,7 +5,7 @@ import math
 from fastclf.kernels.fortran import LEFT, PLAIN, TRANSPOSED, TRSM, TRSV, UPPER, call_fortran
 from fastclf.kernels.jit import routine
 from fastclf.kernels.launch import Kernel
-from fastclf.kernels.views import View, at
+from fastclf.kernels.views import View, address_of, at, view_at
 
 
 @Kernel
@@ -124,3 +124,29 @@ def find_descent(
     for age in range(depth - 1, -1, -1):
         line = (n_learnt - 1 - age) % moves.rows
         _add_multiple(descent, notes[age] - _dot(at(changes, line, 0), descent), at(moves, line, 0))
+
+
+@Kernel
+def penalise(
+    task: int,
+    scratch: tuple[View],
+    theta: View,
+    is_free: View,
+    l2: float,
+    l1: float,
+    slopes: View,
+    penalty: View,
+) -> None:
+    """Make the loss's slopes (lines, 1 + d) the smooth objective's, and give both penalties' sum."""
+    if theta.rows > 1:
+        # The classes' gradients sum to zero. Rounding must not push along a direction with no curvature.
+        _centre_lines(
+            view_at(slopes, address_of(slopes), theta.rows * theta.stride), theta.stride, scratch[0]
+        )
+    total = 0.0
+    for k in range(theta.rows):
+        slopes[k, 0] *= is_free[0]
+        for j in range(1, theta.stride):
+            slopes[k, j] = (slopes[k, j] + l2 * theta[k, j]) * is_free[j]
+            total += (l2 / 2 * abs(theta[k, j]) + l1) * abs(theta[k, j])
+    penalty[0] = total

@@ -51,20 +51,20 @@ def add_residuals(
     The CURVATURE is the sum of weight p (1 - p). Scores at an anchor are instead taken off the residuals
     and the intercepts' gradient, and tally nothing else. Rows without weight may hold anything.
     """
-    span, zero = 2 * lanes(scores), broadcast(scores, 0.0, 2)
+    span, zero = PANEL * lanes(scores), broadcast(scores, 0.0, PANEL)
     for i in range(0, n_rows, span):
-        label, k_lanes = load(facts, LABEL, i, 2), zero
-        top = own = load(scores, 0, i, 2)
+        label, k_lanes = load(facts, LABEL, i, PANEL), zero
+        top = own = load(scores, 0, i, PANEL)
         for k in range(1, scores.rows):
-            score, k_lanes = load(scores, k, i, 2), k_lanes + 1.0
+            score, k_lanes = load(scores, k, i, PANEL), k_lanes + 1.0
             top, own = maximum(score, top), select(label == k_lanes, score, own)
         store(facts, SCALE, i, exponentiate(scores, i, top))
         store(facts, SHORTFALL, i, top - own)
     losses = weight_sum = unsure = zero
     for i in range(0, n_rows, span):
-        total, weight = load(facts, SCALE, i, 2), load(facts, WEIGHT, i, 2)
+        total, weight = load(facts, SCALE, i, PANEL), load(facts, WEIGHT, i, PANEL)
         store(facts, SCALE, i, select(total > 0.0, 1.0 / total, 0.0))
-        loss = select(weight > 0.0, load(facts, SHORTFALL, i, 2) + log1p(total - 1.0), 0.0)
+        loss = select(weight > 0.0, load(facts, SHORTFALL, i, PANEL) + log1p(total - 1.0), 0.0)
         losses, weight_sum = fma(weight, loss, losses), weight_sum + weight
         unsure += select(loss < _SURE_LOSS, zero, 1.0)
     if not is_anchor:
@@ -75,11 +75,11 @@ def add_residuals(
     for line in range(residuals.rows):
         k, gradient, curvature = line + scores.rows - residuals.rows, zero, zero
         for i in range(0, n_rows, span):
-            p = load(scores, k, i, 2) * load(facts, SCALE, i, 2)
-            weight = load(facts, WEIGHT, i, 2)
-            residual = weight * select(load(facts, LABEL, i, 2) == k, p - 1.0, p)
+            p = load(scores, k, i, PANEL) * load(facts, SCALE, i, PANEL)
+            weight = load(facts, WEIGHT, i, PANEL)
+            residual = weight * select(load(facts, LABEL, i, PANEL) == k, p - 1.0, p)
             store(scores, k, i, p)
-            store(residuals, line, i, load(residuals, line, i, 2) - residual if is_anchor else residual)
+            store(residuals, line, i, load(residuals, line, i, PANEL) - residual if is_anchor else residual)
             gradient, curvature = gradient + residual, fma(weight * p, 1.0 - p, curvature)
         tallies[line, INTERCEPT_GRADIENT] += -lane_sum(gradient) if is_anchor else lane_sum(gradient)
         tallies[line, CURVATURE] += 0.0 if is_anchor else lane_sum(curvature)

@@ -6,7 +6,7 @@ also d / 2 too high, which keeps them near zero, where float32 is most exact.
 """
 
 from fastclf.kernels.jit import inline, routine
-from fastclf.kernels.products import add_distances, add_dots, add_product, fill, prefetch_step
+from fastclf.kernels.products import add_distances, add_product, fill, prefetch_step
 from fastclf.kernels.simd import add_to, broadcast, fma, lanes, load, store
 from fastclf.kernels.target import PANEL
 from fastclf.kernels.views import View, at, prefetch
@@ -35,16 +35,14 @@ def linear_scores(scores: View, weights: View, tile: View, n_rows: int, ahead: i
     add_product(moving_lines(scores), weights, tile, weights.rows, n_rows, weights.stride, ahead, n_ahead)
 
 
-@routine
-def linear_scores_of_rows(
-    scores: View, weights: View, rows: View, n_rows: int, ahead: int, n_ahead: int
-) -> None:
-    """The same, from a tile (T, d) that has the columns in the lanes."""
+@inline
+def start_at_intercepts(scores: View, weights: View, n_rows: int) -> View:
+    """For linear scores that are summed by dot products. Gives the moving lines."""
     lines = moving_lines(scores)
     fill(scores, scores.rows - lines.rows, n_rows, 0.0)
     for k in range(lines.rows):
         fill(at(lines, k, 0), 1, n_rows, weights[k, 0])
-    add_dots(lines, at(weights, 0, 1), rows, weights.rows, n_rows, weights.stride - 1, ahead, n_ahead)
+    return lines
 
 
 @routine

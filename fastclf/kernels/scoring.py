@@ -3,18 +3,19 @@
 from collections.abc import Callable
 from functools import cache
 
-from fastclf.kernels.centring import as_columns, as_rows
+from fastclf.kernels.centring import as_columns
 from fastclf.kernels.jit import inline
 from fastclf.kernels.launch import Kernel
 from fastclf.kernels.marginals import fill_holes
 from fastclf.kernels.outputs import DOUBT, REACH, SCORES, has_doubts, rank, write_results
-from fastclf.kernels.products import add_squares, dots_pay, fill
+from fastclf.kernels.products import add_centred_dots, add_centred_squares, fill
 from fastclf.kernels.reading import BY_COLUMNS, CONVERTER, call_address, fetch, upcoming
-from fastclf.kernels.scores import linear_scores, linear_scores_of_rows, measure_reach, moving_lines
+from fastclf.kernels.scores import linear_scores, measure_reach, moving_lines, start_at_intercepts
+from fastclf.kernels.simd import lanes
 from fastclf.kernels.views import View, at, itemsize
 
 # The areas of the scratch. A stage fills SCORE_LINES for the given rows.
-STAGING, TILE, ROWS, SCORE_LINES, NOTES, LEADERS, PACKED, WORK = range(8)
+STAGING, TILE, SCORE_LINES, NOTES, LEADERS, PACKED, WORK = range(7)
 Stage = Callable[[View, int, int, View, View, View, tuple[View, ...]], None]
 
 
@@ -66,19 +67,22 @@ _from_columns = from_dense(linear_scores)
 def from_linear(
     source: View, first: int, n_rows: int, centring: View, weights: View, terms: View, scratch: View
 ) -> None:
-    """A few lines of weights are multiplied by rows as they lie, which spares transposing those."""
-    n_columns, rows, reach = weights.stride - 1, scratch[ROWS], at(scratch[NOTES], REACH, 0)
-    if source[BY_COLUMNS] or not dots_pay(weights.rows, n_columns, rows):
+    """A single line of weights is multiplied by the rows as they lie, which spares transposing those."""
+    n_columns, reach = weights.stride - 1, at(scratch[NOTES], REACH, 0)
+    if source[BY_COLUMNS] or weights.rows > 1 or n_columns < lanes(reach):
         _from_columns(source, first, n_rows, centring, weights, terms, scratch)
         return
     ahead, n_ahead = upcoming(source, first + n_rows, n_rows)
-    share, fetched = n_ahead // 2, fetch(source, first, n_rows, scratch[STAGING])
-    as_rows(source, fetched, n_rows, n_columns, centring, rows, ahead, share)
-    linear_scores_of_rows(scratch[SCORE_LINES], weights, rows, n_rows, ahead + share, share)
-    if itemsize(rows) == 4:
+    share = n_ahead // 2 if itemsize(reach) == 4 else n_ahead
+    rows, line = (
+        fetch(source, first, n_rows, scratch[STAGING]),
+        start_at_intercepts(scratch[SCORE_LINES], weights, n_rows),
+    )
+    add_centred_dots(line, at(weights, 0, 1), rows, n_rows, n_columns, centring, None, ahead, share)
+    if itemsize(reach) == 4:
         fill(reach, 1, n_rows, 0.0)
-        add_squares(
-            reach, at(centring, 1, 0), rows, n_rows, n_columns, ahead + share + share // 2, share // 2
+        add_centred_squares(
+            reach, at(centring, 1, 0), rows, n_rows, n_columns, centring, ahead + share, share
         )
 
 

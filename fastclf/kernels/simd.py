@@ -82,7 +82,16 @@ def emit_load(builder: Any, address: Any, vector: Any, count: Any = None) -> Any
     return llvm(builder, "masked.load", vector, address, INT32(1), wanted, vector(None), suffix=".p0")
 
 
+def keep_rolled(builder: Any) -> None:
+    """Keep LLVM from unrolling the loop around here. Vector loops are short, and the set-up would not pay."""
+    nothing = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(ir.VoidType(), []), "llvm.sideeffect"
+    )
+    builder.call(nothing, [], attrs=("convergent",))
+
+
 def emit_store(builder: Any, address: Any, value: Any) -> None:
+    keep_rolled(builder)
     target = ir.VectorType(address.type.pointee, value.type.count)
     builder.store(converted(builder, value, target), builder.bitcast(address, target.as_pointer()), align=1)
 

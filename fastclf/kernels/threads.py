@@ -135,12 +135,3 @@ def run_on_threads(launch: Callable[[int, int], None], n_tasks: int, work: float
             numba.set_num_threads(allowed)
     finally:
         lock.release()
-
-
-def part_count(work: float, state_bytes: int, input_bytes: int) -> int:
-    """Into how many parts to cut a sum, each with its own copy of the state.
-
-    It depends on the data's shape and never on the threads, so neither does the sum's rounding.
-    """
-    affordable = max(2, (input_bytes // 128 + 2**16) // state_bytes)
-    return 1 << int(max(1, min(work // THREAD_WORK, affordable, 64))).bit_length() - 1

@@ -8,9 +8,12 @@ from numba import types
 from numba.core import cgutils
 
 from fastclf.kernels.jit import primitive
-from fastclf.kernels.simd import converted, emit_add_to, emit_load, emit_store, llvm, vector_type
-from fastclf.kernels.target import DOT_LINES, PIECE_BYTES, TILE_HEIGHTS, VECTOR_BYTES
+from fastclf.kernels.simd import converted, emit_add_to, emit_load, emit_store, keep_rolled, llvm, vector_type
+from fastclf.kernels.target import CACHE_LINE, DOT_LINES, PIECE_BYTES, TILE_HEIGHTS, VECTOR_BYTES
 from fastclf.kernels.views import INT, INT32, cell_bytes, emit_prefetch, pointer
+
+# The cache lines that a tile of dot products reads for each register of depth.
+DOT_PREFETCHES = DOT_LINES * VECTOR_BYTES // CACHE_LINE
 
 
 def _add_rows(builder: Any, c: Any, tile: list[Any]) -> None:
@@ -115,34 +118,62 @@ def _lane_sums(builder: Any, vectors: list[Any]) -> Any:
 
 
 def _dots(squared: bool) -> Callable[..., Any]:
-    """Make `f(c, a, b, depth, ahead, step)`: c[i] += sum over j < depth of a[j] b[i, j], for DOT_LINES of b.
+    """Make `f(c, a, b, count, depth, centre, kept, ahead, step)`, for up to DOT_LINES lines of b.
 
-    If `squared`, the terms are a[j] b[i, j]^2. No cell past `depth` is read. Prefetching is as above.
+    With z = b[i] - centre, c[i] += sum over j < depth of a[j] z[j], or of a[j] z[j]^2, and kept[i] = z. Both
+    `centre` and `kept` may be None. Only `count` lines and `depth` cells are read, but all DOT_LINES are
+    written. It prefetches as `_product` does, DOT_PREFETCHES times for each register of depth.
     """
 
     @primitive(lambda *_: types.int64)
-    def emit(builder: Any, c: Any, a: Any, b: Any, depth: Any, ahead: Any, step: Any) -> Any:
+    def emit(
+        builder: Any,
+        c: Any,
+        a: Any,
+        b: Any,
+        count: Any,
+        depth: Any,
+        centre: Any,
+        kept: Any,
+        ahead: Any,
+        step: Any,
+    ) -> Any:
         vector = vector_type(b, 1)
-        n = vector.count
+        n, stride = vector.count, builder.mul(step, INT(DOT_PREFETCHES))
         totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(DOT_LINES)]
+        lines = [
+            builder.select(builder.icmp_signed("<", INT(i), count), INT(i), INT(0)) for i in range(DOT_LINES)
+        ]
 
-        def add_terms(j: Any, count: Any = None) -> None:
-            factor = emit_load(builder, pointer(builder, a, INT(0), j), vector, count)
+        def add_terms(j: Any, n_cells: Any = None) -> None:
+            factor = emit_load(builder, pointer(builder, a, INT(0), j), vector, n_cells)
+            has_centre = centre.type == b.type
+            shift = (
+                emit_load(builder, pointer(builder, centre, INT(0), j), vector, n_cells)
+                if has_centre
+                else None
+            )
             for i, total in enumerate(totals):
-                cells = emit_load(builder, pointer(builder, b, INT(i), j), vector, count)
-                term = builder.fmul(cells, cells) if squared else cells
+                z = emit_load(builder, pointer(builder, b, lines[i], j), vector, n_cells)
+                z = builder.fsub(z, shift) if has_centre else z
+                if kept.type == b.type:
+                    emit_store(builder, pointer(builder, kept, INT(i), j), z)
+                term = builder.fmul(z, z) if squared else z
                 builder.store(llvm(builder, "fmuladd", vector, factor, term, builder.load(total)), total)
 
         n_whole, rest = builder.udiv(depth, INT(n)), builder.urem(depth, INT(n))
         with cgutils.for_range(builder, n_whole) as loop:
-            emit_prefetch(builder, builder.add(ahead, builder.mul(loop.index, step)))
+            keep_rolled(builder)
+            address = builder.add(ahead, builder.mul(loop.index, stride))
+            for line in range(DOT_PREFETCHES):
+                emit_prefetch(builder, builder.add(address, builder.mul(step, INT(line))))
             add_terms(builder.mul(loop.index, INT(n)))
         with builder.if_then(cgutils.is_not_null(builder, rest)):
             add_terms(builder.sub(depth, rest), rest)
         for i in range(0, DOT_LINES, n):
             sums = _lane_sums(builder, [builder.load(total) for total in totals[i : i + n]])
             emit_add_to(builder, pointer(builder, c, INT(0), INT(i)), sums)
-        return builder.add(ahead, builder.mul(n_whole, step))
+        return builder.add(ahead, builder.mul(n_whole, stride))
 
     return emit
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastclf.kernels import ascent, residuals, target
 from fastclf.kernels.launch import scratch
+from fastclf.kernels.parts import zeroed_parts
 from fastclf.kernels.threads import CALL_WORK
 from fastclf.logistic.objective import Objective, Point
 from fastclf.logistic.preconditioners import Preconditioner
@@ -84,18 +85,16 @@ def run_epoch(
         np.float64,
     )
 
-    iterates = np.repeat([theta], n_chains, axis=0)
-    averages = np.repeat([theta if average is None else average], n_chains, axis=0)
-    progress = np.zeros((n_chains, 4))
+    shapes = theta.shape, theta.shape, (1, 4), layout.gradient_shape(), (len(theta), residuals.N_TALLIES)
+    chains = [zeroed_parts(n_chains, *shape) for shape in shapes]
+    iterates, averages, progress = chains[0][:, : len(theta)], chains[1][:, : len(theta)], chains[2][:, 0]
+    iterates[:], averages[:] = theta, theta if average is None else average
     progress[:, ascent.N_STEPS] = schedule.steps_before
-    gradients = np.zeros((n_chains, *layout.gradient_shape()))
-    tallies = np.zeros((n_chains, len(theta), residuals.N_TALLIES))
     steps = theta.size // size, target.padded(size, layout.itemsize)
     areas = scratch(layout.real, *layout.areas(), layout.weights(theta).shape, (1, theta.size), steps)
     kernel = ascent.ascent_kernel(layout.is_sparse)
     rule = schedule.batch_rows, settings, anchored, pull, inverses, size, scales
-    chains = iterates, averages, progress, gradients, tallies
-    model = *rule, *chains
+    model = *rule, n_chains, *chains
 
     for batch, block, runs in _pieces(objective, schedule, random):
         step_work = theta.size * (UPDATE_WORK + 2 * size * bool(len(inverses)))

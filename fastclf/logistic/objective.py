@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf.kernels import residuals
+from fastclf.kernels.launch import scratch
+from fastclf.kernels.quasi_newton import penalise
 from fastclf.logistic.passes import BatchPass, Curvature, Layout, Sums
 from fastclf.logistic.survey import Survey, is_sparse, quick_survey, survey
 from fastclf.rows.base import Array, Real
@@ -104,11 +106,23 @@ class Objective:
         shares = self._shares_at_start()
         return np.asarray(self.counts.sum() * shares * (1 - shares))[-self.layout.n_lines :]
 
-    def penalty(self, theta: Array) -> float:
-        coef = theta[:, 1:]
-        return float(
-            self.l2 / 2 * np.einsum("kj,kj", coef, coef) + (self.l1 and self.l1 * np.abs(coef).sum())
+    def penalty(self, theta: Array, gradient: Array | None = None) -> float:
+        """A `gradient` of the loss is made that of the smooth objective, in place."""
+        total, areas = np.empty(1), scratch(np.float64, (1, len(self.spread)))
+        slopes = np.zeros(self.shape) if gradient is None else gradient
+        penalise.run(
+            1,
+            0,
+            1,
+            areas,
+            np.ascontiguousarray(theta),
+            self.free_coefficients,
+            self.l2,
+            self.l1,
+            slopes,
+            total,
         )
+        return total.item()
 
     @cached_property
     def _sums(self) -> Callable[[Array, Curvature], Sums]:
@@ -117,22 +131,14 @@ class Objective:
             return BatchPass(layout, data).sums
         return lambda theta, curvature: data.total(partial(layout.sums, theta, curvature))
 
-    @cached_property
-    def _fixed(self) -> Array:
-        return np.flatnonzero(~self.is_free)
-
     def evaluate(self, theta: Array, curvature: Curvature = Curvature()) -> Point:  # noqa: B008
         """One pass."""
         sums = self._sums(theta, curvature)
-        gradient, loss = sums.gradient, float(sums.tallies[0, residuals.LOSS])
-        if len(gradient) > 1:
-            # The classes' gradients sum to zero. Rounding must not push along a direction with no curvature.
-            gradient -= gradient.sum(axis=0) / len(gradient)
-        gradient[:, 1:] += self.l2 * theta[:, 1:]
-        if len(self._fixed):
-            gradient[:, self._fixed] = 0
-        curvatures, separates = sums.tallies[:, residuals.CURVATURE], not sums.tallies[0, residuals.N_UNSURE]
-        return Point(theta, loss + self.penalty(theta), gradient, curvatures, sums.matrices, loss, separates)
+        tallies, loss = sums.tallies, sums.tallies.item(residuals.LOSS)
+        value, separates = loss + self.penalty(theta, sums.gradient), not tallies.item(residuals.N_UNSURE)
+        return Point(
+            theta, value, sums.gradient, tallies[:, residuals.CURVATURE], sums.matrices, loss, separates
+        )
 
     def hidden_gap(self, point: Point) -> float:
         """The gap that one far cell can hide from the Hessian.

@@ -9,8 +9,9 @@ import numpy as np
 from fastclf.kernels import gradients, logistic, residuals, target
 from fastclf.kernels.launch import NO_SCRATCH, Scratch, scratch
 from fastclf.kernels.moments import fold_products
+from fastclf.kernels.parts import part_count, zeroed_parts
 from fastclf.kernels.sparse import by_column_width, sparse_product, sparse_sums
-from fastclf.kernels.threads import CALL_WORK, CELL_WORK, part_count
+from fastclf.kernels.threads import CALL_WORK, CELL_WORK
 from fastclf.rows.base import Array, Block, Real
 from fastclf.rows.labelled import Batch
 from fastclf.rows.sparse import SparseRows, by_columns
@@ -109,7 +110,7 @@ class Layout:
         """The shapes of the areas that `fastclf.kernels.gradients` names."""
         d, n_classes = len(self.centre), len(self.classes)
         n_columns = 0 if self.is_sparse else d
-        rows = target.tile_rows(max(n_columns, n_classes), self.itemsize, 16_384)
+        rows = target.tile_rows(max(n_columns, n_classes), self.itemsize, 4096 * self.itemsize)
         width = target.staggered(d, self.itemsize)
         n_dense = int(densifies) if self.is_sparse else rows
         columns = (1 + target.padded(n_columns, self.itemsize), rows)
@@ -165,27 +166,27 @@ class BatchPass:
         launch = self._launches.get((kind, row_work)) or self._launch_for(kind, row_work)
         n_parts, areas, functions, only = launch
 
-        tallies = np.zeros((n_parts, len(theta), residuals.N_TALLIES))
-        gradients = np.zeros((n_parts, *layout.gradient_shape()))
-        parts = np.zeros((n_parts, n_matrices, size, target.padded(size, layout.itemsize)))
+        tallies = zeroed_parts(n_parts, len(theta), residuals.N_TALLIES)
+        slopes = zeroed_parts(n_parts, *layout.gradient_shape())
+        parts = zeroed_parts(n_parts, n_matrices * size, target.padded(size, layout.itemsize))
         model = self._lookup, layout.padded_centre, layout.weights(theta), n_parts
         request = kind, threshold, size, gains.astype(layout.real, copy=False)
         blocks = [only] if only else batch.rows.blocks(layout.real, CALL_WORK // row_work + 1)
         for start, stop, source, _ in blocks:
             rows = source, functions, batch.codes[start:stop], batch.weights[start:stop]
-            written = tallies, gradients, parts
+            written = tallies, slopes, parts
             self._kernel.run(
                 n_parts, (stop - start) * row_work, layout.n_jobs, areas, *rows, *model, *request, *written
             )
 
-        tallies, summed = (each[0] if n_parts == 1 else each.sum(axis=0) for each in (tallies, gradients))
-        gradient, matrices = np.empty_like(theta), np.empty((n_matrices, size, size))
-        gradient[:, 0] = tallies[:, residuals.INTERCEPT_GRADIENT]
-        if layout.is_sparse:
-            np.subtract(summed.T[: len(theta)], gradient[:, :1] * layout.centre, out=gradient[:, 1:])
-        else:
-            gradient[:, 1:] = summed[:, : len(layout.centre)]
+        sums = Sums(
+            np.zeros((len(theta), residuals.N_TALLIES)),
+            np.zeros(theta.shape),
+            np.empty((n_matrices, size, size)),
+        )
+        summed = tallies, slopes, n_parts, layout.padded_centre, layout.is_sparse
+        logistic.collect_parts.run(1, 0, 1, NO_SCRATCH, *summed, sums.tallies, sums.gradient)
         if n_matrices:
-            no_drift, work = np.zeros((n_matrices, size)), 4 * CELL_WORK * parts.size
-            fold_products.run(n_matrices, work, layout.n_jobs, NO_SCRATCH, parts, no_drift, 1.0, matrices)
-        return Sums(tallies, gradient, matrices)
+            folded, work = (parts, n_parts, np.zeros((n_matrices, size)), 1.0), 4 * CELL_WORK * parts.size
+            fold_products.run(n_matrices, work, layout.n_jobs, NO_SCRATCH, *folded, sums.matrices)
+        return sums

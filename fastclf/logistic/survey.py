@@ -10,8 +10,9 @@ import numpy as np
 from fastclf.gaussian.accumulating import Covariance
 from fastclf.gaussian.moments import ClassMoments, moments_of
 from fastclf.kernels.launch import scratch
+from fastclf.kernels.parts import part_count
 from fastclf.kernels.sparse import add_column_sums, sparse_sums
-from fastclf.kernels.threads import CALL_WORK, part_count
+from fastclf.kernels.threads import CALL_WORK
 from fastclf.rows.base import Array
 from fastclf.rows.errors import check_finite, overflow_error
 from fastclf.rows.labelled import Batch, Dataset, thinned

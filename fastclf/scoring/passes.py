@@ -95,7 +95,6 @@ class ScoringPass:
             self.real,
             (columns, rows),
             (columns, rows),
-            (rows, target.staggered(self.n_columns, self.itemsize)),
             (self.n_classes, rows),
             (outputs.N_NOTES, rows),
             (2 * n_labels, rows),

@@ -1,0 +1,41 @@
+"""Sums that are cut into parts, so that each task adds into a copy of its own."""
+
+from typing import Any
+
+import numpy as np
+
+from fastclf.kernels.jit import inline
+from fastclf.kernels.target import CACHE_LINE
+from fastclf.kernels.threads import THREAD_WORK
+from fastclf.kernels.views import View, at
+
+# Threads that write within a few cache lines of each other take those lines from each other.
+_GAP_BYTES = 8 * CACHE_LINE
+
+
+def part_count(work: float, state_bytes: int, input_bytes: int) -> int:
+    """Into how many parts to cut a sum, each with its own copy of the state.
+
+    It depends on the data's shape and never on the threads, so neither does the sum's rounding.
+    """
+    affordable = max(2, (input_bytes // 128 + 2**16) // state_bytes)
+    return 1 << int(max(1, min(work // THREAD_WORK, affordable, 64))).bit_length() - 1
+
+
+def zeroed_parts(n_parts: int, rows: int, width: int) -> Any:
+    """float64 (n_parts, rows or more, width). Rows past those asked for keep the parts apart."""
+    if n_parts == 1 or not rows:
+        return np.zeros((n_parts, rows, width))
+    rows += -(-_GAP_BYTES // (8 * width))
+    cells = np.zeros(n_parts * rows * width + CACHE_LINE // 8)
+    start = -cells.ctypes.data % CACHE_LINE // 8
+    return cells[start : start + n_parts * rows * width].reshape(n_parts, rows, width)
+
+
+def total_of(parts: Any, rows: int) -> Any:
+    return parts[0] if len(parts) == 1 else parts[:, :rows].sum(axis=0)
+
+
+@inline
+def part_of(parts: View, part: int, n_parts: int) -> View:
+    return at(parts, part * (parts.rows // n_parts), 0)
