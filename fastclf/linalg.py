@@ -35,12 +35,14 @@ def cholesky(
     `fastclf.kernels.factors` explains the other arguments.
     """
     count, n, _ = matrices.shape
-    out, is_definite = np.empty(matrices.shape) if out is None else out, np.ones(count, np.uint8)
-    is_kept = np.ones(n, np.uint8) if is_kept is None else is_kept.view(np.uint8)
+    out, is_definite = np.empty(matrices.shape) if out is None else out, np.empty(count, bool)
+    is_kept = np.ones(n, bool) if is_kept is None else is_kept
     added = np.zeros((1, n)) if added is None else added.reshape(-1, n)
+    if not n:
+        return Factors(out[:, :, :0], np.ones(count, bool))
     work = (1 + inverted) * n * n * (2 * n + 16 * CELL_WORK)
-    step = CALL_WORK // (work + 1) + 1
-    for start in range(0, count if n else 0, step):
+    step = CALL_WORK // work + 1
+    for start in range(0, count, step):
         part = slice(start, start + step)
         given = (
             np.ascontiguousarray(matrices[part]),
@@ -50,7 +52,7 @@ def cholesky(
         )
         size, written = len(given[0]), (out[part], is_definite[part])
         factorise.run(size, size * work, n_jobs, NO_SCRATCH, fortran.addresses(), *given, inverted, *written)
-    return Factors(out[:, :, out.shape[2] - n :], is_definite.view(bool))
+    return Factors(out[:, :, out.shape[2] - n :], is_definite)
 
 
 def inverse_cholesky(matrix: Array) -> Array | None:

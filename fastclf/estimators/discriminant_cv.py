@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.model_selection import check_cv
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
 from fastclf.estimators.base import fitted
@@ -96,7 +95,15 @@ class DiscriminantAnalysisCV(GaussianScoring):
     def _splits(self, data: Dataset, X: Any, groups: Any) -> tuple[Batch, list[Split]]:
         if not isinstance(data, Batch):
             raise ValueError("a splitter needs all rows in memory; for files or Dask, pass a number as cv")
-        return data, list(check_cv(self.cv).split(X, data.classes[data.codes], groups))
+        if hasattr(self.cv, "split"):
+            return data, list(self.cv.split(X, data.classes[data.codes], groups))
+        try:
+            return data, [(train, test) for train, test in self.cv]
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"cv does not hold pairs of training and test indexes ({error}); "
+                "pass those, a splitter or a number"
+            ) from error
 
     def _quadratic(self, results: SearchResults, priors: Any) -> QuadraticDiscriminantAnalysis:
         shared: dict[str, Any] = {"unbiased": self.unbiased, "missing": self.missing, "n_jobs": self.n_jobs}

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 from sklearn.utils._param_validation import StrOptions
 
+from fastclf.blas import serial_blas
 from fastclf.estimators.base import Classifier, fitted
 from fastclf.gaussian.accumulating import Covariance
 from fastclf.gaussian.models import Likelihoods
@@ -104,7 +105,9 @@ class GaussianClassifier(GaussianScoring):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit in one pass over X. An integer weight counts as that many copies of its row."""
-        return self._adopt(self._measure(self._training_data(X, y, sample_weight)))
+        data = self._training_data(X, y, sample_weight)
+        with serial_blas:
+            return self._adopt(self._measure(data))
 
     def fit_moments(self, moments: ClassMoments) -> Self:
         """Fit on moments that are already measured, with no pass over any rows."""

@@ -29,7 +29,7 @@ class Totals(NamedTuple):
 
 
 def _block_rows(row_bytes: int, n_classes: int, n_rows: int) -> int:
-    """Enough for a run of each class, as far as the second-level cache allows, and else what the first holds."""
+    """Enough for a run of each class if the second-level cache allows, and at least what the first holds."""
     wanted = max(
         min(_RUN_ROWS * n_classes, _BLOCK_BYTES // row_bytes), _BLOCK_BYTES // 8 // max(row_bytes, 64)
     )

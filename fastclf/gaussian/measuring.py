@@ -78,7 +78,7 @@ def _representatives(batch: Batch) -> Array:
         if chosen.min() >= 0:
             break
     # A class with no weight may take any row.
-    return np.maximum(chosen, 0)
+    return np.asarray(np.maximum(chosen, 0))
 
 
 def _pilot_shifts(batch: Batch, covariance: Covariance, shifts: Array, allow_nan: bool) -> Array | None:

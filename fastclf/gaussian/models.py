@@ -50,8 +50,9 @@ def shared_density(centre: Array, centred_means: Array, whitening: Whitening, re
     # Two classes need only one linear term if the first class's mean is the origin.
     origin, ends = (means[0], means[1:]) if len(means) == 2 else (np.zeros(len(centre)), means)
     weights = np.empty((len(factor) + len(ends), 1 + len(centre)))
-    weights[:, 0] = np.append(-origin, -np.einsum("kj,kj->k", ends - origin, ends + origin) / 2)
-    weights[: len(factor), 1:], weights[len(factor) :, 1:] = factor, (ends - origin) @ factor
+    block, lines, steps = weights[: len(factor)], weights[len(factor) :], ends - origin
+    block[:, 0], block[:, 1:] = -origin, factor
+    lines[:, 0], lines[:, 1:] = np.vecdot(steps, ends + origin) / -2, steps @ factor
     return Scorer(SHARED, centre, weights, np.full(len(means), whitening.log_scale), redundancies)
 
 

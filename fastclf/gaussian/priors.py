@@ -41,7 +41,11 @@ def resolve_priors(priors: Any, classes: Array, counts: Array) -> Array:
     return np.asarray(values / values.sum())
 
 
-def with_priors(likelihoods: Scorer, priors: Array) -> Scorer:
+@np.errstate(divide="ignore")
+def logarithms(priors: Array) -> Array:
+    return np.log(priors)
+
+
+def with_priors(likelihoods: Scorer, log_priors: Array) -> Scorer:
     """The scorer of log p(x, k), from that of log f_k(x)."""
-    log_priors = np.log(priors, out=np.full(len(priors), -np.inf), where=priors > 0)
     return likelihoods._replace(offsets=likelihoods.offsets + log_priors)

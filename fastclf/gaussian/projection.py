@@ -1,6 +1,7 @@
 """Fisher's discriminant directions: the projection that spreads the class means most."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +16,30 @@ from fastclf.scoring.passes import Results
 from fastclf.scoring.predictor import Predictor
 
 
-class Projection(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Projection:
     """(x - origin) @ scalings has unit variance within classes, in order of the variance between them."""
 
     origin: Array
     scalings: Array
     variance_ratios: Array
+    _engines: dict[int, Engine] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle without the engines, which hold addresses in this process."""
+        return type(self), (self.origin, self.scalings, self.variance_ratios)
+
+    def engine(self, count: int) -> Engine:
+        """The first `count` coordinates of a row are the scores of a linear scorer."""
+        if count not in self._engines:
+            # A scorer reads two classes as one line of weights, so two coordinates get a third, of zeros.
+            n_lines, d = 3 if count == 2 else max(1, count), len(self.origin)
+            weights = np.zeros((n_lines, 1 + d))
+            weights[:count, 1:] = self.scalings[:, :count].T
+            self._engines[count] = Engine(
+                Scorer(LINEAR, self.origin, weights, np.zeros(n_lines), np.empty((0, d)))
+            )
+        return self._engines[count]
 
 
 @serial_blas
@@ -41,13 +60,7 @@ def discriminant_projection(moments: ClassMoments, density: Scorer, priors: Arra
 
 
 def project(projection: Projection, count: int, predictor: Predictor, X: Any, n_jobs: int | None) -> Array:
-    """The first `count` coordinates of each row, which are the scores of a linear scorer."""
-    rows, d = predictor.rows_of(X), len(projection.origin)
-    # A scorer reads two classes as one line of weights, so two coordinates get a third, of zeros.
-    n_lines = 3 if count == 2 else max(1, count)
-    weights = np.zeros((n_lines, 1 + d))
-    weights[:count, 1:] = projection.scalings[:, :count].T
+    rows = predictor.rows_of(X)
     values = np.empty((rows.n_rows, count), rows.real)
-    scorer = Scorer(LINEAR, projection.origin, weights, np.zeros(n_lines), np.empty((0, d)))
-    Engine(scorer).run(rows, Results(SCORES, values, np.empty((rows.n_rows, 0), np.intp)), n_jobs)
+    projection.engine(count).run(rows, Results(SCORES, values, np.empty((rows.n_rows, 0), np.intp)), n_jobs)
     return values

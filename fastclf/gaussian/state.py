@@ -8,7 +8,7 @@ from typing import Any
 
 from fastclf.gaussian.models import Likelihoods
 from fastclf.gaussian.moments import ClassMoments
-from fastclf.gaussian.priors import resolve_priors, with_priors
+from fastclf.gaussian.priors import logarithms, resolve_priors, with_priors
 from fastclf.gaussian.projection import Projection, discriminant_projection
 from fastclf.kernels.single_row import QUADRATIC
 from fastclf.rows.base import Array
@@ -54,12 +54,12 @@ class GaussianState:
 
     @cached_property
     def predictor(self) -> Predictor:
-        likelihoods = self.likelihoods
-        scorer = with_priors(likelihoods.scorer, self.priors)
+        likelihoods, log_priors = self.likelihoods, logarithms(self.priors)
+        scorer = with_priors(likelihoods.scorer, log_priors)
         density = (
             scorer
             if likelihoods.density is likelihoods.scorer
-            else with_priors(likelihoods.density, self.priors)
+            else with_priors(likelihoods.density, log_priors)
         )
         # scikit-learn's QDA leaves the Gaussian's 2 pi out of its decision function.
         rank = len(scorer.centre) - len(scorer.redundancies)

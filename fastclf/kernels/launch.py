@@ -49,6 +49,7 @@ class Kernel:
         self._body = body
         self.__doc__ = body.__doc__
         self._variants: dict[tuple[Any, ...], tuple[Any, int]] = {}
+        self._latest: dict[type[Any], tuple[Any, int]] = {}
 
     def run(self, n_tasks: int, work: float, n_jobs: int | None, areas: Scratch, *arguments: Any) -> None:
         """Run tasks 0 to n_tasks - 1, which are about `work` flops in all."""
@@ -59,8 +60,15 @@ class Kernel:
 
     def _launch(self, n_tasks: int, areas: Scratch, arguments: Any, spread: int, n_workers: int) -> None:
         frame = np.empty((n_workers, areas.size), areas.dtype), areas.layout, *arguments
-        key = areas.dtype, *[argument.dtype for argument in arguments if type(argument) is np.ndarray]
+        try:
+            # The launcher checks the types anyway, and they are nearly always those of the last call.
+            launcher, body = self._latest[areas.dtype]
+            launcher(body, spread, n_workers, n_tasks, frame)
+            return
+        except (KeyError, TypeError):
+            key = areas.dtype, *[argument.dtype for argument in arguments if type(argument) is np.ndarray]
         launcher, body = self._variants.get(key) or self._variants.setdefault(key, self._compile(frame))
+        self._latest[areas.dtype] = launcher, body
         launcher(body, spread, n_workers, n_tasks, frame)
 
     def _compile(self, frame: tuple[Any, ...]) -> tuple[Any, int]:

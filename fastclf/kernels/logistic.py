@@ -32,7 +32,7 @@ from fastclf.kernels.products import add_centred_squares, add_gram, fill
 from fastclf.kernels.reading import WIDTH, call_address, fetch
 from fastclf.kernels.residuals import CHANCE, LEVERAGE, SCALE, WEIGHT, read_labels
 from fastclf.kernels.scores import measure_reach, moving_lines
-from fastclf.kernels.simd import broadcast, fma, lane_sum, lanes, load, minimum, select, store
+from fastclf.kernels.simd import any_lane, broadcast, fma, lane_sum, lanes, load, minimum, select, store
 from fastclf.kernels.views import View, address_of, as_integers, at, lines_of, view_at
 
 # Which matrices to sum. SHARED: one, with h summed over the classes. BLOCKS: one for each class.
@@ -110,12 +110,20 @@ def _weigh_rows(p: View, n_rows: int, threshold: float, is_paired: bool, facts: 
 @routine
 def _pick(facts: View, n_rows: int, owed: float, picks: View) -> int:
     """List the rows at which the running sum of chances, which starts at `owed`, passes a half."""
-    count, mark = 0, 0.5
-    for i in range(n_rows):
-        owed += facts[CHANCE, i]
-        is_taken = (owed > mark) & (facts[CHANCE, i] > 0.0)
-        picks[count] = i
-        count, mark = count + is_taken, mark + is_taken
+    count, span = 0, 2 * lanes(facts)
+    for start in range(0, n_rows, span):
+        chances = load(facts, CHANCE, start, 2)
+        after, before = owed + lane_sum(chances), count
+        if not any_lane(chances != 1.0):
+            for i in range(span):
+                picks[count + i] = start + i
+            count += span
+        elif after > 0.5:
+            for i in range(start, start + span):
+                owed += facts[CHANCE, i]
+                picks[count] = i
+                count += (owed - 0.5 > count - before) & (facts[CHANCE, i] > 0.0)
+        owed = after - (count - before)
     return count
 
 

@@ -30,6 +30,12 @@ _MOST_AHEAD = 2**17
 _FEW_CLASSES = 6
 
 
+@inline
+def _place_among(code: int, low: int, n_classes: int) -> int:
+    """A class's place among those from `low` on, or else their number."""
+    return min(int(np.uint32(code - low)), n_classes)
+
+
 @routine
 def _sort_by_class(codes: View, n_rows: int, low: int, n_classes: int, ends: View, listing: View) -> int:
     """List the rows of the classes from `low` on, in time that follows the rows. Gives the classes present.
@@ -47,7 +53,7 @@ def _sort_by_class(codes: View, n_rows: int, low: int, n_classes: int, ends: Vie
         return n_classes
     ends[n_classes] = 1
     for i in range(n_rows):
-        k = min(np.uint32(codes[i] - low), n_classes)
+        k = _place_among(codes[i], low, n_classes)
         size = ends[k]
         ends[k], present[n_present] = size + 1, k
         n_present += size == 0
@@ -57,7 +63,7 @@ def _sort_by_class(codes: View, n_rows: int, low: int, n_classes: int, ends: Vie
         ends[k], start = start, start + ends[k]
     ends[n_classes] = start
     for i in range(n_rows):
-        k = min(np.uint32(codes[i] - low), n_classes)
+        k = _place_among(codes[i], low, n_classes)
         place = ends[k]
         ends[k], order[place] = place + 1, i
     return n_present

@@ -96,7 +96,7 @@ def add_centred_dots(
     ahead: int,
     n_ahead: int,
 ) -> None:
-    """As `add_dots` for one line of `a`, on unpadded rows `b` less the centre, which are also left in `kept`."""
+    """As `add_dots` for one line of `a`, on unpadded rows `b` less the centre, which are left in `kept`."""
     step = _dots_step(n_ahead, 1, width, depth, b)
     for j in range(0, width, DOT_LINES):
         if kept is None:

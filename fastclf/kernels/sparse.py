@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastclf.kernels.jit import inline
 from fastclf.kernels.launch import Kernel
 from fastclf.kernels.reading import (
     ADDRESS,
@@ -53,6 +54,19 @@ def by_column_width(n_lines: int) -> int:
     return 1 if n_lines == 1 else round_up(n_lines, VECTOR_BYTES // 8)
 
 
+@inline
+def _dot(
+    values: View, columns: View, start: int, stop: int, width: int, weights: View, squared: bool
+) -> float:
+    total = weights[0]
+    for entry in range(start, stop):
+        column, value = np.int64(columns[entry]), np.float64(values[entry])
+        if np.uint64(column) >= np.uint64(width):
+            return np.nan
+        total += (value * value if squared else value) * weights[1 + column]
+    return total  # type: ignore[no-any-return]
+
+
 @cache
 def sparse_product(csr: CsrTypes, squared: bool = False) -> int:
     data, index = cells_of(csr.data), cells_of(csr.indices)
@@ -62,18 +76,15 @@ def sparse_product(csr: CsrTypes, squared: bool = False) -> int:
         values, starts, columns = data(run[ADDRESS]), index(run[ROW_STARTS]), index(run[COLUMN_INDEXES])
         for i in range(n_rows):
             start, stop = starts[first + i], starts[first + i + 1]
+            if weights.stride == 1:
+                scores[0, i] = _dot(values, columns, start, stop, run[WIDTH], weights, squared)
+                continue
             # One test for the whole row keeps the loops below free of branches.
             highest = np.uint64(0)
             for entry in range(start, stop):
                 highest = max(highest, np.uint64(np.int64(columns[entry])))
             if highest >= np.uint64(run[WIDTH]):
                 scores[0, i] = np.nan
-            elif weights.stride == 1:
-                total = weights[0]
-                for entry in range(start, stop):
-                    value = np.float64(values[entry])
-                    total += (value * value if squared else value) * weights[1 + columns[entry]]
-                scores[0, i] = total
             else:
                 for k in range(0, weights.stride, lanes(weights)):
                     totals = load(weights, 0, k, 1)

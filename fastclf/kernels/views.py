@@ -23,8 +23,9 @@ BYTES = ir.IntType(8).as_pointer()
 
 class ViewType(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"View({dtype})")
+        # NumPy's booleans are bytes, and Numba's are bits.
+        self.dtype = types.uint8 if dtype == types.boolean else dtype
+        super().__init__(f"View({self.dtype})")
 
 
 @register_model(ViewType)

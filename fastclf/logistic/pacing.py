@@ -7,9 +7,9 @@ from fastclf.logistic.objective import Objective
 from fastclf.logistic.plans import Plan, plan_for
 
 # Where steps are failing, a Hessian is worth this many passes for each step that it serves.
-AFFORDABLE = 3.0
+AFFORDABLE = 5.0
 # Within this gap, the Hessian hardly changes from one step to the next.
-NEAR = 1e-2
+NEAR = 3e-2
 
 
 class Pace:

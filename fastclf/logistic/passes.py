@@ -16,6 +16,9 @@ from fastclf.rows.base import Array, Block, Real
 from fastclf.rows.labelled import Batch
 from fastclf.rows.sparse import SparseRows, by_columns
 
+# The rows that are gathered for each product of a Hessian, and the size of a tile.
+_PICKED_ROWS = 128
+_TILE_CELLS = 4096
 # The number of parts, the scratch, the sparse functions, and the block if there is only one.
 _Launch = tuple[int, Scratch, Array, Block | None]
 
@@ -110,7 +113,7 @@ class Layout:
         """The shapes of the areas that `fastclf.kernels.gradients` names."""
         d, n_classes = len(self.centre), len(self.classes)
         n_columns = 0 if self.is_sparse else d
-        rows = target.tile_rows(max(n_columns, n_classes), self.itemsize, 4096 * self.itemsize)
+        rows = target.tile_rows(max(n_columns, n_classes), self.itemsize, _TILE_CELLS * self.itemsize)
         width = target.staggered(d, self.itemsize)
         n_dense = int(densifies) if self.is_sparse else rows
         columns = (1 + target.padded(n_columns, self.itemsize), rows)
@@ -151,7 +154,8 @@ class BatchPass:
         n_parts = part_count(
             work, 8 * (layout.n_lines * (1 + rows.n_columns) + n_matrices * size * size), work // 8
         )
-        picked = n_matrices * 128, target.staggered(size + target.padded(1, itemsize), itemsize)
+        depth = min(_PICKED_ROWS, rows.n_rows // n_parts + 1)
+        picked = n_matrices * depth, target.staggered(size + target.padded(1, itemsize), itemsize)
         tiles, chances = layout.areas(n_matrices > 0), (2, target.padded(n_matrices, itemsize))
         areas = scratch(layout.real, *tiles, picked, (1, tiles[gradients.FACTS][1]), chances)
         block = next(rows.blocks(layout.real, CALL_WORK // row_work + 1))

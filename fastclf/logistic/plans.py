@@ -12,13 +12,18 @@ from fastclf.rows.base import Array
 
 # No set of matrices is larger than this many cells.
 _MOST_CELLS = 2**22
-# What a factorisation costs for each cubed column, on one thread, in the flops of a kernel on two.
-_FACTOR_WORK = 6.0
-_ROWS_PER_COLUMN = 12
-# What Python adds to each step, what the step's arithmetic costs for each coefficient, and picking a row.
-_PASS_OVERHEAD = 3e7
-_COEFFICIENT_WORK = 3000
-_PICKING_WORK = 2000
+# A Hessian is sampled from this many rows for each of its columns, and never from fewer than these.
+_ROWS_PER_COLUMN = 32
+_LEAST_ROWS = 200
+# Costs, in the flops of a kernel, fitted to whole fits on generated shapes and public tables.
+# A step: Python's share, and the arithmetic for each coefficient.
+_PASS_OVERHEAD = 1.5e7
+_COEFFICIENT_WORK = 1200
+# A matrix: picking each row; and then its calls, each cell's memory, and the factorisation per cubed column.
+_PICKING_WORK = 400
+_MATRIX_WORK = 5e4
+_CELL_WORK = 5400
+_FACTOR_WORK = 3
 
 
 class Plan(NamedTuple):
@@ -55,10 +60,10 @@ def plan_for(objective: Objective, kind: int, least_rows: float = 0) -> Plan:
         return Plan(kind, 0, 0.0 if kind == NONE else np.inf, False)
     pass_work = objective.pass_work + _PASS_OVERHEAD + _COEFFICIENT_WORK * math.prod(objective.shape)
     row_work = n_matrices * (size * (size + 64) * layout.itemsize / 4 + _PICKING_WORK)
-    nearly_free = min(pass_work / 4 / row_work, 30 * _ROWS_PER_COLUMN * size)
-    n_rows = min(objective.n_rows, max(least_rows, _ROWS_PER_COLUMN * size, nearly_free))
+    nearly_free = min(pass_work / 4 / row_work, 12 * _ROWS_PER_COLUMN * size)
+    n_rows = min(objective.n_rows, max(least_rows, _LEAST_ROWS, _ROWS_PER_COLUMN * size, nearly_free))
     factoring = (
-        n_matrices * (_FACTOR_WORK * size**2 * (size + 200) + _PASS_OVERHEAD / 40) + _PASS_OVERHEAD / 2
+        n_matrices * (_MATRIX_WORK + size**2 * (_CELL_WORK + _FACTOR_WORK * size)) + _PASS_OVERHEAD / 2
     )
     return Plan(kind, n_rows, (n_rows * row_work + factoring) / pass_work, kind == whole_kind(objective))
 

@@ -20,7 +20,7 @@ def loss_hessian(point: Point, n_anchored: int = 0) -> Array:
     (n_lines, size), given = point.theta.shape, point.matrices[0]
     if n_lines == 1:
         return np.asarray(given)
-    hessian = np.empty_like(given)
+    hessian = np.empty(given.shape)
     assemble_hessian.run(1, 0, 1, NO_SCRATCH, given, size, n_anchored, hessian)
     return hessian
 
@@ -69,7 +69,7 @@ class Preconditioner:
             matrices = np.empty((0, size, size))
         elif kind == PAIRS:
             matrices = loss_hessian(point, n_anchored=size)[None]
-            is_free, floor = self.scales.ravel() > 0, (self.scales * floor).ravel()
+            is_free, floor = np.concatenate([is_free] * n_lines), np.concatenate([floor] * n_lines)
         elif kind == SHARED and n_lines > 1:
             curvatures = point.curvatures + (objective.l2 + floor[0])
             matrices, self.scales = (
@@ -87,7 +87,7 @@ class Preconditioner:
                 n_jobs=objective.layout.n_jobs,
             )
             self._factors, is_definite = self._factorise()
-            if is_definite.all():
+            if np.count_nonzero(is_definite) == len(matrices):
                 break
             if (noise := 100 * noise) > 1e4:
                 raise ValueError(

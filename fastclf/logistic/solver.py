@@ -12,8 +12,9 @@ from fastclf.logistic.plans import Plan, plans_for, whole_kind
 from fastclf.logistic.search import Outcome, Progress, Search, Solution
 from fastclf.rows.base import Array
 
-# An exact Hessian of this many flops takes about a millisecond.
-_CHEAP_HESSIAN = 1e8
+# An exact Hessian of this many flops costs about as much as the rest of a small step.
+_CHEAP_HESSIAN = 2e7
+_ROW_WORK = 2000
 _FEW_COEFFICIENTS = 128
 _FULL_PRECISION = 1e-14
 _POLISHING_STEPS = 8
@@ -60,7 +61,7 @@ def _is_polished(objective: Objective) -> bool:
     """People read the coefficients of small fits and of unpenalised ones, so those get all their digits."""
     count = math.prod(objective.shape)
     if objective.l1 or objective.l2:
-        return 2 * count <= _FEW_COEFFICIENTS and objective.n_rows * count**2 <= _CHEAP_HESSIAN
+        return 2 * count <= _FEW_COEFFICIENTS and objective.n_rows * (count**2 + _ROW_WORK) <= _CHEAP_HESSIAN
     return count <= _FEW_COEFFICIENTS
 
 

@@ -13,10 +13,16 @@ class ArrayRows(Rows):
         self.array = array
         self.n_rows, self.n_columns = array.shape
         self.real = np.float32 if array.dtype.char == "f" else np.float64
+        self._is_readable = type(array) is np.ndarray and array.dtype in KERNEL_DTYPES
 
     def blocks(self, real: Real, most_rows: int) -> Iterator[Block]:
+        if self._is_readable and 0 < self.n_rows <= most_rows:
+            return iter([Block(0, self.n_rows, source_of(self.array, real), self.array)])
+        return self._in_parts(real, most_rows)
+
+    def _in_parts(self, real: Real, most_rows: int) -> Iterator[Block]:
         is_masked = type(self.array) is not np.ndarray
-        if is_masked or (self.array.dtype not in KERNEL_DTYPES and self.array.dtype != bool):
+        if is_masked or not (self._is_readable or self.array.dtype == bool):
             most_rows = min(most_rows, max(1, COPY_BYTES // (8 * self.n_columns)))
         for start in range(0, self.n_rows, most_rows):
             part = self.array[start : start + most_rows]

@@ -76,5 +76,5 @@ def run_of(
 ) -> tuple[int, ...]:
     """One line of a source. A run that is `alone` in its source may need no converter."""
     near, far = steps if by_columns else steps[::-1]
-    in_place = alone and dtype == real and near == dtype.itemsize and far % near == 0
+    in_place = alone and dtype.type is real and near == dtype.itemsize and far % near == 0
     return 0 if in_place else dense_converter(dtype, real), by_columns, width, address, *steps

@@ -1,4 +1,4 @@
-"""A short cut for pandas and Polars tables of plain numbers.
+"""A short cut for pandas, Polars and Arrow tables of plain numbers.
 
 Looking at each column through narwhals costs more than scoring thousands of its rows.
 """
@@ -16,15 +16,18 @@ from fastclf.rows.vectors import VectorRows
 _FEW_ROWS = 8192
 _POLARS_INTEGERS = {f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)}
 _POLARS_NUMBERS = {"Float32", "Float64", *_POLARS_INTEGERS}
+_ARROW_NUMBERS = {"float", "double", *(name.lower() for name in _POLARS_INTEGERS)}
 
 
 def plain_rows(X: Any, names: tuple[str, ...] | None = None) -> Rows | None:
     """None unless X is such a table, with exactly the given columns if any are given."""
-    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    pandas, polars, pyarrow = map(sys.modules.get, ("pandas", "polars", "pyarrow"))
     if pandas and isinstance(X, pandas.DataFrame):
         present, read = tuple(X.columns.tolist()), _from_pandas
     elif polars and isinstance(X, polars.DataFrame):
         present, read = tuple(X.columns), _from_polars
+    elif pyarrow and isinstance(X, pyarrow.Table):
+        present, read = tuple(X.schema.names), _from_arrow
     else:
         return None
     if not present or (present != names and (names or len(set(present)) < len(present))):
@@ -85,3 +88,16 @@ def _from_polars(X: Any) -> Rows | None:
     if any(column.n_chunks() > 1 or column.null_count() for column in columns):
         return None
     return VectorRows([column.to_numpy() for column in columns], _real(*kinds))
+
+
+def _from_arrow(X: Any) -> Rows | None:
+    dtypes = set(map(str, set(X.schema.types)))
+    if not dtypes <= _ARROW_NUMBERS:
+        return None
+    kinds = len(dtypes), "float" in dtypes
+    if _is_small(X) and len(dtypes) == 1 and len(batches := X.to_batches()) == 1:
+        return _as_one_array(batches[0].to_tensor(null_to_nan=True, row_major=False).to_numpy(), *kinds)
+    columns = X.columns
+    if any(column.num_chunks != 1 or column.null_count for column in columns):
+        return None
+    return VectorRows([column.chunk(0).to_numpy() for column in columns], _real(*kinds))

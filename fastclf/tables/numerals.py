@@ -9,6 +9,9 @@ DecimalMark = Literal[".", ","]
 # 1.234 and 1,234 are a little over one, or over a thousand, depending on who wrote them.
 AMBIGUOUS = r"^\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*$"
 NUMERAL = r"^\s*[+-]?[\d.,]*\d[\d.,]*([eE][+-]?\d+)?\s*$"
+_WORDLESS = r"^[^a-df-zA-DF-Z]*$"
+# Reading a cell both ways is slow, and this many, spread evenly, show a majority.
+_MOST_VOTERS = 1000
 
 
 def parse(text: pl.Expr, mark: DecimalMark, *, certain: bool = False) -> pl.Expr:
@@ -50,8 +53,9 @@ def evident_mark(cells: pl.Series) -> DecimalMark | None:
     """Return the decimal mark of most of the cells that can be read in only one way."""
     text = pl.first()
     point, comma = parse(text, ".").is_not_null(), parse(text, ",").is_not_null()
-    votes = (point.cast(pl.Int64) - comma.cast(pl.Int64)).filter(~text.str.contains(AMBIGUOUS))
-    lead = cells.to_frame().select(votes.sum()).item()
+    voters = cells.filter(cells.str.contains(_WORDLESS) & ~cells.str.contains(AMBIGUOUS))
+    voters = voters.gather_every(len(voters) // _MOST_VOTERS + 1)
+    lead = voters.to_frame().select((point.cast(pl.Int64) - comma.cast(pl.Int64)).sum()).item()
     return None if lead == 0 else "." if lead > 0 else ","
 
 
