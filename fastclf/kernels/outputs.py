@@ -166,24 +166,21 @@ def select_leaders(scores: View, n_rows: int, notes: View, leaders: View) -> Non
 
 
 @routine
-def _pack(lines: View, count: int, n_rows: int, packed: View) -> View:
-    """Turn `count` lines with rows in the lanes into rows with no gap between them.
-
-    A register's worth of lines must be readable past the last.
-    """
-    if count == 1:
-        return view_at(lines, address_of(lines), 1)
-    size, rows = lanes(lines), view_at(packed, address_of(packed), count)
+def _write_rows(lines: View, n_rows: int, packed: View, out: View) -> None:
+    """out[i, k] = lines[k, i]. A register's worth of lines must be readable past the last."""
+    count, size = out.stride, lanes(lines)
     if count == 2:
         second = at(lines, 1, 0)
         for i in range(n_rows):
-            rows[2 * i], rows[2 * i + 1] = lines[i], second[i]
-        return rows
+            out[2 * i], out[2 * i + 1] = lines[i], second[i]
+        return
+    rows = view_at(packed, address_of(packed if count > 1 else lines), count)
     # The last slab of a row spills into the next row, so it goes first and is then overwritten.
-    for i in range(0, n_rows, piece_lanes(lines)):
+    for i in range(0, n_rows if count > 1 else 0, piece_lanes(lines)):
         for k in range((count - 1) // size * size, -1, -size):
             transpose_slab(at(rows, i, k), at(lines, k, i), None, None)
-    return rows
+    for cell in range(n_rows * count):
+        out[cell] = rows[cell]
 
 
 @routine
@@ -222,10 +219,6 @@ def write_results(
             for k in range(scores.rows):
                 store(scores, k, i, load(scores, k, i, 2) - top - log_total)
     if out.stride:
-        rows = _pack(values, out.stride, n_rows, packed)
-        for cell in range(n_rows * out.stride):
-            out[cell] = rows[cell]
+        _write_rows(values, n_rows, packed, out)
     if labels.stride:
-        rows = _pack(classes, labels.stride, n_rows, packed)
-        for cell in range(n_rows * labels.stride):
-            labels[cell] = np.int32(rows[cell])
+        _write_rows(classes, n_rows, packed, labels)

@@ -91,19 +91,21 @@ class Objective:
     def start(self) -> Array:
         """The best fit of the intercepts alone."""
         theta, logs = np.zeros(self.shape), np.log(self.counts)
-        theta[:, 0] = self.is_free[0] * (np.diff(logs) if len(theta) == 1 else logs - logs.mean())
+        if self.is_free[0]:
+            theta[:, 0] = logs[1] - logs[0] if len(theta) == 1 else logs - logs.sum() / len(logs)
         return theta
 
+    @cached_property
     def _shares_at_start(self) -> Array:
         if self.is_free[0]:
             return np.asarray(self.counts / self.counts.sum())
         return np.full(len(self.counts), 1 / len(self.counts))
 
     def value_at_start(self) -> float:
-        return float(-self.counts @ np.log(self._shares_at_start()))
+        return float(-self.counts @ np.log(self._shares_at_start))
 
     def curvatures_at_start(self) -> Array:
-        shares = self._shares_at_start()
+        shares = self._shares_at_start
         return np.asarray(self.counts.sum() * shares * (1 - shares))[-self.layout.n_lines :]
 
     def penalty(self, theta: Array, gradient: Array | None = None) -> float:
@@ -140,6 +142,11 @@ class Objective:
             theta, value, sums.gradient, tallies[:, residuals.CURVATURE], sums.matrices, loss, separates
         )
 
+    @cached_property
+    def _most_curvature(self) -> Array:
+        curvatures = self.n_rows / 4 * self.typical[1:] + self.l2
+        return np.where(curvatures > 0, curvatures, np.inf)
+
     def hidden_gap(self, point: Point) -> float:
         """The gap that one far cell can hide from the Hessian.
 
@@ -147,9 +154,7 @@ class Objective:
         So set each slope against the curvature of ordinary rows, at the most that p (1 - p) can be.
         """
         slopes = np.maximum(np.abs(point.gradient[:, 1:]) - self.l1, 0)
-        curvatures = self.n_rows / 4 * self.typical[1:] + self.l2
-        gains = np.divide(slopes * slopes, curvatures, out=np.zeros_like(slopes), where=curvatures > 0)
-        return float(gains.max() / 2 / (point.value or 1))
+        return float((slopes * slopes / self._most_curvature).max() / 2 / (point.value or 1))
 
     def checked(self) -> "Objective":
         """This objective, after a pass came to NaN: in float64, unless the rows are at fault.
@@ -189,9 +194,9 @@ class Objective:
         """coef and intercept. Intercepts of three or more classes sum to zero."""
         coef = theta[:, 1:] + 0.0
         if len(coef) > 1 and not self.l1:
-            coef -= coef.mean(axis=0)
+            coef -= coef.sum(axis=0) / len(coef)
         intercept = (theta[:, 0] - coef @ self.layout.centre) * self.is_free[0]
-        return coef, intercept - intercept.mean() if len(coef) > 1 else intercept
+        return coef, intercept - intercept.sum() / len(coef) if len(coef) > 1 else intercept
 
 
 class Problem(NamedTuple):

@@ -12,9 +12,9 @@ from fastclf.rows.base import Array
 
 # No set of matrices is larger than this many cells.
 _MOST_CELLS = 2**22
-# A Hessian is sampled from this many rows for each of its columns, and never from fewer than these.
-_ROWS_PER_COLUMN = 32
-_LEAST_ROWS = 200
+# A Hessian is sampled from this many rows, and this many more for each of its columns.
+_BASE_ROWS = 300
+_ROWS_PER_COLUMN = 12
 # Costs, in the flops of a kernel, fitted to whole fits on generated shapes and public tables.
 # A step: Python's share, and the arithmetic for each coefficient.
 _PASS_OVERHEAD = 1.5e7
@@ -22,8 +22,8 @@ _COEFFICIENT_WORK = 1200
 # A matrix: picking each row; and then its calls, each cell's memory, and the factorisation per cubed column.
 _PICKING_WORK = 400
 _MATRIX_WORK = 5e4
-_CELL_WORK = 5400
-_FACTOR_WORK = 3
+_CELL_WORK = 3000
+_FACTOR_WORK = 8
 
 
 class Plan(NamedTuple):
@@ -60,8 +60,8 @@ def plan_for(objective: Objective, kind: int, least_rows: float = 0) -> Plan:
         return Plan(kind, 0, 0.0 if kind == NONE else np.inf, False)
     pass_work = objective.pass_work + _PASS_OVERHEAD + _COEFFICIENT_WORK * math.prod(objective.shape)
     row_work = n_matrices * (size * (size + 64) * layout.itemsize / 4 + _PICKING_WORK)
-    nearly_free = min(pass_work / 4 / row_work, 12 * _ROWS_PER_COLUMN * size)
-    n_rows = min(objective.n_rows, max(least_rows, _LEAST_ROWS, _ROWS_PER_COLUMN * size, nearly_free))
+    nearly_free = min(pass_work / 4 / row_work, 30 * _ROWS_PER_COLUMN * size)
+    n_rows = min(objective.n_rows, max(least_rows, _BASE_ROWS + _ROWS_PER_COLUMN * size, nearly_free))
     factoring = (
         n_matrices * (_MATRIX_WORK + size**2 * (_CELL_WORK + _FACTOR_WORK * size)) + _PASS_OVERHEAD / 2
     )

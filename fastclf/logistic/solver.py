@@ -79,7 +79,7 @@ def _ladder(objective: Objective) -> list[Plan]:
 def _begin(search: Search, start: Array | None) -> None:
     """Start from the given point, or from the optimum of a sample, unless the intercepts alone do better."""
     objective = search.objective
-    curvatures = objective.curvatures_at_start()
+    curvatures = at_start = objective.curvatures_at_start()
     if start is None and (needed := 2000 + 40 * math.prod(objective.shape)) <= objective.most_sampled:
         sample = objective.on_sample(max(needed, objective.n_rows // 128))
         on_sample = Search(sample, _ladder(sample), least_damping=_SAMPLE_DAMPING)
@@ -92,7 +92,7 @@ def _begin(search: Search, start: Array | None) -> None:
     if start is not None:
         search.move_to(start, curvatures)
     if start is None or not search.point.value < objective.value_at_start():
-        search.move_to(objective.start(), objective.curvatures_at_start())
+        search.move_to(objective.start(), at_start)
 
 
 def is_flat(objective: Objective, step: Step, covariance: Array) -> bool:

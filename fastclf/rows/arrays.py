@@ -45,6 +45,8 @@ def source_of(array: Array, real: Real) -> Array:
 
 
 def array_rows(X: Any) -> ArrayRows:
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype in KERNEL_DTYPES:
+        return ArrayRows(X)
     if not isinstance(X, np.ma.MaskedArray):
         X = np.asarray(X)
     if X.dtype.kind == "c":

@@ -38,10 +38,11 @@ class Columns:
 
 def as_rows(X: Any, expected: Columns | None = None, model: str = "the model") -> Rows:
     """Named columns are matched by name, and others by position."""
-    if isinstance(X, Rows):
-        rows = X
-    elif isinstance(X, np.ndarray):
+    rows: Rows
+    if isinstance(X, np.ndarray):
         rows = array_rows(X)
+    elif isinstance(X, Rows):
+        rows = X
     elif (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(X):
         rows = SparseRows(X)
     elif not (expected and expected.levels) and (

@@ -46,7 +46,7 @@ class Engine:
         return ScoringPass(self.scorer, np.float64, marginal_terms(self._holes))
 
     def run(self, rows: Rows, results: Results, n_jobs: int | None) -> None:
-        if self.scorer.kind == LINEAR and isinstance(rows, SparseRows):
+        if self.scorer.kind == LINEAR and type(rows) is SparseRows:
             quick, has_fallback = self._sparse, self._holes is not None
         else:
             quick = self._single if rows.real is np.float32 else self._double

@@ -169,11 +169,12 @@ class DelimitedFile:
 
     def _find_mark(self, text: pl.DataFrame, rows: range | pl.Series) -> numerals.DecimalMark | None:
         """Take the mark that the cells show, or else the one that goes with the separator."""
-        cells = pl.concat([column.filter(column.str.contains("[.,]")).alias("cells") for column in text])
+        cells = pl.concat([column.alias("cells") for column in text])
+        cells = cells.filter(cells.str.contains("[.,]"))
         if evident := numerals.evident_mark(cells.head(100_000)):
             return evident
         usual: numerals.DecimalMark = "," if self._header.separator == ";" else "."
-        for column in text:
+        for column in text if len(cells) else ():
             doubtful = column.str.contains(numerals.AMBIGUOUS) & ~column.str.contains(usual, literal=True)
             if doubtful.any():
                 first = doubtful.arg_true()[0]

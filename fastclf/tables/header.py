@@ -28,7 +28,15 @@ class Header:
 def find_header(path: Path, start: bytes, needed: Sequence[str]) -> Header:
     """Search the first bytes of a file, trying each separator on each row."""
     lines = start.splitlines(keepends=True)
-    readings = [header for separator in _SEPARATORS for header in _rows(path, lines, separator, needed)]
+    readings: list[Header] = []
+    last_row = _ROWS_SEARCHED
+    for separator in _SEPARATORS:
+        for header in _rows(path, lines, separator, last_row):
+            readings.append(header)
+            if len(header.names.named) > 1 and not header.names.missing(needed):
+                # No later row can better this one, with any separator.
+                last_row = header.row
+                break
     if not readings:
         raise TableError(f"{path}: is empty; it needs a header that names its columns")
     found = [header for header in readings if not header.names.missing(needed)]
@@ -51,19 +59,17 @@ def _rank(header: Header) -> tuple[bool, int, int]:
     return width == 1, header.row, -width
 
 
-def _rows(path: Path, lines: list[bytes], separator: str, needed: Sequence[str]) -> Iterator[Header]:
-    """Read each filled row as a header, up to the first that cannot be bettered."""
+def _rows(path: Path, lines: list[bytes], separator: str, last_row: int) -> Iterator[Header]:
+    """Read each filled row as a header."""
     reader = csv.reader(_decoded(lines), delimiter=separator, skipinitialspace=True)
     try:
-        for row, cells in enumerate(islice(reader, _ROWS_SEARCHED), start=1):
+        for row, cells in enumerate(islice(reader, last_row), start=1):
             names = Names(path, cells)
             if names.named:
                 last = reader.line_num - 1
                 newline = b"\r" if lines[last].endswith(b"\r") else b"\n"
                 spaced = _is_spaced(islice(lines, last, None), separator, len(names.named))
                 yield Header(names, separator, spaced, newline, row, sum(map(len, lines[: last + 1])))
-                if len(names.named) > 1 and not names.missing(needed):
-                    return
     except csv.Error:
         # A row too long to be one cell: this is not the separator.
         return
