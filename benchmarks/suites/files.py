@@ -15,6 +15,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import polars as pl
 import psutil
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -121,7 +122,8 @@ def _against_pandas(scratch: Scratch) -> Line:
         line.other_seconds = scratch.best_time(3, partial(scratch.run, "-c", PANDAS_SCRIPT, table))
         outputs = (pl.read_parquet(scratch.folder / f"{whose}.parquet") for whose in ("ours", "theirs"))
         ours, theirs = (output[:, 1:].to_numpy() for output in outputs)
-        check_agreement(line, "predict_proba", ours, theirs, ours.dtype)
+        # Both sides score with the same weights, so even float32 is held to the tighter tolerance.
+        check_agreement(line, "predict_proba", ours, theirs, np.dtype(np.float64))
     return line.require_speedup(2)
 
 

@@ -260,6 +260,7 @@ def test_x_is_not_copied_whole():
         ({"scoring": "f1"}, "scoring"),
         ({"cv": 1}, "cv"),
         ({"cv": 601}, "lower cv"),
+        ({"cv": [1]}, "pairs of training and test"),
         ({"cv": []}, "no splits"),
         ({"cv": [(np.arange(0), np.arange(9))]}, "split 0 of cv has no training"),
         ({"cv": [(np.arange(99), np.arange(0))]}, "split 0 of cv has no held-out"),

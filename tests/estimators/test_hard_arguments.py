@@ -103,7 +103,16 @@ def test_labelled_priors_are_matched_by_label(name, container):
 @gaussian
 @pytest.mark.parametrize(
     "priors",
-    [[-0.1, 0.6, 0.5], [0.5, 0.5], [0.25] * 4, [np.nan, 0.5, 0.5], [0, 0, 0], {0: 0.5, 1: 0.25, 9: 0.25}],
+    [
+        [-0.1, 0.6, 0.5],
+        [0.5, 0.5],
+        [0.25] * 4,
+        [np.nan, 0.5, 0.5],
+        [0, 0, 0],
+        {0: 0.5, 1: 0.25, 9: 0.25},
+        {1, 2, 3},
+        ["a", "b", "c"],
+    ],
     ids=str,
 )
 def test_bad_priors_are_refused(name, priors):

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from tests import datasets
@@ -205,3 +205,21 @@ def test_top_k_needs_a_whole_number_up_to_the_classes(name, k):
     model = build(name).fit(X, y)
     with pytest.raises((TypeError, ValueError), match=r"\bk\b"):
         model.predict_top_k(X, k)
+
+
+@pytest.mark.parametrize("columns", [1, 2])
+def test_categories_that_are_numbers_are_still_categories(columns):
+    table = pd.DataFrame(np.arange(len(y) * columns).reshape(-1, columns) % 5).astype("category")
+    with pytest.raises(ValueError, match="Categorical"):
+        build("GaussianNB").fit(table, y)
+
+
+@pytest.mark.parametrize("cell", [np.float32, np.int16])
+def test_a_slice_of_a_small_table_of_one_dtype(convert, cell):
+    values = (10 * X).astype(cell)
+    table = pa.table(list(values.T), names=list("abcd"))
+    model = build("GaussianNB").fit(values, y)
+    assert_allclose(model.predict_proba(convert(table[7:90])), model.predict_proba(values[7:90]), atol=1e-5)
+    holes = pa.array(values[:, 2], mask=np.arange(len(y)) == 18)
+    with pytest.raises(ValueError, match="row 11, column 'c'"):
+        model.predict_proba(convert(table.set_column(2, "c", holes)[7:90]))

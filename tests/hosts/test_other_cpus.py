@@ -16,7 +16,7 @@ CPUS = {
     "AVX2": ("haswell", AVX2),
     "AVX-512": ("skylake-avx512", f"{AVX2},+avx512f,+avx512vl,+avx512dq,+avx512bw"),
 }
-# Between them these reach every product tile, the transposition, exp and log1p, in both dtypes.
+# Between them these reach every tile, the dot products, the transposition, exp and log1p, in both dtypes.
 SELECTION = [
     "tests/kernels/test_against_reference.py::test_moments_of_many_rows_at_every_width[full]",
     "tests/kernels/test_against_reference.py::test_scores[float32-C-QuadraticDiscriminantAnalysis-columns]",
@@ -41,6 +41,14 @@ def test_kernels_agree_with_the_oracle(cpu, vector_bytes):
     if vector_bytes == target.VECTOR_BYTES:
         pytest.skip(f"the whole suite runs with {cpu}'s vectors and tiles on this CPU")
     run = processes.start("-m", "pytest", "-q", "-p", "no:cacheprovider", *SELECTION, **compiling_for(cpu))
+    assert f"{len(SELECTION)} passed" in processes.output_of(run)
+
+
+@pytest.mark.skipif(target.VECTOR_BYTES == 64, reason="the whole suite runs with these vectors on this CPU")
+def test_kernels_agree_with_the_oracle_at_the_widest_vectors():
+    run = processes.start(
+        "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "tests.hosts.wide_vectors", *SELECTION
+    )
     assert f"{len(SELECTION)} passed" in processes.output_of(run)
 
 

@@ -67,6 +67,14 @@ def test_moments_of_many_rows_at_every_width(kind):
         assert_moments(actual, reference.moments(X, y), kind, np.float32, X.shape)
 
 
+@pytest.mark.parametrize("classes", [3, 20])
+def test_moments_of_classes_that_are_shared_among_tasks(classes):
+    X, y = datasets.correlated(3001, 131, classes)
+    weights = datasets.weights(len(y))
+    actual = fastclf.ClassMoments.from_data(X, y, sample_weight=weights)
+    assert_moments(actual, reference.moments(X, y, weights), "full", np.float64, X.shape)
+
+
 @kinds
 @pytest.mark.parametrize("by_label", [False, True], ids=["shuffled", "sorted"])
 @pytest.mark.parametrize("cut", [1, 2, 129, 599])
