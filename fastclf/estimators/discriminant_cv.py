@@ -95,7 +95,7 @@ class DiscriminantAnalysisCV(GaussianScoring):
     def _splits(self, data: Dataset, X: Any, groups: Any) -> tuple[Batch, list[Split]]:
         if not isinstance(data, Batch):
             raise ValueError("a splitter needs all rows in memory; for files or Dask, pass a number as cv")
-        if hasattr(self.cv, "split"):
+        if hasattr(self.cv, "split") and not isinstance(self.cv, str | bytes):
             return data, list(self.cv.split(X, data.classes[data.codes], groups))
         try:
             return data, [(train, test) for train, test in self.cv]

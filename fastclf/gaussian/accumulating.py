@@ -6,7 +6,7 @@ import numpy as np
 
 from fastclf.kernels import moments, target
 from fastclf.kernels.launch import NO_SCRATCH, scratch
-from fastclf.kernels.parts import part_count, total_of, zeroed_parts
+from fastclf.kernels.parts import fold_products, part_count, total_of, zeroed_parts
 from fastclf.kernels.threads import CALL_WORK, CELL_WORK
 from fastclf.rows.base import Array, Real
 from fastclf.rows.labelled import Batch
@@ -99,7 +99,7 @@ def accumulate(
     else:
         scatter = np.empty((n_matrices, d, d))
         own_drift = drift if covariance == "full" else np.zeros((1, d))
-        moments.fold_products.run(
+        fold_products.run(
             n_matrices,
             CELL_WORK * 4 * products.size,
             n_jobs,

@@ -12,7 +12,7 @@ import numpy as np
 from fastclf.blas import serial_blas
 from fastclf.gaussian.models import quadratic_discriminant
 from fastclf.gaussian.moments import ClassMoments
-from fastclf.gaussian.priors import logarithms
+from fastclf.gaussian.priors import log_priors_of
 from fastclf.gaussian.shrinkage import Shrinkage
 from fastclf.gaussian.whitening import VARIANCE_FLOOR, Columnwise
 from fastclf.linalg import diagonal_of
@@ -51,7 +51,7 @@ class Family(NamedTuple):
 def families_of(moments: ClassMoments, grid: Grid, priors: Array) -> list[Family]:
     """Every candidate, fitted on `moments`, in just one family."""
     columns = Columnwise(moments)
-    log_priors = logarithms(priors)
+    log_priors = log_priors_of(priors)
     return [
         family._replace(
             members=family.members + i * len(grid.shrinkages), offsets=family.offsets + log_priors

@@ -42,7 +42,7 @@ def resolve_priors(priors: Any, classes: Array, counts: Array) -> Array:
 
 
 @np.errstate(divide="ignore")
-def logarithms(priors: Array) -> Array:
+def log_priors_of(priors: Array) -> Array:
     return np.log(priors)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from fastclf.gaussian.models import Likelihoods
 from fastclf.gaussian.moments import ClassMoments
-from fastclf.gaussian.priors import logarithms, resolve_priors, with_priors
+from fastclf.gaussian.priors import log_priors_of, resolve_priors, with_priors
 from fastclf.gaussian.projection import Projection, discriminant_projection
 from fastclf.kernels.single_row import QUADRATIC
 from fastclf.rows.base import Array
@@ -54,7 +54,7 @@ class GaussianState:
 
     @cached_property
     def predictor(self) -> Predictor:
-        likelihoods, log_priors = self.likelihoods, logarithms(self.priors)
+        likelihoods, log_priors = self.likelihoods, log_priors_of(self.priors)
         scorer = with_priors(likelihoods.scorer, log_priors)
         density = (
             scorer
@@ -65,6 +65,7 @@ class GaussianState:
         rank = len(scorer.centre) - len(scorer.redundancies)
         level = rank * math.log(2 * math.pi) / 2 if scorer.kind == QUADRATIC else 0.0
         if not likelihoods.covariance.size:
+            # Only the projection uses it, and no predictor would check it.
             density.check()
             return Predictor(self.name, self.columns, self.classes, scorer, decision_level=level)
         return Predictor(self.name, self.columns, self.classes, scorer, density, self.marginalize, level)

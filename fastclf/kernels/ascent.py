@@ -10,7 +10,7 @@ from fastclf.kernels.launch import Kernel
 from fastclf.kernels.parts import part_of
 from fastclf.kernels.products import add_product, fill
 from fastclf.kernels.residuals import LOSS, N_TALLIES, TOTAL_WEIGHT, read_labels
-from fastclf.kernels.views import View, address_of, at, lines_of, prefetch, view_at
+from fastclf.kernels.views import View, address_of, at, lines_of, prefetch, reshaped
 
 WEIGHTS, SLOPES, STEPS = range(N_AREAS, N_AREAS + 3)
 # The settings. Step t has the rate RATE / (1 + DECAY t). The average starts at step AVERAGE_FROM, and
@@ -47,7 +47,7 @@ def _collect(
     slopes: View,
 ) -> None:
     """slopes = scale (the batch's gradient) + pull + ridge theta, flat, and clear the gradient."""
-    lines = lines_of(view_at(slopes, address_of(slopes), theta.stride), 0, theta.rows)
+    lines = reshaped(slopes, theta.rows, theta.stride)
     for k in range(theta.rows):
         lines[k, 0] = pull[k, 0]
         for j in range(1, theta.stride):
@@ -78,7 +78,7 @@ def _descend(
         fill(steps, n_segments, size, 0.0)
         height = n_segments if inverses.rows == size else 1
         for segment in range(0, n_segments, height):
-            parts = view_at(slopes, address_of(at(slopes, 0, segment * size)), size)
+            parts = reshaped(at(slopes, 0, segment * size), height, size)
             add_product(
                 at(steps, segment, 0), parts, at(inverses, segment * size, 0), height, size, size, 0, 0
             )
@@ -131,10 +131,8 @@ def ascent_kernel(is_sparse: bool) -> Kernel:
         stays in gradients and tallies, and a run of length -1 ends it.
         """
         n_lines, facts, count, weights = pull.rows, scratch[FACTS], runs.rows // n_chains, scratch[WEIGHTS]
-        theta, average = (
-            lines_of(part_of(iterates, task, n_chains), 0, n_lines),
-            part_of(averages, task, n_chains),
-        )
+        theta = lines_of(part_of(iterates, task, n_chains), 0, n_lines)
+        average = part_of(averages, task, n_chains)
         gradient = lines_of(part_of(gradients, task, n_chains), 0, pull.stride - 1 if is_sparse else n_lines)
         tallies, seen = part_of(tallies, task, n_chains), part_of(progress, task, n_chains)
         runs = part_of(runs, task, n_chains)

@@ -10,7 +10,7 @@ from fastclf.kernels.outputs import BEST, DOUBT, REACH, REST, TOP, has_doubts, r
 from fastclf.kernels.products import add_product, fill
 from fastclf.kernels.reading import fetch, upcoming
 from fastclf.kernels.simd import lanes, load, store
-from fastclf.kernels.views import View, address_of, at, lines_of, view_at
+from fastclf.kernels.views import View, at, reshaped
 
 STAGING, TILE, ROTATED, SQUARES, SCORE_LINES, NOTES = range(6)
 
@@ -98,8 +98,7 @@ def judge_rows(
         family_scores(lines, bases, shifts, gains, tile, n_rows, scratch[ROTATED], scratch[SQUARES])
         own_labels, own_weights = at(labels, 0, first), at(weights, 0, first)
         for s in range(offsets.rows):
-            spaced = view_at(lines, address_of(at(lines, s, 0)), offsets.rows * lines.stride)
-            scores = lines_of(spaced, 0, offsets.stride)
+            scores = reshaped(at(lines, s, 0), offsets.stride, offsets.rows * lines.stride)
             rank(scores, at(offsets, s, 0), n_rows, notes, notes)
             if has_doubts(n_rows, notes, math.inf, True):
                 for i in range(n_rows):

@@ -33,7 +33,7 @@ from fastclf.kernels.reading import WIDTH, call_address, fetch
 from fastclf.kernels.residuals import CHANCE, LEVERAGE, SCALE, WEIGHT, read_labels
 from fastclf.kernels.scores import measure_reach, moving_lines
 from fastclf.kernels.simd import any_lane, broadcast, fma, lane_sum, lanes, load, minimum, select, store
-from fastclf.kernels.views import View, address_of, as_integers, at, lines_of, view_at
+from fastclf.kernels.views import View, as_integers, at, lines_of, reshaped
 
 # Which matrices to sum. SHARED: one, with h summed over the classes. BLOCKS: one for each class.
 # PAIRS: weight (p z)(p z)' for all classes side by side, whose blocks off the diagonal are the
@@ -68,7 +68,7 @@ def _sparse_leverage(
         source,
         first,
         n_rows,
-        view_at(gains, address_of(gains), 1),
+        reshaped(gains, gains.stride, 1),
         leverage,
         scratch[SPARE],
     )
@@ -77,8 +77,10 @@ def _sparse_leverage(
 @inline
 def _dense_row(source: View, first: int, i: int, centre: View, scratch: tuple[View, ...]) -> View:
     row, columns = at(scratch[ROWS], i, 0), scratch[COLUMNS]
-    for j in range(0 if tiles_made(source, scratch)[0] else scratch[STAGING].stride):
-        row[j] = columns[1 + j, i]
+    has_rows, _ = tiles_made(source, scratch)
+    if not has_rows:
+        for j in range(scratch[STAGING].stride):
+            row[j] = columns[1 + j, i]
     return row
 
 
@@ -171,10 +173,8 @@ def logistic_kernel(is_sparse: bool) -> Kernel:
             tile, filled = at(picked, m * depth, 0), int(chances[FILLED, m])
             for pick in range(count):
                 i = picks[pick]
-                row, root = (
-                    centred_row(source, first, i, centre, scratch),
-                    math.sqrt(facts[SCALE, i] / facts[CHANCE, i]),
-                )
+                row = centred_row(source, first, i, centre, scratch)
+                root = math.sqrt(facts[SCALE, i] / facts[CHANCE, i])
                 _write_scaled(at(tile, filled, 0), row, n_columns, factors, i, root)
                 filled += 1
                 if filled == depth:
@@ -208,10 +208,8 @@ def logistic_kernel(is_sparse: bool) -> Kernel:
         A row's leverage is the sum of gains[1 + j] x_j^2. A `threshold` of 0 takes every row.
         """
         tallies, gradient = part_of(tallies, task, n_parts), part_of(gradients, task, n_parts)
-        matrices, n_matrices = (
-            part_of(matrices, task, n_parts),
-            scratch[RESIDUALS].rows if kind == BLOCKS else int(kind != NONE),
-        )
+        matrices = part_of(matrices, task, n_parts)
+        n_matrices = scratch[RESIDUALS].rows if kind == BLOCKS else int(kind != NONE)
         chances = scratch[CHANCES]
         picked = scratch[PICKED]
         fill(chances, 2, chances.stride, 0.0)
@@ -237,14 +235,8 @@ def logistic_kernel(is_sparse: bool) -> Kernel:
                     measure_leverage(source, functions, first, n_rows, gains, scratch)
                 add_curvature(source, first, n_rows, centre, kind, threshold, size, scratch, matrices)
         for m in range(n_matrices):
-            add_gram(
-                at(matrices, m * size, 0),
-                at(picked, m * picked.rows // n_matrices, 0),
-                size,
-                int(chances[FILLED, m]),
-                0,
-                0,
-            )
+            tile = part_of(picked, m, n_matrices)
+            add_gram(at(matrices, m * size, 0), tile, size, int(chances[FILLED, m]), 0, 0)
 
     return add_logistic
 

@@ -69,10 +69,23 @@ def _sort_by_class(codes: View, n_rows: int, low: int, n_classes: int, ends: Vie
     return n_present
 
 
-@routine
-def _weigh(weights: View, unit: float, n_rows: int, order: View, roots: View) -> None:
-    for place in range(n_rows):
-        roots[place] = math.sqrt(weights[order[place]] / unit)
+@inline
+def _weigh(weights: View, unit: float, order: View, count: int, roots: View) -> float:
+    """Note the root of each listed row's weight, and give the weights' sum."""
+    total = 0.0
+    for place in range(count):
+        weight = weights[order[place]] / unit
+        roots[place] = math.sqrt(weight)
+        total += weight
+    return total
+
+
+@inline
+def _multiply(
+    product: View, tile: View, n_columns: int, depth: int, ahead: int, limit: int, row_bytes: int
+) -> int:
+    """Memory would stand idle during a product, so it fetches the rows to come, up to the address `limit`."""
+    return add_gram(product, tile, n_columns, depth, ahead, max(0, min(2 * depth * row_bytes, limit - ahead)))
 
 
 @cache
@@ -142,17 +155,14 @@ def moments_kernel(has_products: bool, allows_nan: bool) -> Kernel:
         """
         staging, turned, tiles, tallies, listing, origin, roots = scratch
         n_rows, n_classes, n_sums = codes.stride, shifts.rows, 1 if has_products else 2 + allows_nan
-        part, group, per_class = task // n_groups, task % n_groups, 1 if n_matrices > 1 else 0
+        part, group = task // n_groups, task % n_groups
         low, high = group * n_classes // n_groups, (group + 1) * n_classes // n_groups
+        per_class = 1 if n_matrices > 1 else 0
         for area in tallies, origin:
             fill(area, area.rows, area.stride, 0.0)
         fill(roots, 1, roots.stride, 1.0)
-        tally, listed, counts, shifts = (
-            as_integers(tallies),
-            as_integers(listing),
-            at(part_of(counts, part, n_parts), 0, low),
-            at(shifts, low, 0),
-        )
+        tally, listed = as_integers(tallies), as_integers(listing)
+        counts = at(part_of(counts, part, n_parts), 0, low)
         sums = at(part_of(sums, part, n_parts), low * n_sums, 0)
         products = at(part_of(products, part, n_parts), low * per_class * n_columns, 0)
 
@@ -163,70 +173,36 @@ def moments_kernel(has_products: bool, allows_nan: bool) -> Kernel:
             if source[BY_COLUMNS]:
                 as_rows(source, rows, n_read, n_columns, origin, turned)
                 rows = turned
-            n_present = _sort_by_class(at(codes, 0, first), n_read, low, high - low, tally, listed)
-            if weights.stride and n_present:
-                _weigh(
-                    at(weights, 0, first),
-                    weight_unit,
-                    tally[END, listed[PRESENT, n_present - 1]],
-                    listed,
-                    roots,
-                )
             following, n_following = upcoming(source, first + n_read, n_read if n_groups == 1 else 0)
-            ahead, start = max(ahead, following), 0
+            ahead, limit, row_bytes = max(ahead, following), following + _MOST_AHEAD, n_following // n_read
             n_lines = n_read * origin.stride // (2 * lanes(tiles))
             step = prefetch_step(max(0, following + n_following - ahead), n_lines)
-            for place in range(n_present):
-                k = listed[PRESENT, place]
-                end, tally[END, k], slot = tally[END, k], 0, k * per_class
-                weight = 0.0 if weights.stride else end - start
-                for i in range(start, end if weights.stride else 0):
-                    weight += weights[first + listed[ORDER, i]] / weight_unit
-                counts[k] += weight
-                while start < end:
-                    tile, filled = at(tiles, slot * depth, 0), tally[FILLED, slot]
-                    count, order = min(end - start, depth - filled), at(listed, ORDER, start)
-                    shift, own, free = at(shifts, k, 0), at(sums, k * n_sums, 0), at(tile, filled, 0)
-                    ahead = add_run(
-                        rows, order, at(roots, 0, start), count, n_columns, shift, own, free, ahead, step
-                    )
-                    start, filled = start + count, filled + count * has_products
-                    if has_products and filled == depth:
-                        # Memory would stand idle during the product, so it fetches the rows to come.
-                        n_ahead = max(
-                            0, min(2 * n_following * depth // n_read, following + _MOST_AHEAD - ahead)
-                        )
-                        ahead = add_gram(
-                            at(products, slot * n_columns, 0), tile, n_columns, depth, ahead, n_ahead
-                        )
-                        filled = 0
-                    tally[FILLED, slot] = filled
 
-        for k in range(high - low):
-            if has_products and tally[FILLED, k]:
-                add_gram(
-                    at(products, k * n_columns, 0), at(tiles, k * depth, 0), n_columns, tally[FILLED, k], 0, 0
-                )
+            start = 0
+            for place in range(_sort_by_class(at(codes, 0, first), n_read, low, high - low, tally, listed)):
+                k = listed[PRESENT, place]
+                slot, shift, own = k * per_class, at(shifts, low + k, 0), at(sums, k * n_sums, 0)
+                tile, product = at(tiles, slot * depth, 0), at(products, slot * n_columns, 0)
+                while start < tally[END, k]:
+                    order, filled = at(listed, ORDER, start), tally[FILLED, slot]
+                    count = min(tally[END, k] - start, depth - filled)
+                    if weights.stride:
+                        counts[k] += _weigh(at(weights, 0, first), weight_unit, order, count, roots)
+                    else:
+                        counts[k] += count
+                    free = at(tile, filled, 0)
+                    ahead = add_run(rows, order, roots, count, n_columns, shift, own, free, ahead, step)
+                    start += count
+                    if has_products:
+                        tally[FILLED, slot] = filled + count
+                        if filled + count == depth:
+                            ahead = _multiply(product, tile, n_columns, depth, ahead, limit, row_bytes)
+                            tally[FILLED, slot] = 0
+                tally[END, k] = 0
+
+        for slot in range(high - low):
+            if has_products and tally[FILLED, slot]:
+                tile, product = at(tiles, slot * depth, 0), at(products, slot * n_columns, 0)
+                add_gram(product, tile, n_columns, tally[FILLED, slot], 0, 0)
 
     return add_moments
-
-
-@Kernel
-def fold_products(
-    task: int, scratch: tuple[View, ...], parts: View, n_parts: int, drift: View, scale: float, out: View
-) -> None:
-    """out[task] = scale (sum of parts[:, task] - drift[task] drift[task]'), from the upper triangle."""
-    size = out.stride
-    matrix = at(out, task * size, 0)
-    for i in range(size):
-        row, left = at(matrix, i, 0), drift[task, i]
-        for j in range(i, size):
-            row[j] = -scale * (left * drift[task, j])
-        for part in range(n_parts):
-            added = at(part_of(parts, part, n_parts), task * size + i, 0)
-            for j in range(i, size):
-                row[j] += scale * added[j]
-    for start in range(0, size, 8):
-        for i in range(start, size):
-            for j in range(start, min(i, start + 8)):
-                matrix[i, j] = matrix[j, i]

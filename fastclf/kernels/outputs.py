@@ -24,13 +24,13 @@ from fastclf.kernels.simd import (
 )
 from fastclf.kernels.target import PANEL
 from fastclf.kernels.tiles import transpose_slab
-from fastclf.kernels.views import View, address_of, at, itemsize, prefetch, view_at
+from fastclf.kernels.views import View, address_of, at, itemsize, prefetch, reshaped
 
 # What to write. Those from SCORES on are not invariant to a constant added to all of a row's scores.
 LABELS, PROBABILITIES, LOG_PROBABILITIES, TOP_K, SCORES, MARGINS, DENSITIES = range(7)
 # Lines of the notes, which hold one number for each row of the tile.
-TOP, BEST, LEAD, REST, REACH, DOUBT = range(6)
-N_NOTES = 6
+TOP, BEST, LEAD, REST, SCALE, REACH, DOUBT = range(7)
+N_NOTES = 7
 # A class that trails by more than this has too little probability for its error to matter.
 _DECISIVE_MARGIN = 12.0
 
@@ -122,10 +122,10 @@ def normalise(scores: View, n_rows: int, notes: View) -> None:
         if itemsize(scores) == 4:
             # Short of a vast lead, round down from 1, so that the exact log-probability agrees with it.
             total = select(load(notes, LEAD, i, PANEL) < 32.0, maximum(total, 1.0 + 2.0**-23), total)
-        store(notes, REST, i, 1.0 / total)
+        store(notes, SCALE, i, 1.0 / total)
     for k in range(scores.rows):
         for i in range(0, n_rows, span):
-            store(scores, k, i, load(scores, k, i, PANEL) * load(notes, REST, i, PANEL))
+            store(scores, k, i, load(scores, k, i, PANEL) * load(notes, SCALE, i, PANEL))
 
 
 @routine
@@ -151,8 +151,9 @@ def select_leaders(scores: View, n_rows: int, notes: View, leaders: View) -> Non
     """
     count = leaders.rows // 2
     for place in range(count):
-        for i in range(n_rows if place else 0):
-            scores[np.int32(leaders[count + place - 1, i]), i] = math.nan
+        if place:
+            for i in range(n_rows):
+                scores[np.int32(leaders[count + place - 1, i]), i] = math.nan
         for i in range(0, n_rows, PANEL * lanes(scores)):
             top, best = load(notes, TOP, i, PANEL), load(notes, BEST, i, PANEL)
             score = top
@@ -174,11 +175,12 @@ def _write_rows(lines: View, n_rows: int, packed: View, out: View) -> None:
         for i in range(n_rows):
             out[2 * i], out[2 * i + 1] = lines[i], second[i]
         return
-    rows = view_at(packed, address_of(packed if count > 1 else lines), count)
-    # The last slab of a row spills into the next row, so it goes first and is then overwritten.
-    for i in range(0, n_rows if count > 1 else 0, piece_lanes(lines)):
-        for k in range((count - 1) // size * size, -1, -size):
-            transpose_slab(at(rows, i, k), at(lines, k, i), None, None)
+    rows = reshaped(packed if count > 1 else lines, n_rows, count)
+    if count > 1:
+        # The last slab of a row spills into the next row, so it goes first and is then overwritten.
+        for i in range(0, n_rows, piece_lanes(lines)):
+            for k in range((count - 1) // size * size, -1, -size):
+                transpose_slab(at(rows, i, k), at(lines, k, i), None, None)
     for cell in range(n_rows * count):
         out[cell] = rows[cell]
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastclf.kernels.jit import inline
+from fastclf.kernels.launch import Kernel
 from fastclf.kernels.target import CACHE_LINE
 from fastclf.kernels.threads import THREAD_WORK
 from fastclf.kernels.views import View, at
@@ -39,3 +40,24 @@ def total_of(parts: Any, rows: int) -> Any:
 @inline
 def part_of(parts: View, part: int, n_parts: int) -> View:
     return at(parts, part * (parts.rows // n_parts), 0)
+
+
+@Kernel
+def fold_products(
+    task: int, scratch: tuple[View, ...], parts: View, n_parts: int, drift: View, scale: float, out: View
+) -> None:
+    """out[task] = scale (sum of parts[:, task] - drift[task] drift[task]'), from the upper triangle."""
+    size = out.stride
+    matrix = at(out, task * size, 0)
+    for i in range(size):
+        row, left = at(matrix, i, 0), drift[task, i]
+        for j in range(i, size):
+            row[j] = -scale * (left * drift[task, j])
+        for part in range(n_parts):
+            added = at(part_of(parts, part, n_parts), task * size + i, 0)
+            for j in range(i, size):
+                row[j] += scale * added[j]
+    for start in range(0, size, 8):
+        for i in range(start, size):
+            for j in range(start, min(i, start + 8)):
+                matrix[i, j] = matrix[j, i]

@@ -62,7 +62,10 @@ def add_product(
 
 @inline
 def dots_pay(height: int, depth: int, like: View) -> bool:
-    """Whether `add_dots`, which sums across lanes for each result, beats transposing for `add_product`."""
+    """Whether `add_dots`, which sums across lanes for each result, beats transposing for `add_product`.
+
+    Its multiply-adds each need a load, so with many lines it falls behind however deep they are.
+    """
     return height * lanes(like) <= min(depth, 16 * lanes(like))  # type: ignore[no-any-return]
 
 

@@ -5,7 +5,7 @@ import math
 from fastclf.kernels.fortran import LEFT, PLAIN, TRANSPOSED, TRSM, TRSV, UPPER, call_fortran
 from fastclf.kernels.jit import routine
 from fastclf.kernels.launch import Kernel
-from fastclf.kernels.views import View, address_of, at, view_at
+from fastclf.kernels.views import View, at, reshaped
 
 
 @Kernel
@@ -27,8 +27,9 @@ def assemble_hessian(
             for j in range(size):
                 own[j] = 0.0
             for other in range(0, n, size):
-                for j in range(size if other != start else 0):
-                    own[j] += pairs[i, other + j]
+                if other != start:
+                    for j in range(size):
+                        own[j] += pairs[i, other + j]
     for j in range(n_anchored):
         least = math.inf
         for i in range(j, n, size):
@@ -53,7 +54,7 @@ def _add_multiple(total: View, factor: float, added: View) -> None:
 
 
 @routine
-def _divide(routines: View, factors: View, form: int, vector: View) -> None:
+def _solve_triangular(routines: View, factors: View, form: int, vector: View) -> None:
     """Solve for each stretch of the flat vector by its own triangular factor, or all by the only one."""
     n = factors.stride
     if factors.rows == n < vector.stride:
@@ -103,7 +104,7 @@ def find_descent(
         change = at(changes, (n_learnt - 1) % moves.rows, 0)
         for j in range(n):
             descent[j] = change[j]
-        _divide(routines, factors, TRANSPOSED, descent)
+        _solve_triangular(routines, factors, TRANSPOSED, descent)
         expected = 0.0
         for j in range(n):
             expected += scales[j] * descent[j] * descent[j]
@@ -115,8 +116,8 @@ def find_descent(
         line = (n_learnt - 1 - age) % moves.rows
         notes[age] = _dot(at(moves, line, 0), descent)
         _add_multiple(descent, -notes[age], at(changes, line, 0))
-    _divide(routines, factors, TRANSPOSED, descent)
-    _divide(routines, factors, PLAIN, descent)
+    _solve_triangular(routines, factors, TRANSPOSED, descent)
+    _solve_triangular(routines, factors, PLAIN, descent)
     for j in range(n):
         descent[j] *= gain * scales[j]
     if sums_to_zero:
@@ -140,9 +141,7 @@ def penalise(
     """Make the loss's slopes (lines, 1 + d) the smooth objective's, and give both penalties' sum."""
     if theta.rows > 1:
         # The classes' gradients sum to zero. Rounding must not push along a direction with no curvature.
-        _centre_lines(
-            view_at(slopes, address_of(slopes), theta.rows * theta.stride), theta.stride, scratch[0]
-        )
+        _centre_lines(reshaped(slopes, 1, theta.rows * theta.stride), theta.stride, scratch[0])
     total = 0.0
     for k in range(theta.rows):
         slopes[k, 0] *= is_free[0]

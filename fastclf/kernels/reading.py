@@ -14,7 +14,7 @@ from numba import types
 
 from fastclf.kernels.jit import call, compiled, define, inline, routine, widened
 from fastclf.kernels.target import CACHE_LINE
-from fastclf.kernels.views import View, ViewType, address_of, at, itemsize, prefetch, view_at
+from fastclf.kernels.views import View, ViewType, address_of, at, itemsize, prefetch, reshaped, view_at
 
 # The fields of a run. Steps are in bytes. BY_COLUMNS says that the cells of a column lie closest.
 CONVERTER, BY_COLUMNS, WIDTH, ADDRESS, ROW_STEP, COLUMN_STEP = range(6)
@@ -23,7 +23,7 @@ ROW_STARTS, COLUMN_INDEXES = ROW_STEP, COLUMN_STEP
 
 
 def call_address(address: int, *arguments: Any) -> None:
-    """In a kernel, call the function that `address_for` gave, with arguments of the types it was given."""
+    """In a kernel, call the function that `reader_address` gave, with arguments of the types it was given."""
     raise NotImplementedError
 
 
@@ -103,7 +103,7 @@ def fetch(source: View, first: int, n_rows: int, staging: View) -> View:
     if not source[CONVERTER]:
         step = source[COLUMN_STEP] if by_columns else source[ROW_STEP]
         return view_at(staging, source[ADDRESS] + first * source[ROW_STEP], step // itemsize(staging))
-    fetched = view_at(staging, address_of(staging), n_rows if by_columns else source[WIDTH])
+    fetched = reshaped(staging, 0, n_rows if by_columns else source[WIDTH])
     column = 0
     for run in range(source.rows):
         call_address(source[run, CONVERTER], at(source, run, 0), first, n_rows, at(fetched, column, 0))

@@ -74,10 +74,8 @@ def from_linear(
         return
     ahead, n_ahead = upcoming(source, first + n_rows, n_rows)
     share = n_ahead // 2 if itemsize(reach) == 4 else n_ahead
-    rows, line = (
-        fetch(source, first, n_rows, scratch[STAGING]),
-        start_at_intercepts(scratch[SCORE_LINES], weights, n_rows),
-    )
+    rows = fetch(source, first, n_rows, scratch[STAGING])
+    line = start_at_intercepts(scratch[SCORE_LINES], weights, n_rows)
     add_centred_dots(line, at(weights, 0, 1), rows, n_rows, n_columns, centring, None, ahead, share)
     if itemsize(reach) == 4:
         fill(reach, 1, n_rows, 0.0)
@@ -135,8 +133,8 @@ def scoring_kernel(stage: Stage) -> Kernel:
         """Write `output` for one task's rows into out (n, width) and labels (n, width).
 
         centring (2, padded d) holds the centre and the gains of `measure_reach`, and `terms` what
-        `fastclf.kernels.marginals` needs, if anything. A row whose results
-        cannot be trusted gets a 1 in doubts (n + 1), and so does the last cell.
+        `fastclf.kernels.marginals` needs, if anything. A row whose results cannot be trusted gets a 1 in
+        doubts (n + 1), and so does the last cell.
         """
         scores = scratch[SCORE_LINES]
         notes = scratch[NOTES]

@@ -77,6 +77,12 @@ def view_at(builder: Any, like: Any, address: Any, stride: Any) -> Any:
     return make_view(builder, builder.inttoptr(address, like.type.elements[0]), stride, INT(0))
 
 
+@primitive(lambda view, rows, stride: view)
+def reshaped(builder: Any, view: Any, rows: Any, stride: Any) -> Any:
+    """The same memory, as other rows."""
+    return make_view(builder, builder.extract_value(view, 0), stride, rows)
+
+
 @primitive(lambda view: ViewType(types.int32))
 def as_integers(builder: Any, view: Any) -> Any:
     """Scratch memory, used for 32-bit integers."""

@@ -86,8 +86,11 @@ def run_epoch(
     )
 
     shapes = theta.shape, theta.shape, (1, 4), layout.gradient_shape(), (len(theta), residuals.N_TALLIES)
-    chains = [zeroed_parts(n_chains, *shape) for shape in shapes]
-    iterates, averages, progress = chains[0][:, : len(theta)], chains[1][:, : len(theta)], chains[2][:, 0]
+    all_iterates, all_averages, all_progress, *_ = chains = [
+        zeroed_parts(n_chains, *shape) for shape in shapes
+    ]
+    iterates, averages = all_iterates[:, : len(theta)], all_averages[:, : len(theta)]
+    progress = all_progress[:, 0]
     iterates[:], averages[:] = theta, theta if average is None else average
     progress[:, ascent.N_STEPS] = schedule.steps_before
     steps = theta.size // size, target.padded(size, layout.itemsize)

@@ -108,10 +108,12 @@ class Objective:
         shares = self._shares_at_start
         return np.asarray(self.counts.sum() * shares * (1 - shares))[-self.layout.n_lines :]
 
-    def penalty(self, theta: Array, gradient: Array | None = None) -> float:
-        """A `gradient` of the loss is made that of the smooth objective, in place."""
+    def penalty(self, theta: Array) -> float:
+        return self._penalise(theta, np.zeros(self.shape))
+
+    def _penalise(self, theta: Array, slopes: Array) -> float:
+        """Make the loss's `slopes` those of the smooth objective, in place, and give the penalty."""
         total, areas = np.empty(1), scratch(np.float64, (1, len(self.spread)))
-        slopes = np.zeros(self.shape) if gradient is None else gradient
         penalise.run(
             1,
             0,
@@ -137,7 +139,7 @@ class Objective:
         """One pass."""
         sums = self._sums(theta, curvature)
         tallies, loss = sums.tallies, sums.tallies.item(residuals.LOSS)
-        value, separates = loss + self.penalty(theta, sums.gradient), not tallies.item(residuals.N_UNSURE)
+        value, separates = loss + self._penalise(theta, sums.gradient), not tallies.item(residuals.N_UNSURE)
         return Point(
             theta, value, sums.gradient, tallies[:, residuals.CURVATURE], sums.matrices, loss, separates
         )

@@ -8,8 +8,7 @@ import numpy as np
 
 from fastclf.kernels import gradients, logistic, residuals, target
 from fastclf.kernels.launch import NO_SCRATCH, Scratch, scratch
-from fastclf.kernels.moments import fold_products
-from fastclf.kernels.parts import part_count, zeroed_parts
+from fastclf.kernels.parts import fold_products, part_count, zeroed_parts
 from fastclf.kernels.sparse import by_column_width, sparse_product, sparse_sums
 from fastclf.kernels.threads import CALL_WORK, CELL_WORK
 from fastclf.rows.base import Array, Block, Real
@@ -19,8 +18,13 @@ from fastclf.rows.sparse import SparseRows, by_columns
 # The rows that are gathered for each product of a Hessian, and the size of a tile.
 _PICKED_ROWS = 128
 _TILE_CELLS = 4096
-# The number of parts, the scratch, the sparse functions, and the block if there is only one.
-_Launch = tuple[int, Scratch, Array, Block | None]
+
+
+class _Launch(NamedTuple):
+    n_parts: int
+    areas: Scratch
+    sparse_functions: Array
+    only_block: Block | None
 
 
 class Curvature(NamedTuple):
@@ -160,7 +164,7 @@ class BatchPass:
         areas = scratch(layout.real, *tiles, picked, (1, tiles[gradients.FACTS][1]), chances)
         block = next(rows.blocks(layout.real, CALL_WORK // row_work + 1))
         only = block if block.stop == rows.n_rows else None
-        launch = n_parts, areas, layout.functions(self._batch, n_matrices > 0), only
+        launch = _Launch(n_parts, areas, layout.functions(self._batch, n_matrices > 0), only)
         return self._launches.setdefault((kind, row_work), launch)
 
     def sums(self, theta: Array, curvature: Curvature) -> Sums:

@@ -22,7 +22,7 @@ _COEFFICIENT_WORK = 1200
 # A matrix: picking each row; and then its calls, each cell's memory, and the factorisation per cubed column.
 _PICKING_WORK = 400
 _MATRIX_WORK = 5e4
-_CELL_WORK = 3000
+_MATRIX_CELL_WORK = 3000
 _FACTOR_WORK = 8
 
 
@@ -63,7 +63,7 @@ def plan_for(objective: Objective, kind: int, least_rows: float = 0) -> Plan:
     nearly_free = min(pass_work / 4 / row_work, 30 * _ROWS_PER_COLUMN * size)
     n_rows = min(objective.n_rows, max(least_rows, _BASE_ROWS + _ROWS_PER_COLUMN * size, nearly_free))
     factoring = (
-        n_matrices * (_MATRIX_WORK + size**2 * (_CELL_WORK + _FACTOR_WORK * size)) + _PASS_OVERHEAD / 2
+        n_matrices * (_MATRIX_WORK + size**2 * (_MATRIX_CELL_WORK + _FACTOR_WORK * size)) + _PASS_OVERHEAD / 2
     )
     return Plan(kind, n_rows, (n_rows * row_work + factoring) / pass_work, kind == whole_kind(objective))
 

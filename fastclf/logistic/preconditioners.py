@@ -1,9 +1,9 @@
 """Approximate inverses of the Hessian, from exact to diagonal."""
 
 import math
-from functools import partial
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 
 from fastclf.kernels import fortran
 from fastclf.kernels.launch import NO_SCRATCH, scratch
@@ -36,6 +36,19 @@ def floor_of(objective: Objective, damping: float) -> Array:
     return floor + objective.n_rows * damping * objective.spread if damping else floor
 
 
+def _safe_factors(objective: Objective, matrices: Array, is_free: Array, floor: Array) -> Array:
+    """Cholesky factors, with the diagonals raised until rounding leaves every matrix positive definite."""
+    noise, n_jobs = noise_of(objective), objective.layout.n_jobs
+    while noise <= 1e4:
+        factors, is_definite = cholesky(
+            matrices, is_kept=is_free, growth=1 + noise, added=floor, n_jobs=n_jobs
+        )
+        if np.count_nonzero(is_definite) == len(matrices):
+            return factors
+        noise *= 100
+    raise ValueError("the columns or weights are so large that the curvature overflows; rescale them")
+
+
 class History:
     """The latest steps and their changes of gradient, as `find_descent` takes them."""
 
@@ -63,48 +76,29 @@ class Preconditioner:
         self._is_whole, self.scales = kind == whole_kind(objective), objective.free_coefficients
         matrices, floor = point.matrices, floor_of(objective, damping)
         if kind == NONE:
-            self.scales = self.scales / np.where(
-                is_free, point.curvatures[:, None] * objective.spread + floor, 1
-            )
+            curvatures = point.curvatures[:, None] * objective.spread + floor
+            self.scales = self.scales / np.where(is_free, curvatures, 1)
             matrices = np.empty((0, size, size))
         elif kind == PAIRS:
             matrices = loss_hessian(point, n_anchored=size)[None]
             is_free, floor = np.concatenate([is_free] * n_lines), np.concatenate([floor] * n_lines)
         elif kind == SHARED and n_lines > 1:
             curvatures = point.curvatures + (objective.l2 + floor[0])
-            matrices, self.scales = (
-                matrices / n_lines,
-                self.scales * (curvatures.sum() / n_lines / curvatures[:, None]),
-            )
-        noise = noise_of(objective)
-        while True:
-            self._factorise = partial(
-                cholesky,
-                matrices,
-                is_kept=is_free,
-                growth=1 + noise,
-                added=floor,
-                n_jobs=objective.layout.n_jobs,
-            )
-            self._factors, is_definite = self._factorise()
-            if np.count_nonzero(is_definite) == len(matrices):
-                break
-            if (noise := 100 * noise) > 1e4:
-                raise ValueError(
-                    "the columns or weights are so large that the curvature overflows; rescale them"
-                )
+            self.scales = self.scales * (curvatures.sum() / n_lines / curvatures[:, None])
+            matrices = matrices / n_lines
+        self._factors = _safe_factors(objective, matrices, is_free, floor)
 
     def inverses(self) -> Array:
         """(L L')^-1 for each L."""
-        roots = self._factorise(inverted=True).lower
-        return np.asarray(roots.mT @ roots)
+        roots = np.empty_like(self._factors)
+        for root, factor in zip(roots, self._factors, strict=True):
+            root[...] = dtrtri(factor.T)[0]
+        return np.asarray(roots @ roots.mT)
 
     def descent(self, slope: Array, history: History = _NO_HISTORY) -> Array:
         """-M slope, for a flat vector, with M first corrected by the `history`."""
-        descent, areas = (
-            np.empty_like(slope),
-            scratch(np.float64, (1, len(history.moves)), (1, self.scales.shape[1])),
-        )
+        descent = np.empty_like(slope)
+        areas = scratch(np.float64, (1, len(history.moves)), (1, self.scales.shape[1]))
         start = fortran.addresses(), self._factors, self.scales, self._sums_to_zero
         learnt = history.moves, history.changes, history.n_learnt, not self._is_whole
         find_descent.run(1, 0, 1, areas, *start, *learnt, slope, descent)

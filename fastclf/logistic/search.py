@@ -55,9 +55,18 @@ class Search:
         least_damping: float = 0.0,
     ) -> None:
         self.objective, self.pace, self._progress = objective, Pace(ladder), progress
-        is_proximal = objective.l1 and self.pace.plan.is_whole
-        self._directions = ProximalNewton(objective) if is_proximal else QuasiNewton(objective)
+        self._directions = self._new_directions()
         self._least_damping, self._damping, self._stride, self._n_steps = least_damping, 0.0, 1.0, 0
+
+    def _new_directions(self) -> ProximalNewton | QuasiNewton:
+        is_proximal = self.objective.l1 and self.pace.plan.is_whole
+        return ProximalNewton(self.objective) if is_proximal else QuasiNewton(self.objective)
+
+    def adopt(self, plan: Plan) -> None:
+        """Go on from the present point with another plan."""
+        self.pace.plan = self.pace.next_plan = plan
+        self._directions = self._new_directions()
+        self.move_to(self.point.theta, self.point.curvatures)
 
     def move_to(self, theta: Array, curvatures: Array) -> None:
         """Begin afresh at `theta`, where each line's curvature is expected to be about `curvatures`."""

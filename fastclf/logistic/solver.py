@@ -18,7 +18,8 @@ _ROW_WORK = 2000
 _FEW_COEFFICIENTS = 128
 _FULL_PRECISION = 1e-14
 _POLISHING_STEPS = 8
-_MOST_PASSES = 60
+# A whole Hessian that costs no more passes than this is used from the start, where nothing else will do.
+_MOST_PASSES = 200
 # A sample says nothing of a rare column that it lacks, and must not move along it.
 _SAMPLE_DAMPING = 1e-7
 # A sample's optimum is only a start, so it is not sought closely.
@@ -42,9 +43,10 @@ def solve(
     else:
         search = Search(objective, _ladder(objective), progress)
     _begin(search, start)
-    # Orthant-wise steps see less of the gap, since coefficients at zero take no part in them.
-    is_orthant_wise = objective.l1 and not search.pace.plan.is_whole
-    solution = search.run(tolerance / 4 if is_orthant_wise else tolerance, max_steps)
+    if objective.l1 and not search.pace.plan.is_whole:
+        solution = _run_orthant_wise(search, tolerance, max_steps)
+    else:
+        solution = search.run(tolerance, max_steps)
     if solution.outcome is Outcome.CONVERGED and is_polished:
         solution = search.run(
             min(tolerance, _FULL_PRECISION), min(max_steps, solution.n_steps + _POLISHING_STEPS)
@@ -55,6 +57,18 @@ def solve(
     if is_judged and covariance is not None and is_flat(objective, search.last_step, covariance):
         return solution._replace(outcome=Outcome.PARTLY_SEPARABLE)
     return solution
+
+
+def _run_orthant_wise(search: Search, tolerance: float, max_steps: int) -> Solution:
+    """These steps crawl on correlated columns, and then give way to the whole Hessian if it can be held."""
+    whole = plans_for(search.objective)[0]
+    patience = min(max_steps, _MOST_PASSES) if math.isfinite(whole.cost) else max_steps
+    # They see less of the gap, since coefficients at zero take no part in them.
+    solution = search.run(tolerance / 4, patience)
+    if solution.outcome is not Outcome.OUT_OF_STEPS or patience == max_steps:
+        return solution
+    search.adopt(whole)
+    return search.run(tolerance, max_steps)
 
 
 def _is_polished(objective: Objective) -> bool:

@@ -30,8 +30,8 @@ class FrameRows(Rows):
         for column, dtype in zip(self._columns, self._dtypes, strict=True):
             if not (dtype.is_numeric() or dtype == nw.Boolean or _holds_numbers(column)):
                 raise ValueError(
-                    f"column {column.name!r} holds {_kind_of(dtype)}, not numbers; "
-                    "encode it (one-hot, say) or drop it"
+                    f"column {column.name!r} holds {_kind_of(column)}, not numbers; "
+                    "convert it, encode it (one-hot, say) or drop it"
                 )
         self._is_single = np.array([dtype == nw.Float32 for dtype in self._dtypes])
         self.real = np.float32 if self._is_single.all() else np.float64
@@ -107,8 +107,11 @@ def _holds_numbers(column: nw.Series[Any]) -> bool:
     return kind in ("boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float")
 
 
-def _kind_of(dtype: Any) -> str:
-    return "text" if dtype in (nw.String, nw.Object) else f"{dtype.base_type().__name__} values"
+def _kind_of(column: nw.Series[Any]) -> str:
+    if column.dtype in (nw.String, nw.Object):
+        return "text"
+    kind = column.dtype.base_type().__name__
+    return f"{getattr(column.to_native(), 'dtype', kind) if column.dtype == nw.Unknown else kind} values"
 
 
 def _buffers_of(column: nw.Series[Any]) -> dict[int, Array]:

@@ -9,6 +9,7 @@ DecimalMark = Literal[".", ","]
 # 1.234 and 1,234 are a little over one, or over a thousand, depending on who wrote them.
 AMBIGUOUS = r"^\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*$"
 NUMERAL = r"^\s*[+-]?[\d.,]*\d[\d.,]*([eE][+-]?\d+)?\s*$"
+# No letter but an exponent's.
 _WORDLESS = r"^[^a-df-zA-DF-Z]*$"
 # Reading a cell both ways is slow, and this many, spread evenly, show a majority.
 _MOST_VOTERS = 1000

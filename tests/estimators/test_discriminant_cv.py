@@ -261,6 +261,7 @@ def test_x_is_not_copied_whole():
         ({"cv": 1}, "cv"),
         ({"cv": 601}, "lower cv"),
         ({"cv": [1]}, "pairs of training and test"),
+        ({"cv": "5"}, "pairs of training and test"),
         ({"cv": []}, "no splits"),
         ({"cv": [(np.arange(0), np.arange(9))]}, "split 0 of cv has no training"),
         ({"cv": [(np.arange(99), np.arange(0))]}, "split 0 of cv has no held-out"),

@@ -190,3 +190,25 @@ def test_a_full_one_hot_set_and_a_copy_without_a_penalty(classes, form):
     expected = reference.logistic_log_proba(*reference.logistic_optimum(X[:, :-2], y, C=np.inf), X[:, :-2])
     assert model.converged_
     assert_allclose(model.predict_proba(X), np.exp(expected), atol=1e-7)
+
+
+@pytest.mark.parametrize("shape", [(1000, 50, 10), (400, 80, 12)], ids=["whole at once", "whole in the end"])
+def test_lasso_converges_on_columns_that_are_nearly_one(shape):
+    (n, d, n_classes), random = shape, np.random.default_rng(0)
+    y = np.arange(n) % n_classes
+    X = (
+        random.normal(size=(n, d))
+        + 0.1 * random.normal(size=(n_classes, d))[y]
+        + 20 * random.normal(size=(n, 1))
+    )
+    model = build(EXACT, l1_ratio=1.0).fit(X, y)
+    assert model.converged_
+    reached = reference.logistic_objective(model.coef_, model.intercept_, X, y, l1_ratio=1.0)
+    model.set_params(tol=1e-13, warm_start=True).fit(X, y)
+    # At the optimum, the loss's slope is at most 1 in size, and is minus the sign of a nonzero coefficient.
+    slopes, _ = reference.logistic_gradient(model.coef_, model.intercept_, X, y, C=np.inf)
+    assert np.abs(slopes).max() < 1.001
+    assert np.abs(slopes + np.sign(model.coef_))[model.coef_ != 0].max() < 0.001
+    assert (
+        reached / reference.logistic_objective(model.coef_, model.intercept_, X, y, l1_ratio=1.0) < 1 + 1e-6
+    )
