@@ -24,6 +24,7 @@ from fastclf.rows.base import Array
 _SETTLED = 1e-4
 _MOST_ROUNDS = 50
 _SWEEPS_PER_ROUND = 20
+_SOLVES_PER_ROUND = 50
 
 
 class Step(NamedTuple):
@@ -145,8 +146,12 @@ class ProximalNewton:
                 break
             shifted = least_penalised(theta.reshape(point.theta.shape).copy(), self._objective).ravel()
             theta = max(theta, shifted, key=gain)
-            slopes = gradient + self._hessian @ (theta - start)
-            theta = max(theta, *self._solved_on_support(theta, slopes), key=gain)
+            # Each solve that stops at a zero leaves a smaller support to solve on.
+            for _ in range(_SOLVES_PER_ROUND):
+                points = self._solved_on_support(theta, gradient + self._hessian @ (theta - start))
+                previous, theta = theta, max(theta, *points, key=gain)
+                if len(points) == 1 or theta is previous:
+                    break
             gained = gain(theta)
         return Step(theta - start, decrement(theta))
 

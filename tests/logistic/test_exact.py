@@ -192,23 +192,30 @@ def test_a_full_one_hot_set_and_a_copy_without_a_penalty(classes, form):
     assert_allclose(model.predict_proba(X), np.exp(expected), atol=1e-7)
 
 
-@pytest.mark.parametrize("shape", [(1000, 50, 10), (400, 80, 12)], ids=["whole at once", "whole in the end"])
-def test_lasso_converges_on_columns_that_are_nearly_one(shape):
-    (n, d, n_classes), random = shape, np.random.default_rng(0)
-    y = np.arange(n) % n_classes
-    X = (
-        random.normal(size=(n, d))
-        + 0.1 * random.normal(size=(n_classes, d))[y]
-        + 20 * random.normal(size=(n, 1))
-    )
-    model = build(EXACT, l1_ratio=1.0).fit(X, y)
+def assert_lasso_optimum(X, y, **params):
+    model = build(EXACT, l1_ratio=1.0, **params).fit(X, y)
     assert model.converged_
     reached = reference.logistic_objective(model.coef_, model.intercept_, X, y, l1_ratio=1.0)
     model.set_params(tol=1e-13, warm_start=True).fit(X, y)
     # At the optimum, the loss's slope is at most 1 in size, and is minus the sign of a nonzero coefficient.
     slopes, _ = reference.logistic_gradient(model.coef_, model.intercept_, X, y, C=np.inf)
-    assert np.abs(slopes).max() < 1.001
-    assert np.abs(slopes + np.sign(model.coef_))[model.coef_ != 0].max() < 0.001
+    excess = np.where(model.coef_ == 0, np.abs(slopes) - 1, np.abs(slopes + np.sign(model.coef_)))
+    assert (excess / np.sqrt(np.mean(X**2, axis=0))).max() < 5e-5
     assert (
         reached / reference.logistic_objective(model.coef_, model.intercept_, X, y, l1_ratio=1.0) < 1 + 1e-6
     )
+
+
+@pytest.mark.parametrize("shape", [(1000, 50, 10), (400, 80, 12)], ids=["whole at once", "whole in the end"])
+def test_lasso_converges_on_columns_that_are_nearly_one(shape):
+    (n, d, n_classes), random = shape, np.random.default_rng(0)
+    y = np.arange(n) % n_classes
+    noise, means = random.normal(size=(n, d)), 0.1 * random.normal(size=(n_classes, d))
+    assert_lasso_optimum(noise + means[y] + 20 * random.normal(size=(n, 1)), y)
+
+
+@pytest.mark.parametrize(("d", "n_classes"), [(60, 2), (20, 7)])
+def test_lasso_converges_far_from_the_origin_with_no_intercept(d, n_classes):
+    random, y = np.random.default_rng(1), np.arange(3000) % n_classes
+    X = random.normal(size=(3000, d)) + 0.5 * random.normal(size=(n_classes, d))[y]
+    assert_lasso_optimum(X + random.choice([0, 10, 1000], d), y, fit_intercept=False)
