@@ -61,6 +61,7 @@ def add_dense_gradient(
         if has_columns:
             linear_scores(scores, model, columns, n_rows, ahead + share, share)
         else:
+            # The first line's product also centres the rows, for the other lines and for the gradient.
             lines, slopes = start_at_intercepts(scores, model, n_rows), at(model, 0, 1)
             early = 2 * share // model.rows
             add_centred_dots(lines, slopes, fetched, n_rows, n_columns, centre, rows, ahead, early)

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastclf.kernels.elementary import exp, log1p
 from fastclf.kernels.jit import inline, routine
+from fastclf.kernels.shuffles import transpose_slab
 from fastclf.kernels.simd import (
     Vector,
     absolute,
@@ -23,7 +24,6 @@ from fastclf.kernels.simd import (
     store,
 )
 from fastclf.kernels.target import PANEL
-from fastclf.kernels.tiles import transpose_slab
 from fastclf.kernels.views import View, address_of, at, itemsize, prefetch, reshaped
 
 # What to write. Those from SCORES on are not invariant to a constant added to all of a row's scores.

@@ -1,16 +1,16 @@
-"""The micro-kernels that carry all the heavy work: register tiles of a b and of a b', and a transposition."""
+"""The micro-kernels that carry all the heavy arithmetic: register tiles of a b, and of a b'."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from fastclf.kernels.jit import primitive
+from fastclf.kernels.shuffles import emit_lane_sums
 from fastclf.kernels.simd import converted, emit_add_to, emit_load, emit_store, keep_rolled, llvm, vector_type
-from fastclf.kernels.target import CACHE_LINE, DOT_LINES, PIECE_BYTES, TILE_HEIGHTS, VECTOR_BYTES
-from fastclf.kernels.views import INT, INT32, cell_bytes, emit_prefetch, pointer
+from fastclf.kernels.target import CACHE_LINE, DOT_LINES, TILE_HEIGHTS, VECTOR_BYTES
+from fastclf.kernels.views import INT, emit_prefetch, pointer
 
 # The cache lines that a tile of dot products reads for each register of depth.
 DOT_PREFETCHES = DOT_LINES * VECTOR_BYTES // CACHE_LINE
@@ -72,51 +72,6 @@ add_gram_corner = _product(1, _add_rows, transposed=True)
 add_excess_squares = _product(2, _add_squares)
 
 
-def _shuffle(builder: Any, a: Any, b: Any, indexes: Iterable[int]) -> Any:
-    lanes = list(indexes)
-    return builder.shuffle_vector(a, b, ir.VectorType(INT32, len(lanes))(lanes))
-
-
-def _joined(builder: Any, pieces: list[Any]) -> Any:
-    while len(pieces) > 1:
-        pairs = zip(pieces[::2], pieces[1::2], strict=True)
-        pieces = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
-    return pieces[0]
-
-
-def _transposed_pieces(builder: Any, vectors: list[Any]) -> list[Any]:
-    """Transpose each square of pieces that the vectors hold side by side, by rounds of perfect shuffles."""
-    n, size = vectors[0].type.count, len(vectors)
-    low = [lane // size * size + lane % size // 2 + n * (lane % 2) for lane in range(n)]
-    high = [index + size // 2 for index in low]
-    for _ in range(size.bit_length() - 1):
-        pairs = zip(vectors[: size // 2], vectors[size // 2 :], strict=True)
-        vectors = [_shuffle(builder, a, b, indexes) for a, b in pairs for indexes in (low, high)]
-    return vectors
-
-
-def _lane_sums(builder: Any, vectors: list[Any]) -> Any:
-    """One vector, whose lane i is the sum of vectors[i]. There are as many vectors as each has lanes."""
-    n = len(vectors)
-    size = n * PIECE_BYTES // VECTOR_BYTES
-    # Add neighbouring lanes within each piece, and then neighbouring pieces. Each round halves the vectors.
-    for unit, span in (1, size), (size, n):
-        count = span // unit
-        evens = [
-            start + 2 * i % count * unit + lane + n * (2 * i >= count)
-            for start in range(0, n, span)
-            for i in range(count)
-            for lane in range(unit)
-        ]
-        odds = [index + unit for index in evens]
-        for _ in range(count.bit_length() - 1):
-            pairs = zip(vectors[::2], vectors[1::2], strict=True)
-            vectors = [
-                builder.fadd(*(_shuffle(builder, *pair, half) for half in (evens, odds))) for pair in pairs
-            ]
-    return vectors[0]
-
-
 def _dots(squared: bool) -> Callable[..., Any]:
     """Make `f(c, a, b, count, depth, centre, kept, ahead, step)`, for up to DOT_LINES lines of b.
 
@@ -146,16 +101,15 @@ def _dots(squared: bool) -> Callable[..., Any]:
         ]
 
         def add_terms(j: Any, n_cells: Any = None) -> None:
-            factor = emit_load(builder, pointer(builder, a, INT(0), j), vector, n_cells)
-            has_centre = centre.type == b.type
-            shift = (
-                emit_load(builder, pointer(builder, centre, INT(0), j), vector, n_cells)
-                if has_centre
-                else None
-            )
+            def cells_of(view: Any, line: Any) -> Any:
+                return emit_load(builder, pointer(builder, view, line, j), vector, n_cells)
+
+            factor = cells_of(a, INT(0))
+            shift = cells_of(centre, INT(0)) if centre.type == b.type else None
             for i, total in enumerate(totals):
-                z = emit_load(builder, pointer(builder, b, lines[i], j), vector, n_cells)
-                z = builder.fsub(z, shift) if has_centre else z
+                z = cells_of(b, lines[i])
+                if shift is not None:
+                    z = builder.fsub(z, shift)
                 if kept.type == b.type:
                     emit_store(builder, pointer(builder, kept, INT(i), j), z)
                 term = builder.fmul(z, z) if squared else z
@@ -171,7 +125,7 @@ def _dots(squared: bool) -> Callable[..., Any]:
         with builder.if_then(cgutils.is_not_null(builder, rest)):
             add_terms(builder.sub(depth, rest), rest)
         for i in range(0, DOT_LINES, n):
-            sums = _lane_sums(builder, [builder.load(total) for total in totals[i : i + n]])
+            sums = emit_lane_sums(builder, [builder.load(total) for total in totals[i : i + n]])
             emit_add_to(builder, pointer(builder, c, INT(0), INT(i)), sums)
         return builder.add(ahead, builder.mul(n_whole, stride))
 
@@ -180,30 +134,3 @@ def _dots(squared: bool) -> Callable[..., Any]:
 
 add_dots_tile = _dots(squared=False)
 add_squares_tile = _dots(squared=True)
-
-
-@primitive(lambda *_: types.none)
-def transpose_slab(builder: Any, target: Any, source: Any, before: Any, after: Any) -> None:
-    """target[j, i] = source[i, j] - before[j] - after[i], for a register's worth of i and a piece's of j.
-
-    `before` and `after` are views or None. Rows are loaded a piece at a time, straight to their place in a
-    register, since shuffles that cross a piece are the slow ones.
-    """
-    vector = vector_type(source, 1)
-    n, size = vector.count, PIECE_BYTES // cell_bytes(source)
-
-    def piece_of(view: Any, row: int) -> Any:
-        return emit_load(
-            builder, pointer(builder, view, INT(row), INT(0)), ir.VectorType(vector.element, size)
-        )
-
-    rows = [_joined(builder, [piece_of(source, i) for i in range(first, n, size)]) for first in range(size)]
-    if before.type == source.type:
-        shift = _joined(builder, [piece_of(before, 0)] * (n // size))
-        rows = [builder.fsub(row, shift) for row in rows]
-    columns = _transposed_pieces(builder, rows)
-    if after.type == source.type:
-        shift = emit_load(builder, pointer(builder, after, INT(0), INT(0)), vector)
-        columns = [builder.fsub(column, shift) for column in columns]
-    for j, column in enumerate(columns):
-        emit_store(builder, pointer(builder, target, INT(j), INT(0)), column)

@@ -14,6 +14,7 @@ from fastclf.rows.base import Array
 
 # An exact Hessian of this many flops costs about as much as the rest of a small step.
 _CHEAP_HESSIAN = 2e7
+# What each row adds to that, whatever its width.
 _ROW_WORK = 2000
 _FEW_COEFFICIENTS = 128
 _FULL_PRECISION = 1e-14

@@ -1,0 +1,84 @@
+"""Moving cells between lanes: transposing a slab, and summing across vectors."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from fastclf.kernels.jit import primitive
+from fastclf.kernels.simd import emit_load, emit_store, vector_type
+from fastclf.kernels.target import PIECE_BYTES, VECTOR_BYTES
+from fastclf.kernels.views import INT, INT32, cell_bytes, pointer
+
+
+def _shuffle(builder: Any, a: Any, b: Any, indexes: Iterable[int]) -> Any:
+    lanes = list(indexes)
+    return builder.shuffle_vector(a, b, ir.VectorType(INT32, len(lanes))(lanes))
+
+
+def _joined(builder: Any, pieces: list[Any]) -> Any:
+    while len(pieces) > 1:
+        pairs = zip(pieces[::2], pieces[1::2], strict=True)
+        pieces = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
+    return pieces[0]
+
+
+def _transposed_pieces(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Transpose each square of pieces that the vectors hold side by side, by rounds of perfect shuffles."""
+    n, size = vectors[0].type.count, len(vectors)
+    low = [lane // size * size + lane % size // 2 + n * (lane % 2) for lane in range(n)]
+    high = [index + size // 2 for index in low]
+    for _ in range(size.bit_length() - 1):
+        pairs = zip(vectors[: size // 2], vectors[size // 2 :], strict=True)
+        vectors = [_shuffle(builder, a, b, indexes) for a, b in pairs for indexes in (low, high)]
+    return vectors
+
+
+def emit_lane_sums(builder: Any, vectors: list[Any]) -> Any:
+    """One vector, whose lane i is the sum of vectors[i]. There are as many vectors as each has lanes."""
+    n = len(vectors)
+    size = n * PIECE_BYTES // VECTOR_BYTES
+    # Add neighbouring lanes within each piece, and then neighbouring pieces. Each round halves the vectors.
+    for unit, span in (1, size), (size, n):
+        count = span // unit
+        evens = [
+            start + 2 * i % count * unit + lane + n * (2 * i >= count)
+            for start in range(0, n, span)
+            for i in range(count)
+            for lane in range(unit)
+        ]
+        odds = [index + unit for index in evens]
+        for _ in range(count.bit_length() - 1):
+            pairs = zip(vectors[::2], vectors[1::2], strict=True)
+            vectors = [
+                builder.fadd(*(_shuffle(builder, *pair, half) for half in (evens, odds))) for pair in pairs
+            ]
+    return vectors[0]
+
+
+@primitive(lambda *_: types.none)
+def transpose_slab(builder: Any, target: Any, source: Any, before: Any, after: Any) -> None:
+    """target[j, i] = source[i, j] - before[j] - after[i], for a register's worth of i and a piece's of j.
+
+    `before` and `after` are views or None. Rows are loaded a piece at a time, straight to their place in a
+    register, since shuffles that cross a piece are the slow ones.
+    """
+    vector = vector_type(source, 1)
+    n, size = vector.count, PIECE_BYTES // cell_bytes(source)
+
+    def piece_of(view: Any, row: int) -> Any:
+        return emit_load(
+            builder, pointer(builder, view, INT(row), INT(0)), ir.VectorType(vector.element, size)
+        )
+
+    rows = [_joined(builder, [piece_of(source, i) for i in range(first, n, size)]) for first in range(size)]
+    if before.type == source.type:
+        shift = _joined(builder, [piece_of(before, 0)] * (n // size))
+        rows = [builder.fsub(row, shift) for row in rows]
+    columns = _transposed_pieces(builder, rows)
+    if after.type == source.type:
+        shift = emit_load(builder, pointer(builder, after, INT(0), INT(0)), vector)
+        columns = [builder.fsub(column, shift) for column in columns]
+    for j, column in enumerate(columns):
+        emit_store(builder, pointer(builder, target, INT(j), INT(0)), column)
