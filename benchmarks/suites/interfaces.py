@@ -113,4 +113,5 @@ def _with_a_full_row_in_each_class(data: Data) -> Data:
     _, first = np.unique(data.y, return_index=True)
     in_first = scipy.sparse.csr_matrix(np.isin(np.arange(len(data.y)), first)[:, None])
     ones = scipy.sparse.csr_matrix(np.ones((1, data.values.shape[1]), data.values.dtype))
-    return replace(data, values=data.values + in_first @ ones)
+    # Adding to a negative integer could give zero again.
+    return replace(data, values=abs(data.values) + in_first @ ones)

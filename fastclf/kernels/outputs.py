@@ -36,9 +36,14 @@ _DECISIVE_MARGIN = 12.0
 
 
 @inline
+def _out_step(scores: View, out: View) -> int:
+    """The bytes of `out` that two registers of scores will fill, if all of them are written."""
+    return 2 * lanes(scores) * itemsize(out) if out.stride == scores.rows else 0
+
+
+@inline
 def _rank(scores: View, n_classes: int, offsets: View, n_rows: int, notes: View, out: View) -> None:
-    ahead = address_of(out)
-    step = 2 * lanes(scores) * itemsize(out) if out.stride == n_classes else 0
+    ahead, step = address_of(out), _out_step(scores, out)
     for i in range(0, n_rows, 2 * lanes(scores)):
         top = second = broadcast(scores, -math.inf, 2)
         best = probe = label = broadcast(scores, 0.0, 2)
@@ -75,8 +80,22 @@ def rank(scores: View, offsets: View, n_rows: int, notes: View, out: View) -> No
 
 
 @routine
+def add_offsets(scores: View, offsets: View, level: float, n_rows: int, notes: View, out: View) -> None:
+    """In place of `rank`, where no order is needed: add the offsets and the level, and note any DOUBT."""
+    ahead, step = address_of(out), _out_step(scores, out)
+    for i in range(0, n_rows, 2 * lanes(scores)):
+        probe = broadcast(scores, 0.0, 2)
+        for k in range(scores.rows):
+            score = load(scores, k, i, 2)
+            prefetch(ahead)
+            probe, ahead = fma(score, 0.0, probe), ahead + step
+            store(scores, k, i, score + offsets[k] + level)
+        store(notes, DOUBT, i, probe)
+
+
+@routine
 def has_doubts(n_rows: int, notes: View, limit: float, needs_level: bool) -> bool:
-    """Whether any ranked row is in DOUBT.
+    """Whether any row is in DOUBT.
 
     In float32 that takes in rows whose terms are so large, beyond `limit`, that rounding could show.
     """
@@ -197,24 +216,21 @@ def write_results(
     out: View,
     labels: View,
 ) -> None:
-    """Finish ranked scores, which are `level` too low, into `out` and `labels`, whose widths may be zero."""
-    values, classes = scores, at(notes, BEST, 0)
+    """Finish scores into `out` and `labels`, whose widths may be zero. Ranked ones are `level` too low."""
+    values, classes, span = scores, at(notes, BEST, 0), 2 * lanes(scores)
     if output == PROBABILITIES:
         normalise(scores, n_rows, notes)
-    elif output != LABELS and output != SCORES and output != MARGINS:
+    elif output == MARGINS:
+        for i in range(0, n_rows, span):
+            store(scores, 0, i, load(scores, 1, i, 2) - load(scores, 0, i, 2))
+    elif output == TOP_K:
         sum_the_rest(scores, n_rows, notes)
-    if output == TOP_K:
         select_leaders(scores, n_rows, notes, leaders)
         values, classes = leaders, at(leaders, labels.stride, 0)
-    elif output >= LOG_PROBABILITIES:
-        for i in range(0, n_rows, 2 * lanes(scores)):
-            if output == MARGINS:
-                store(scores, 0, i, load(scores, 1, i, 2) - load(scores, 0, i, 2))
-                continue
-            top, log_total = broadcast(scores, -level, 2), broadcast(scores, 0.0, 2)
-            if output != SCORES:
-                top, rest = load(notes, TOP, i, 2), load(notes, REST, i, 2)
-                log_total = log1p(rest)
+    elif output != LABELS and output != SCORES:
+        sum_the_rest(scores, n_rows, notes)
+        for i in range(0, n_rows, span):
+            top, log_total = load(notes, TOP, i, 2), log1p(load(notes, REST, i, 2))
             if output == DENSITIES:
                 store(scores, 0, i, top + log_total + level)
                 continue

@@ -7,7 +7,16 @@ from fastclf.kernels.centring import as_columns
 from fastclf.kernels.jit import inline
 from fastclf.kernels.launch import Kernel
 from fastclf.kernels.marginals import fill_holes
-from fastclf.kernels.outputs import DOUBT, REACH, SCORES, has_doubts, rank, write_results
+from fastclf.kernels.outputs import (
+    DENSITIES,
+    DOUBT,
+    REACH,
+    SCORES,
+    add_offsets,
+    has_doubts,
+    rank,
+    write_results,
+)
 from fastclf.kernels.products import add_centred_dots, add_centred_squares, fill
 from fastclf.kernels.reading import BY_COLUMNS, CONVERTER, call_address, fetch, upcoming
 from fastclf.kernels.scores import linear_scores, measure_reach, moving_lines, start_at_intercepts
@@ -145,13 +154,17 @@ def scoring_kernel(stage: Stage) -> Kernel:
         for first in range(task * task_rows, stop, notes.stride):
             n_rows = min(notes.stride, stop - first)
             stage(source, first, n_rows, centring, weights, terms, scratch)
-            rank(scores, offsets, n_rows, notes, at(out, first, 0))
+            written = at(out, first, 0)
+            if output < SCORES or output == DENSITIES:
+                rank(scores, offsets, n_rows, notes, written)
+            else:
+                add_offsets(scores, offsets, level if output == SCORES else 0.0, n_rows, notes, written)
             if has_doubts(n_rows, notes, limit, output >= SCORES):
                 for i in range(n_rows):
                     if notes[DOUBT, i]:
                         doubts[first + i] = doubts[out.rows] = 1
             write_results(
-                output, scores, n_rows, notes, level, leaders, packed, at(out, first, 0), at(labels, first, 0)
+                output, scores, n_rows, notes, level, leaders, packed, written, at(labels, first, 0)
             )
 
     return score_rows

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastclf.kernels import outputs
 from fastclf.kernels.single_row import few_rows_scorer
+from fastclf.rows.arrays import ArrayRows
 from fastclf.rows.base import Array, Rows
 from fastclf.rows.columns import Columns, as_rows
 from fastclf.rows.labelled import Batch
@@ -17,9 +18,10 @@ from fastclf.scorers import Scorer
 from fastclf.scoring.engine import Engine
 from fastclf.scoring.passes import Results
 
-# Below this many multiplications, setting up tiles costs more than it saves.
-_FEW_PRODUCTS = 2**14
-_FEW_SCORES = 512
+# Below this many multiplications, setting up tiles costs more than it saves. A score's loop and its
+# exponential count for some more.
+_FEW_PRODUCTS = 100_000
+_SCORE_PRODUCTS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +66,7 @@ class Predictor:
 
     @cached_property
     def _few_rows(self) -> int:
-        return max(1, min(_FEW_PRODUCTS // self.scorer.weights.size, _FEW_SCORES // len(self.classes)))
+        return max(1, _FEW_PRODUCTS // (self.scorer.weights.size + _SCORE_PRODUCTS * len(self.classes)))
 
     @cached_property
     def _classes_are_indexes(self) -> bool:
@@ -91,6 +93,8 @@ class Predictor:
 
     def _score_few(self, X: Any) -> tuple[Array, Array] | None:
         """The probabilities and best classes of a few plain rows; None if they need the full path."""
+        if type(X) is ArrayRows:
+            X = X.array
         if type(X) is not np.ndarray or X.ndim != 2 or len(X) > self._few_rows or X.dtype.kind not in "biuf":
             return None
         real = np.float32 if X.dtype.char == "f" else np.float64
@@ -105,13 +109,18 @@ class Predictor:
     def _labelled(self, indexes: Array) -> Array:
         return indexes if self._classes_are_indexes else self.classes.take(indexes)
 
-    def predict(self, X: Any, n_jobs: int | None = None) -> Array:
+    def _best(self, X: Any, n_jobs: int | None) -> Array:
+        X = X if type(X) is np.ndarray else self.rows_of(X)
         if few := self._score_few(X):
-            return self._labelled(few[1])
-        return self._labelled(self._run(self._engine, X, n_jobs, outputs.LABELS, 0, 1).labels[:, 0])
+            return few[1]
+        return self._run(self._engine, X, n_jobs, outputs.LABELS, 0, 1).labels[:, 0]
+
+    def predict(self, X: Any, n_jobs: int | None = None) -> Array:
+        return self._labelled(self._best(X, n_jobs))
 
     def predict_proba(self, X: Any, n_jobs: int | None = None, out: Array | None = None) -> Array:
         if out is None:
+            X = X if type(X) is np.ndarray else self.rows_of(X)
             if few := self._score_few(X):
                 return few[0]
             return self._run(self._engine, X, n_jobs, outputs.PROBABILITIES, len(self.classes)).values
@@ -151,7 +160,7 @@ class Predictor:
     def count_correct(self, batch: Batch, n_jobs: int | None = None) -> Array:
         """The weight of the rows whose class is predicted, and that of all rows."""
         classes = merged_classes(self.classes, batch.classes)
-        best = self._run(self._engine, batch.rows, n_jobs, outputs.LABELS, 0, 1).labels[:, 0]
+        best = self._best(batch.rows, n_jobs)
         predicted = best if len(classes) == len(self.classes) else classes.searchsorted(self.classes)[best]
         is_correct = predicted == batch.recoded(classes).codes
         if len(batch.weights):
