@@ -33,6 +33,9 @@ TOP, BEST, LEAD, REST, SCALE, REACH, DOUBT = range(7)
 N_NOTES = 7
 # A class that trails by more than this has too little probability for its error to matter.
 _DECISIVE_MARGIN = 12.0
+# Short of a vast lead, a float32 probability rounds down from 1, so that the exact logarithm agrees with it.
+VAST_LEAD = 32.0
+LEAST_TOTAL = 1.0 + 2.0**-23
 
 
 @inline
@@ -139,8 +142,7 @@ def normalise(scores: View, n_rows: int, notes: View) -> None:
     for i in range(0, n_rows, span):
         total = exponentiate(scores, i, load(notes, TOP, i, PANEL))
         if itemsize(scores) == 4:
-            # Short of a vast lead, round down from 1, so that the exact log-probability agrees with it.
-            total = select(load(notes, LEAD, i, PANEL) < 32.0, maximum(total, 1.0 + 2.0**-23), total)
+            total = select(load(notes, LEAD, i, PANEL) < VAST_LEAD, maximum(total, LEAST_TOTAL), total)
         store(notes, SCALE, i, 1.0 / total)
     for k in range(scores.rows):
         for i in range(0, n_rows, span):

@@ -9,6 +9,7 @@ import numpy as np
 from numba import types
 
 from fastclf.kernels.jit import POLICY, entry_point, inline
+from fastclf.kernels.outputs import LEAST_TOTAL, VAST_LEAD
 
 LINEAR, DIAGONAL, QUADRATIC, SHARED = range(4)
 
@@ -47,6 +48,8 @@ def _score_row(kind: int, centre: Any, weights: Any, offsets: Any, x: Any, out: 
     for k in range(n_classes):
         scores[k] = math.exp(scores[k] - top)
         total += scores[k]
+    if out.itemsize == 4 and total > 1.0 + math.exp(-VAST_LEAD):
+        total = max(total, LEAST_TOTAL)
     for k in range(n_classes):
         out[k] = scores[k] / total
     return best

@@ -165,3 +165,10 @@ def test_float32_conditioning_that_a_sample_of_rows_would_miss(name):
     X[rare, 3] = X[rare, 0] + 1e-3 * X[rare, 3]
     X = X.astype(np.float32)
     assert_right_fit(build(name).fit(X, y), X, y, atol=1e-4)
+
+
+@pytest.mark.parametrize("repeats", [1, 2000], ids=["row by row", "in tiles"])
+def test_a_float32_probability_is_1_only_where_its_logarithm_is_next_to_nothing(repeats):
+    model = build("LogisticRegression", fit_intercept=False).fit([[-1.0], [1.0]], [0, 1])
+    X = np.tile([[18.0], [30.0], [40.0]] / model.coef_, (repeats, 1)).astype(np.float32)
+    assert (model.predict_proba(X)[:3, 1] == 1).tolist() == [False, False, True]
