@@ -10,8 +10,11 @@ Compiled code allocates nothing and raises nothing: it writes into arrays that P
 
 import os
 import re
+import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
@@ -61,10 +64,27 @@ def full_name(function: Any) -> str:
     return ".".join([function.__module__, function.__name__, *variant])
 
 
+@contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    """An exception in one of LLVM's calls back into Python leaves it half way, and the process crashes."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    pressed = []
+    signal.signal(signal.SIGINT, lambda _, frame: pressed.append(frame))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if pressed:
+            handler(signal.SIGINT, pressed[0])
+
+
 def compiled(function: Any, argument_types: tuple[Any, ...], **options: Any) -> Compiled:
     """`function` in machine code: from this process, from the disk cache, or compiled now."""
     symbol = f"fastclf_{function.__name__}_{cache.digest(full_name(function), str(argument_types))}"
-    with global_compiler_lock:
+    with global_compiler_lock, _ctrl_c_deferred():
         if symbol not in _compiled:
             result = _load(symbol) or _compile(function, argument_types, symbol, options or _INTERNAL)
             address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
