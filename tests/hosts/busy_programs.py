@@ -150,6 +150,8 @@ def interruptions():
         largest_work = interrupted(lambda model=model: model.fit(X, y))
         report[name] = [largest_work, np.array_equal(model.predict_proba(rows()[0][:100]), before)]
     model, out = build(QDA).fit(X[:4000], y[:4000]), np.zeros((len(X), 4))
+    # Otherwise Ctrl-C could come while the kernel is being loaded, before it has written any row.
+    model.predict_proba(X[:600])
     largest_work = interrupted(lambda: model.predict_proba(X, out=out))
     report["scoring"] = [largest_work, bool(out[0].any() and not out[len(X) // 10 :].any())]
     return report
