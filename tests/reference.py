@@ -237,7 +237,10 @@ def logistic_optimum(X, y, sample_weight=None, *, C=1.0, fit_intercept=True):
         scale = free / np.sqrt(np.where(np.diag(hessian) > 0, np.diag(hessian), np.inf))
         step = scale * np.linalg.lstsq(hessian * np.outer(scale, scale), scale * gradient, rcond=1e-13)[0]
         step, value = step.reshape(theta.shape), objective(theta)
-        converged = gradient @ step.ravel() < 1e-14 * value
+        decrement = gradient @ step.ravel()
+        # Where the objective is small, its rounding hides the last gains.
+        is_hidden = decrement < 1e-11 * value and objective(theta - step) >= value
+        converged = decrement < 1e-14 * value or is_hidden
         while not converged and objective(theta - step) > value:
             step /= 2
         theta -= step
