@@ -57,7 +57,10 @@ class fitted(Generic[Value]):
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A fit replaces `_state` in one step, so one that fails or is interrupted changes nothing."""
+    """A fit replaces `_state` in one step, so one that fails or is interrupted changes nothing.
+
+    Every other method reads it once, so that a refit on another thread cannot give it parts of two models.
+    """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {"n_jobs": N_JOBS}
     n_jobs: int | None
@@ -119,13 +122,16 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             warnings.warn(message, DataConversionWarning, stacklevel=3)
         return as_dataset(X, y, sample_weight, expected, self.n_jobs, type(self).__name__)
 
-    def _apply(self, method: Callable[..., Value], X: Any, *arguments: Any) -> Value:
+    def _apply(
+        self, method: Callable[..., Value], X: Any, *arguments: Any, predictor: Predictor | None = None
+    ) -> Value:
         """Call a method of `Predictor`, lazily if X is a Dask collection."""
+        predictor = predictor or self._fit.predictor
         if type(X) is not np.ndarray and is_dask(X):
             from fastclf.scoring.lazy import apply_lazily
 
-            return apply_lazily(method, self._fit.predictor, X, *arguments)  # type: ignore[no-any-return]
-        return method(self._fit.predictor, X, self.n_jobs, *arguments)
+            return apply_lazily(method, predictor, X, *arguments)  # type: ignore[no-any-return]
+        return method(predictor, X, *arguments, n_jobs=self.n_jobs)
 
     def predict(self, X: Any) -> Array:
         """The most probable class of each row. A tie goes to the first class."""

@@ -114,7 +114,9 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
 
     def transform(self, X: Any) -> Array:
         """Each row's position along the discriminant directions."""
-        return self._apply(partial(project, self._fit.projection, self._n_features_out), X)
+        state = self._fit
+        count = len(state.projection.variance_ratios[: self.n_components])
+        return self._apply(partial(project, state.projection, count), X, predictor=state.predictor)
 
 
 class QuadraticDiscriminantAnalysis(GaussianClassifier):

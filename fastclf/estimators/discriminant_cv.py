@@ -49,7 +49,6 @@ class DiscriminantAnalysisCV(GaussianScoring):
         "cv": [Interval(numbers.Integral, 2, None, closed="left"), HasMethods(["split"]), Iterable],
         "scoring": [StrOptions({"neg_log_loss", "accuracy"})],
     }
-    _search: SearchResults
 
     def __init__(
         self,
@@ -87,9 +86,9 @@ class DiscriminantAnalysisCV(GaussianScoring):
         else:
             raise ValueError(f"cv={self.cv} would ignore groups; pass a splitter such as GroupKFold as cv")
         state = self._quadratic(results, self.priors)._state_for(moments)
-        state.name = type(self).__name__
+        state.name, state.search = type(self).__name__, results
         _ = state.predictor
-        self.__dict__.update(_state=state, _search=results)
+        self._state = state
         return self
 
     def _splits(self, data: Dataset, X: Any, groups: Any) -> tuple[Batch, list[Split]]:
@@ -113,8 +112,7 @@ class DiscriminantAnalysisCV(GaussianScoring):
 
     @property
     def _results(self) -> SearchResults:
-        _ = self._fit
-        return self._search
+        return self._fit.search  # type: ignore[no-any-return]
 
     @fitted
     def best_index_(self) -> int:
@@ -122,16 +120,19 @@ class DiscriminantAnalysisCV(GaussianScoring):
 
     @fitted
     def best_params_(self) -> dict[str, Any]:
-        return self._results.params(self.best_index_)
+        results = self._results
+        return results.params(results.best())
 
     @fitted
     def best_score_(self) -> float:
-        return float(self._results.scores[self.best_index_].mean())
+        results = self._results
+        return float(results.scores[results.best()].mean())
 
     @fitted
     def best_estimator_(self) -> QuadraticDiscriminantAnalysis:
-        model = self._quadratic(self._results, self._fit.given_priors)
-        model._state = replace(self._fit, name=type(model).__name__)
+        state = self._fit
+        model = self._quadratic(state.search, state.given_priors)
+        model._state = replace(state, name=type(model).__name__, search=None)
         return model
 
     @fitted

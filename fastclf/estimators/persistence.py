@@ -9,6 +9,7 @@ from fastclf.estimators.base import Classifier
 from fastclf.model_file import ESTIMATORS, SavedModel, read_model, write_model
 from fastclf.model_file.archive import damaged
 from fastclf.model_file.values import is_storable
+from fastclf.rows.columns import Columns
 
 
 def save(model: Classifier, path: str | os.PathLike[str], label: str | None = None) -> None:
@@ -19,8 +20,8 @@ def save(model: Classifier, path: str | os.PathLike[str], label: str | None = No
             f"a model file holds only fastclf's own estimators, not the subclass {name}; pickle it"
         )
     model._validate_params()
-    parameters, search = _storable_parameters(model), getattr(model, "_search", None)
-    write_model(path, SavedModel(name, parameters, state, label or _label_of(model), search))
+    label = label or _label_of(model, state.columns)
+    write_model(path, SavedModel(name, _storable_parameters(model), state, label))
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -32,16 +33,14 @@ def load(path: str | os.PathLike[str]) -> Any:
     except (TypeError, ValueError) as error:
         raise damaged(path, error) from error
     model._state = saved.state
-    if saved.search:
-        model._search = saved.search
     model._label = saved.label, saved.state.columns
     return model
 
 
-def _label_of(model: Classifier) -> str | None:
+def _label_of(model: Classifier, columns: Columns) -> str | None:
     """`partial_fit` and `with_priors` keep a loaded model's `Columns`, and so its label. `fit` does not."""
-    label, columns = getattr(model, "_label", (None, None))
-    return label if columns is model._fit.columns else None
+    label, loaded = getattr(model, "_label", (None, None))
+    return label if loaded is columns else None
 
 
 def _storable_parameters(model: Classifier) -> dict[str, Any]:

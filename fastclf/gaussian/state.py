@@ -10,6 +10,7 @@ from fastclf.gaussian.models import Likelihoods
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.gaussian.priors import log_priors_of, resolve_priors, with_priors
 from fastclf.gaussian.projection import Projection, discriminant_projection
+from fastclf.gaussian.search_results import SearchResults
 from fastclf.kernels.single_row import QUADRATIC
 from fastclf.rows.base import Array
 from fastclf.rows.columns import Columns
@@ -29,6 +30,8 @@ class GaussianState:
     model: Likelihoods | Callable[[ClassMoments], Likelihoods]
     given_priors: Any
     marginalize: bool
+    # What cross-validation found, if it chose this model.
+    search: SearchResults | None = None
 
     @property
     def columns(self) -> Columns:
@@ -40,13 +43,13 @@ class GaussianState:
 
     @property
     def likelihoods(self) -> Likelihoods:
-        if not isinstance(self.model, Likelihoods):
+        if not isinstance(model := self.model, Likelihoods):
             if not self.moments.counts.any():
                 raise ValueError(
                     "every sample_weight so far is zero; pass partial_fit some rows that have weight"
                 )
-            self.model = self.model(self.moments)
-        return self.model
+            self.model = model = model(self.moments)
+        return model
 
     @cached_property
     def priors(self) -> Array:

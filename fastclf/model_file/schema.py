@@ -35,7 +35,10 @@ class SavedModel:
     state: GaussianState | LogisticState
     # The name of the column that held the labels, if the model was fitted on files.
     label: str | None = None
-    search: SearchResults | None = None
+
+    @property
+    def search(self) -> SearchResults | None:
+        return self.state.search if isinstance(self.state, GaussianState) else None
 
 
 def write_model(path: str | os.PathLike[str], model: SavedModel) -> None:
@@ -55,8 +58,6 @@ def write_model(path: str | os.PathLike[str], model: SavedModel) -> None:
         states.put_gaussian(contents, state)
     else:
         states.put_logistic(contents, state)
-    if model.search:
-        states.put_search(contents, model.search)
     try:
         _model(contents)
     except ValueError as error:
@@ -84,13 +85,8 @@ def _model(contents: Contents) -> SavedModel:
     )
     # Building the predictor checks the priors, and the scorers against the columns and classes.
     _ = state.predictor
-    return SavedModel(
-        name,
-        contents.value("parameters", dict),
-        state,
-        contents.value("label", str | NoneType),
-        states.search_results(contents) if name == "DiscriminantAnalysisCV" else None,
-    )
+    parameters, label = contents.value("parameters", dict), contents.value("label", str | NoneType)
+    return SavedModel(name, parameters, state, label)
 
 
 def _columns(contents: Contents) -> Columns:

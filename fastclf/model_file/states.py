@@ -36,6 +36,8 @@ def put_gaussian(contents: Contents, state: GaussianState) -> None:
     _put_scorer(contents, "scorer", likelihoods.scorer)
     if likelihoods.scorer.kind == LINEAR:
         _put_scorer(contents, "density", likelihoods.density)
+    if state.search:
+        contents.put_arrays("search", **state.search._asdict())
 
 
 def gaussian_state(
@@ -64,8 +66,9 @@ def gaussian_state(
     likelihoods = Likelihoods(
         scorer, density, contents.array("model.covariance", square, absent), contents.value("pooling", float)
     )
+    search = _search_results(contents) if name == "DiscriminantAnalysisCV" else None
     return GaussianState(
-        name, moments, likelihoods, contents.value("priors"), contents.value("marginalize", bool)
+        name, moments, likelihoods, contents.value("priors"), contents.value("marginalize", bool), search
     )
 
 
@@ -84,11 +87,7 @@ def _scorer(contents: Contents, group: str, kind: int, k: int, d: int) -> Scorer
     )
 
 
-def put_search(contents: Contents, search: SearchResults) -> None:
-    contents.put_arrays("search", **search._asdict())
-
-
-def search_results(contents: Contents) -> SearchResults:
+def _search_results(contents: Contents) -> SearchResults:
     poolings = contents.array("search.poolings", (None,), least=0)
     # A held-out row of a class that its training set lacks has an infinite loss.
     scores = contents.array("search.scores", (len(poolings), None), finite=False)

@@ -33,7 +33,7 @@ def apply_lazily(method: Callable[..., Any], predictor: Predictor, X: Any, *argu
 
 
 def _score(method: Callable[..., Any], predictor: Predictor, arguments: tuple[Any, ...], X: Any) -> Any:
-    return method(predictor, X, 1, *arguments)
+    return method(predictor, X, *arguments, n_jobs=1)
 
 
 def _member(score: Callable[[Any], Any], position: int, X: Any) -> Any:

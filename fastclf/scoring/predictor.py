@@ -26,7 +26,10 @@ _SCORE_PRODUCTS = 64
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """`density` is a Gaussian model's scorer of log p(x, k), and may be `scorer` itself."""
+    """Its methods have the estimators' signatures, and take `n_jobs` by keyword.
+
+    `density` is a Gaussian model's scorer of log p(x, k), and may be `scorer` itself.
+    """
 
     name: str
     columns: Columns
@@ -115,10 +118,10 @@ class Predictor:
             return few[1]
         return self._run(self._engine, X, n_jobs, outputs.LABELS, 0, 1).labels[:, 0]
 
-    def predict(self, X: Any, n_jobs: int | None = None) -> Array:
+    def predict(self, X: Any, *, n_jobs: int | None = None) -> Array:
         return self._labelled(self._best(X, n_jobs))
 
-    def predict_proba(self, X: Any, n_jobs: int | None = None, out: Array | None = None) -> Array:
+    def predict_proba(self, X: Any, out: Array | None = None, *, n_jobs: int | None = None) -> Array:
         if out is None:
             X = X if type(X) is np.ndarray else self.rows_of(X)
             if few := self._score_few(X):
@@ -134,22 +137,22 @@ class Predictor:
             )
         return out
 
-    def predict_with_proba(self, X: Any, n_jobs: int | None = None) -> tuple[Array, Array]:
+    def predict_with_proba(self, X: Any, *, n_jobs: int | None = None) -> tuple[Array, Array]:
         """Each row's best class, as an index, and all its probabilities, from one pass."""
         results = self._run(self._engine, X, n_jobs, outputs.PROBABILITIES, len(self.classes), 1)
         return results.labels[:, 0], results.values
 
-    def predict_log_proba(self, X: Any, n_jobs: int | None = None) -> Array:
+    def predict_log_proba(self, X: Any, *, n_jobs: int | None = None) -> Array:
         return self._run(self._engine, X, n_jobs, outputs.LOG_PROBABILITIES, len(self.classes)).values
 
-    def decision_function(self, X: Any, n_jobs: int | None = None) -> Array:
+    def decision_function(self, X: Any, *, n_jobs: int | None = None) -> Array:
         if len(self.classes) == 2:
             return self._run(self._engine, X, n_jobs, outputs.MARGINS, 1).values[:, 0]
         return self._run(
             self._engine, X, n_jobs, outputs.SCORES, len(self.classes), level=self.decision_level
         ).values
 
-    def predict_top_k(self, X: Any, n_jobs: int | None = None, k: int = 1) -> tuple[Array, Array]:
+    def predict_top_k(self, X: Any, k: int, *, n_jobs: int | None = None) -> tuple[Array, Array]:
         if isinstance(k, bool) or not isinstance(k, numbers.Integral) or not 1 <= k <= len(self.classes):
             raise ValueError(
                 f"k is {k!r}; pass a whole number from 1 to the model's {len(self.classes)} classes"
@@ -167,10 +170,10 @@ class Predictor:
             return np.array([np.einsum("i,i", batch.weights, is_correct), batch.weights.sum()])
         return np.array([np.count_nonzero(is_correct), len(best)], np.float64)
 
-    def predict_joint_log_proba(self, X: Any, n_jobs: int | None = None) -> Array:
+    def predict_joint_log_proba(self, X: Any, *, n_jobs: int | None = None) -> Array:
         return self._run(self._density_engine, X, n_jobs, outputs.SCORES, len(self.classes)).values
 
-    def score_samples(self, X: Any, n_jobs: int | None = None) -> Array:
+    def score_samples(self, X: Any, *, n_jobs: int | None = None) -> Array:
         return self._run(self._density_engine, X, n_jobs, outputs.DENSITIES, 1).values[:, 0]
 
 

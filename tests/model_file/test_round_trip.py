@@ -1,3 +1,4 @@
+import inspect
 import json
 from pathlib import Path
 
@@ -186,3 +187,27 @@ def test_failed_save_leaves_the_earlier_file(path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         fastclf.GaussianNB().fit(X, y).save(path)
     assert [file.read_bytes() for file in path.parent.iterdir()] == [b"earlier"]
+
+
+PREDICTION_METHODS = [
+    "predict", "predict_proba", "predict_log_proba", "decision_function", "predict_top_k",
+    "predict_joint_log_proba", "score_samples",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("method", PREDICTION_METHODS)
+def test_a_bare_predictor_has_the_estimators_signatures(method, path):
+    model = fastclf.GaussianNB().fit(X, y)
+    model.save(path)
+    bare = inspect.signature(getattr(read_model(path).state.predictor, method)).parameters
+    positional = [each for each in bare.values() if each.kind is not each.KEYWORD_ONLY]
+    assert positional == list(inspect.signature(getattr(model, method)).parameters.values())
+
+
+def test_a_bare_predictor_takes_k_and_out_by_position(path):
+    model, out = fastclf.GaussianNB().fit(X, y), np.empty((200, 3))
+    model.save(path)
+    predictor = read_model(path).state.predictor
+    np.testing.assert_equal(predictor.predict_top_k(X, 3), model.predict_top_k(X, 3))
+    assert predictor.predict_proba(X, out) is out
+    assert_array_equal(out, model.predict_proba(X))
