@@ -174,9 +174,14 @@ def qda(
 
 
 def naive_bayes(X, y, sample_weight=None, *, priors=None, var_smoothing=1e-9, unbiased=False):
-    m = moments(X, y, sample_weight)
-    smoothed = m.class_covariances(unbiased) + var_smoothing * m.total_covariance()
-    return Gaussians(m.classes, m.priors(priors), m.means, smoothed * np.eye(m.means.shape[1]))
+    m, weights = moments(X, y, sample_weight), weights_of(y, sample_weight)
+    variances = np.diagonal(m.class_covariances(unbiased), axis1=1, axis2=2).copy()
+    rows = np.round(m.counts / min(1, weights[weights > 0].mean()))
+    for column, pooled in zip(variances.T, np.diag(m.pooled_covariance(unbiased)), strict=True):
+        moved = slice(None) if (rows[column == 0] >= 10).any() else column == 0
+        column[moved] = (1 - FALLBACK_POOLING) * column[moved] + FALLBACK_POOLING * pooled
+    smoothed = variances + var_smoothing * np.diag(m.total_covariance())
+    return Gaussians(m.classes, m.priors(priors), m.means, np.array(list(map(np.diag, smoothed))))
 
 
 def logistic_log_proba(coef, intercept, X):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf.blas import serial_blas
-from fastclf.gaussian.moments import ClassMoments
+from fastclf.gaussian.moments import LEAST_WEIGHT, ClassMoments, is_rounding
 from fastclf.gaussian.shrinkage import Shrinkage
 from fastclf.gaussian.whitening import VARIANCE_FLOOR, Columnwise, Subspace, Whitening
 from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, SHARED
@@ -14,6 +14,8 @@ from fastclf.scorers import Scorer
 
 # With a singular class, far better on real tables than a small floor under its variances.
 FALLBACK_POOLING = 0.9
+# A class of fewer rows shows nothing about a column by being constant in it.
+_FEWEST_TELLING_ROWS = 10
 
 
 class Likelihoods(NamedTuple):
@@ -93,10 +95,28 @@ def quadratic_discriminant(
 def naive_bayes(moments: ClassMoments, var_smoothing: float, unbiased: bool) -> Likelihoods:
     centre, overall = moments.overall()
     # A class that never had a value in a column learns nothing from it.
-    variances = np.where(moments.cell_counts > 0, moments.class_covariances(unbiased), overall)
+    variances = np.where(moments.cell_counts > 0, _pooled_where_constant(moments, unbiased), overall)
     variances += var_smoothing * overall
     variances = np.where(variances > 0, variances, VARIANCE_FLOOR * overall)
     return diagonal_likelihoods(centre, _centred_means(moments, centre), np.where(overall > 0, variances, 0))
+
+
+def _pooled_where_constant(moments: ClassMoments, unbiased: bool) -> Array:
+    """Each class's variances, moved toward the pooled ones in the columns where some class has none.
+
+    Such a class has no maximum-likelihood fit there, and under a small floor that column alone would veto it.
+    """
+    counts, variances = moments.cell_counts, moments.class_covariances(unbiased)
+    is_constant = (counts > 0) & is_rounding(variances, moments.means)
+    if not is_constant.any():
+        return variances
+    # Weights count as rows, unless they are too small on average to be counts.
+    n_rows = counts * max(1.0, moments.n_rows / moments.counts.sum())
+    is_pooled = is_constant | (is_constant & (n_rows > _FEWEST_TELLING_ROWS - 0.5)).any(axis=0)
+    pooled = moments.scatter.sum(axis=0) / np.maximum(
+        (counts - unbiased).clip(min=0).sum(axis=0), LEAST_WEIGHT
+    )
+    return np.where(is_pooled, (1 - FALLBACK_POOLING) * variances + FALLBACK_POOLING * pooled, variances)
 
 
 def diagonal_likelihoods(centre: Array, centred_means: Array, variances: Array) -> Likelihoods:

@@ -16,7 +16,7 @@ from fastclf.rows.labelled import Batch, Dataset
 from fastclf.rows.labels import merged_classes
 from fastclf.rows.sources import as_dataset
 
-_LEAST_WEIGHT = np.finfo(np.float64).smallest_subnormal
+LEAST_WEIGHT = np.finfo(np.float64).smallest_subnormal
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -180,7 +180,7 @@ class ClassMoments:
         if not len(self.classes):
             return np.zeros(self.columns.n_features), np.zeros(self.columns.n_features)
         counts = self.cell_counts
-        total = np.maximum(counts.sum(axis=0), _LEAST_WEIGHT)
+        total = np.maximum(counts.sum(axis=0), LEAST_WEIGHT)
         shares = counts / total
         # Measuring from a class's own mean keeps a constant exact.
         origin = self.means[counts.argmax(axis=0), np.arange(self.means.shape[1])]
@@ -189,9 +189,13 @@ class ClassMoments:
         deviations = np.sqrt(shares) * (self.means - mean)
         within = squares if squares.ndim == 1 else squares.sum(axis=0)
         variance = within / total + (deviations * deviations).sum(axis=0)
-        # 0.1 + 0.2 beside 0.3 is still a constant.
-        variance[np.sqrt(variance) <= 2.0**-52 * np.abs(mean)] = 0
+        variance[is_rounding(variance, mean)] = 0
         return mean, variance
+
+
+def is_rounding(variance: Array, mean: Array) -> Array:
+    """Where a variance is none: 0.1 + 0.2 beside 0.3 is still a constant."""
+    return np.asarray(np.sqrt(variance) <= 2.0**-52 * np.abs(mean))
 
 
 def _divided(total: Array, divisor: Array) -> Array:
