@@ -113,9 +113,8 @@ def _pooled_where_constant(moments: ClassMoments, unbiased: bool) -> Array:
     # Weights count as rows, unless they are too small on average to be counts.
     n_rows = counts * max(1.0, moments.n_rows / moments.counts.sum())
     is_pooled = is_constant | (is_constant & (n_rows > _FEWEST_TELLING_ROWS - 0.5)).any(axis=0)
-    pooled = moments.scatter.sum(axis=0) / np.maximum(
-        (counts - unbiased).clip(min=0).sum(axis=0), LEAST_WEIGHT
-    )
+    divisor = (counts - unbiased).clip(min=0).sum(axis=0)
+    pooled = moments.scatter.sum(axis=0) / np.maximum(divisor, LEAST_WEIGHT)
     return np.where(is_pooled, (1 - FALLBACK_POOLING) * variances + FALLBACK_POOLING * pooled, variances)
 
 

@@ -12,7 +12,7 @@ from fastclf.gaussian.measuring import check_size, measure
 from fastclf.linalg import diagonal_of
 from fastclf.rows.base import Array
 from fastclf.rows.columns import Columns
-from fastclf.rows.labelled import Batch, Dataset
+from fastclf.rows.labelled import ONE_CLASS, Batch, Dataset
 from fastclf.rows.labels import merged_classes
 from fastclf.rows.sources import as_dataset
 
@@ -174,6 +174,12 @@ class ClassMoments:
         """The scatter of all rows about one point, from pooled moments."""
         deviations = np.sqrt(self.counts)[:, None] * (self.means - origin)
         return np.asarray(self.scatter + deviations.T @ deviations)
+
+    def as_one_class(self) -> "ClassMoments":
+        """The moments of all rows, whatever their class, from pooled or diagonal moments."""
+        (mean, variance), counts = self.overall(), self.counts.sum(keepdims=True)
+        scatter = self.total_scatter(mean) if self.covariance == "pooled" else counts * variance[None]
+        return replace(self, classes=ONE_CLASS, counts=counts, means=mean[None], scatter=scatter)
 
     def overall(self) -> tuple[Array, Array]:
         """Each column's mean and variance over all classes. A constant column's variance is exactly 0."""

@@ -101,7 +101,7 @@ def run_epoch(
 
     for batch, block, runs in _pieces(objective, schedule, random):
         step_work = theta.size * (UPDATE_WORK + 2 * size * bool(len(inverses)))
-        row_work = layout.row_work(batch.rows) + step_work / schedule.batch_rows
+        row_work = layout.row_work + step_work / schedule.batch_rows
         run_work = row_work * (32 + runs[:, :, 1].max()) * n_chains
         span = slice(block.start, block.stop)
         labels = batch.codes[span], batch.weights[span], layout.lookup(batch)

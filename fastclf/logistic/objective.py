@@ -18,12 +18,11 @@ from fastclf.kernels import residuals
 from fastclf.kernels.launch import scratch
 from fastclf.kernels.quasi_newton import penalise
 from fastclf.logistic.passes import BatchPass, Curvature, Layout, Sums
-from fastclf.logistic.survey import Survey, is_sparse, quick_survey, survey
+from fastclf.logistic.survey import Survey, quick_survey, survey
 from fastclf.rows.base import Array, Real
 from fastclf.rows.errors import check_finite
 from fastclf.rows.labelled import Batch, Dataset, thinned
 from fastclf.rows.labels import require_two_classes
-from fastclf.rows.sparse import SparseRows
 
 # With fewer cells, float32 arithmetic would save too little to be worth its noise.
 _WORTH_SINGLE = 2**21
@@ -74,7 +73,7 @@ class Objective:
 
     @cached_property
     def pass_work(self) -> float:
-        return self.n_rows * self.layout.row_work(self.data.rows if isinstance(self.data, Batch) else None)
+        return self.n_rows * self.layout.row_work
 
     @cached_property
     def free_coefficients(self) -> Array:
@@ -178,8 +177,7 @@ class Objective:
     @property
     def most_sampled(self) -> int:
         """The rows that a sample may have: few beside all of them, and in bounded memory."""
-        rows = self.data.rows if isinstance(self.data, Batch) else None
-        width = rows.n_entries // rows.n_rows + 1 if isinstance(rows, SparseRows) else len(self.spread)
+        width = len(self.spread) if self.layout.row_entries is None else self.layout.row_entries + 1
         return min(self.n_rows // 8, _SAMPLE_CELLS // width)
 
     def on_sample(self, n_rows: int) -> "Objective":
@@ -227,9 +225,8 @@ def objective_of(data: Dataset, survey: Survey, problem: Problem) -> Objective:
     typical = np.append(1.0, survey.typical + (survey.middle - centre) ** 2)
     is_free = np.append(problem.fit_intercept, spread[1:] > 0)
     real: Real = np.float32 if _suits_single(data, survey, spread, problem.fit_intercept) else np.float64
-    layout = Layout(
-        classes, factors / unit, centre.astype(real).astype(np.float64), real, is_sparse(data), problem.n_jobs
-    )
+    centre = centre.astype(real).astype(np.float64)
+    layout = Layout(classes, factors / unit, centre, real, survey.row_entries, problem.n_jobs)
     strength = 1 / (problem.C * unit)
     l2, l1 = (1 - problem.l1_ratio) * strength, problem.l1_ratio * strength
     return Objective(data, layout, counts / unit, unit, spread, typical, is_free, l2, l1)
@@ -237,7 +234,8 @@ def objective_of(data: Dataset, survey: Survey, problem: Problem) -> Objective:
 
 def _suits_single(data: Dataset, survey: Survey, spread: Array, is_centred: bool) -> bool:
     """Whether float32 pays, holds the columns' squares, and loses few digits to their means."""
-    if data.real is not np.float32 or is_sparse(data) or survey.n_rows * len(survey.mean) < _WORTH_SINGLE:
+    is_large = survey.n_rows * len(survey.mean) >= _WORTH_SINGLE
+    if data.real is not np.float32 or survey.row_entries is not None or not is_large:
         return False
     if not (np.abs(np.log10(spread[spread > 0])) < 16).all() or (survey.typical < survey.variance).any():
         return False

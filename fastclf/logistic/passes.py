@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from fastclf.kernels.sparse import by_column_width, sparse_product, sparse_sums
 from fastclf.kernels.threads import CALL_WORK, CELL_WORK
 from fastclf.rows.base import Array, Block, Real
 from fastclf.rows.labelled import Batch
-from fastclf.rows.sparse import SparseRows, by_columns
+from fastclf.rows.sparse import SparseRows, by_columns, sparse_row_work
 
 # The rows that are gathered for each product of a Hessian, and the size of a tile.
 _PICKED_ROWS = 128
@@ -61,8 +61,13 @@ class Layout:
     factors: Array
     centre: Array
     real: Real
-    is_sparse: bool
+    # The entries of an average row, if the kernels are to read only those.
+    row_entries: int | None
     n_jobs: int | None
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        return self.row_entries is not None
 
     @cached_property
     def n_lines(self) -> int:
@@ -92,8 +97,10 @@ class Layout:
         return np.array([np.arange(count), self.factors[:count]])
 
     def functions(self, batch: Batch, with_leverage: bool = False) -> Array:
-        if not (self.is_sparse and isinstance(rows := batch.rows, SparseRows)):
+        if not self.is_sparse:
             return np.empty(0, np.int64)
+        if not isinstance(rows := batch.rows, SparseRows):
+            raise ValueError("X had sparse rows in one pass and dense ones in another; give it one form")
         squared = sparse_product(rows.types, squared=True) if with_leverage else 0
         return np.array([sparse_product(rows.types), sparse_sums(rows.types), squared], np.int64)
 
@@ -106,11 +113,12 @@ class Layout:
             return d, by_column_width(self.n_lines)
         return self.n_lines, target.padded(d, self.itemsize)
 
-    def row_work(self, rows: Any) -> int:
-        """The flops of one row's loss and gradient. Only sparse rows need be given."""
+    @cached_property
+    def row_work(self) -> int:
+        """The flops of one row's loss and gradient."""
         finishing = 400 + 32 * self.itemsize * len(self.classes)
-        if self.is_sparse:
-            return int(2 * rows.row_work(self.n_lines) + finishing)
+        if self.row_entries is not None:
+            return 2 * sparse_row_work(self.row_entries, self.n_lines) + finishing
         return len(self.centre) * self.itemsize * (CELL_WORK // 2 + self.n_lines) + finishing
 
     def areas(self, densifies: bool = False) -> tuple[tuple[int, int], ...]:
@@ -149,7 +157,6 @@ class BatchPass:
     def __init__(self, layout: Layout, batch: Batch) -> None:
         self._layout, self._batch = layout, batch
         self._kernel, self._lookup = logistic.logistic_kernel(layout.is_sparse), layout.lookup(batch)
-        self._row_work = layout.row_work(batch.rows)
         self._launches: dict[tuple[int, int], _Launch] = {}
 
     def _launch_for(self, kind: int, row_work: int) -> _Launch:
@@ -170,7 +177,7 @@ class BatchPass:
     def sums(self, theta: Array, curvature: Curvature) -> Sums:
         layout, batch, (kind, threshold, share, gains) = self._layout, self._batch, curvature
         n_matrices, size = layout.matrix_shape(kind)
-        row_work = self._row_work + int(share * n_matrices * size * size * layout.itemsize / 4)
+        row_work = layout.row_work + int(share * n_matrices * size * size * layout.itemsize / 4)
         launch = self._launches.get((kind, row_work)) or self._launch_for(kind, row_work)
         n_parts, areas, functions, only = launch
 

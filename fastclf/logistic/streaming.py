@@ -67,7 +67,8 @@ def continue_on(
     # The objective is that of all rows so far. A class that has been rare may yet come, so each gets a few.
     shares = counts / stream.weight + _PRIOR_ROWS / stream.n_rows
     columns = stream.mean, _squares(stream.scatter) / stream.weight
-    seen = Survey(classes, stream.weight * shares / shares.sum(), stream.n_rows, *columns, None, *columns)
+    counts = stream.weight * shares / shares.sum()
+    seen = Survey(classes, counts, stream.n_rows, *columns, None, *columns, chunk.row_entries)
     objective = objective_of(data, seen, problem).in_double()
     if len(objective.counts) < len(classes):
         raise ValueError(
@@ -114,7 +115,7 @@ def _with_chunk(stream: Stream | None, chunk: Survey, counts: Array, start: Arra
     """Merge the chunk's mean and scatter in. If either side has only variances, so does the result."""
     weight = float(chunk.counts.sum())
     scatter = weight * chunk.variance
-    if chunk.moments and chunk.moments.covariance == "pooled":
+    if chunk.moments and chunk.row_entries is None:
         scatter = chunk.moments.total_scatter(chunk.mean)
     if stream is None:
         return Stream(start, chunk.n_rows, counts, chunk.mean, scatter)

@@ -14,21 +14,22 @@ from fastclf.kernels.parts import part_count
 from fastclf.kernels.sparse import add_column_sums, sparse_sums
 from fastclf.kernels.threads import CALL_WORK
 from fastclf.rows.base import Array
+from fastclf.rows.columns import Columns
 from fastclf.rows.errors import check_finite, overflow_error
-from fastclf.rows.labelled import Batch, Dataset, thinned
+from fastclf.rows.labelled import ONE_CLASS, Batch, Dataset, thinned
+from fastclf.rows.labels import merged_classes
 from fastclf.rows.sparse import SparseRows
 
 _SAMPLE_ROWS = 4096
 _GLIMPSED_ROWS = 32
+# With less than this share of the cells filled, reading only the entries is quicker.
+_SPARSE_SHARE = 0.25
 # A column's variance is this many times that of its ordinary cells if it holds a code such as 99999.
 _RULED_BY_OUTLIERS = 1e5
 
 
 class Survey(NamedTuple):
-    """`counts` are sums of weights.
-
-    `moments` are those of dense rows, or of sparse ones if a covariance was asked for.
-    """
+    """`counts` are sums of weights. `moments` have the covariance, if that was asked for."""
 
     classes: Array
     counts: Array
@@ -39,45 +40,65 @@ class Survey(NamedTuple):
     # The mean and variance again, but those of the ordinary cells in a column that a few far ones rule.
     middle: Array
     typical: Array
+    # The entries of an average row, if all rows are sparse enough that reading only those is quicker.
+    row_entries: int | None
 
 
 @dataclass(frozen=True)
-class _Glimpse:
-    """Moments, and a few of their rows."""
+class _Census:
+    """What a survey needs of each batch. The `moments` may count all classes as one."""
 
+    classes: Array
+    counts: Array
     moments: ClassMoments
-    rows: Array
+    # The rows, with or without weight, and their entries, which are infinite unless they are stored sparse.
+    size: Array
+    # A few dense rows, or else the sparse rows' `_ordinary_square`.
+    glimpse: Array
+    ordinary_square: Array | float = np.inf
 
-    @classmethod
-    def of(cls, covariance: Covariance, n_jobs: int | None, batch: Batch) -> "_Glimpse":
-        places = np.arange(0, batch.rows.n_rows, batch.rows.n_rows // _GLIMPSED_ROWS + 1)
-        return cls(moments_of(batch, covariance, n_jobs), batch.rows.take(places).dense())
-
-    def __add__(self, other: "_Glimpse") -> "_Glimpse":
-        rows = np.concatenate([self.rows, other.rows])
-        return _Glimpse(self.moments + other.moments, rows[:: len(rows) // (2 * _GLIMPSED_ROWS) + 1])
+    def __add__(self, other: "_Census") -> "_Census":
+        classes = merged_classes(self.classes, other.classes)
+        counts = np.zeros(len(classes))
+        for each in self, other:
+            counts[classes.searchsorted(each.classes)] += each.counts
+        glimpse = np.concatenate([self.glimpse, other.glimpse])
+        return _Census(
+            classes,
+            counts,
+            self.moments.as_one_class() + other.moments.as_one_class(),
+            self.size + other.size,
+            glimpse[:: len(glimpse) // (2 * _GLIMPSED_ROWS) + 1],
+            np.minimum(self.ordinary_square, other.ordinary_square),
+        )
 
     def survey(self) -> Survey:
         moments, (mean, variance) = self.moments, self.moments.overall()
-        low, middle, high = np.sort(self.rows, axis=0)[np.array([1, 8, 15]) * len(self.rows) // 16].astype(
-            np.float64
-        )
-        # Seven eighths of a normal column lie within three standard deviations' width.
-        typical = _typical(variance, ((high - low) / 3) ** 2)
-        middle = np.where(typical < variance, middle, mean)
+        centre, ordinary = np.zeros(len(mean)), self.ordinary_square
+        if len(self.glimpse):
+            places = np.array([1, 8, 15]) * len(self.glimpse) // 16
+            low, centre, high = np.sort(self.glimpse, axis=0)[places].astype(np.float64)
+            # Seven eighths of a normal column lie within three standard deviations' width.
+            ordinary = ((high - low) / 3) ** 2
+        is_ruled = (ordinary > 0) & (variance > _RULED_BY_OUTLIERS * ordinary)
+        n_rows, n_entries = self.size.tolist()
         return Survey(
-            moments.classes, moments.counts, moments.n_rows, mean, variance, moments, middle, typical
+            self.classes,
+            self.counts,
+            moments.n_rows,
+            mean,
+            variance,
+            moments if moments.covariance == "pooled" else None,
+            np.where(is_ruled, centre, mean),
+            np.where(is_ruled, ordinary, variance),
+            int(n_entries // n_rows) if n_entries < _SPARSE_SHARE * n_rows * len(mean) else None,
         )
-
-
-def _typical(variance: Array, ordinary: Array) -> Array:
-    return np.where((ordinary > 0) & (variance > _RULED_BY_OUTLIERS * ordinary), ordinary, variance)
 
 
 def is_sparse(data: Dataset) -> bool:
-    """Whether the rows are sparse enough that reading only their entries is quicker."""
+    """Whether rows in memory are sparse enough. Of any others, only a survey can tell."""
     rows = data.rows if isinstance(data, Batch) else None
-    return isinstance(rows, SparseRows) and 4 * rows.n_entries < rows.n_rows * rows.n_columns
+    return isinstance(rows, SparseRows) and rows.n_entries < _SPARSE_SHARE * rows.n_rows * rows.n_columns
 
 
 def quick_survey(data: Dataset, n_jobs: int | None) -> Survey:
@@ -91,31 +112,46 @@ def quick_survey(data: Dataset, n_jobs: int | None) -> Survey:
             if len(sample.classes) == len(data.classes) and sample.variance.all():
                 total = weights.sum() if len(weights) else n_rows
                 n_rows = int(np.count_nonzero(weights)) if len(weights) else n_rows
-                return sample._replace(
-                    counts=sample.counts * (total / sample.counts.sum()), n_rows=n_rows, moments=None
-                )
+                counts = sample.counts * (total / sample.counts.sum())
+                return sample._replace(counts=counts, n_rows=n_rows, row_entries=None)
     return survey(data, n_jobs)
 
 
 def survey(data: Dataset, n_jobs: int | None, with_covariance: bool = False) -> Survey:
-    if with_covariance or not is_sparse(data):
-        return data.total(partial(_Glimpse.of, "pooled" if with_covariance else "diagonal", n_jobs)).survey()
-    assert isinstance(data, Batch) and isinstance(data.rows, SparseRows)
-    weights = data.weights if len(data.weights) else np.ones(data.rows.n_rows)
-    counts = np.bincount(data.codes, weights, len(data.classes))
-    shares = weights / (counts.sum() or 1)
+    return data.total(partial(_census, "pooled" if with_covariance else "diagonal", n_jobs)).survey()
+
+
+def _census(covariance: Covariance, n_jobs: int | None, batch: Batch) -> _Census:
+    rows = batch.rows
+    size = np.array([rows.n_rows, rows.n_entries if isinstance(rows, SparseRows) else np.inf])
+    if covariance == "diagonal" and isinstance(rows, SparseRows) and is_sparse(batch):
+        weights = batch.weights if len(batch.weights) else np.ones(rows.n_rows)
+        counts = np.bincount(batch.codes, weights, len(batch.classes))
+        moments = _sparse_moments(batch.columns, rows, weights, n_jobs)
+        no_rows = np.empty((0, rows.n_columns))
+        return _Census(
+            batch.classes[counts > 0], counts[counts > 0], moments, size, no_rows, _ordinary_square(rows)
+        )
+    moments = moments_of(batch, covariance, n_jobs)
+    glimpse = rows.take(np.arange(0, rows.n_rows, rows.n_rows // _GLIMPSED_ROWS + 1)).dense()
+    return _Census(moments.classes, moments.counts, moments, size, glimpse)
+
+
+def _sparse_moments(columns: Columns, rows: SparseRows, weights: Array, n_jobs: int | None) -> ClassMoments:
+    """Of all classes as one, from the entries alone."""
+    total = weights.sum(keepdims=True)
+    shares = weights / (total.item() or 1)
     with np.errstate(all="ignore"):
-        mean, square = (_column_sums(data.rows, shares, squared, n_jobs) for squared in (False, True))
+        mean, square = (_column_sums(rows, shares, squared, n_jobs) for squared in (False, True))
     if not np.isfinite(square).all():
-        check_finite(data.rows)
-        raise overflow_error(data.rows, int(np.isfinite(square).argmin()))
+        check_finite(rows)
+        raise overflow_error(rows, int(np.isfinite(square).argmin()))
     # These sums cancel where a column is full and nearly constant, and repeated entries make the squares
     # too small. The variance only sizes steps, so a floor is enough.
     variance = np.maximum(square - mean * mean, 1e-14 * square)
     variance = np.where(square < mean * mean * (1 - 1e-9), square, variance)
-    typical = _typical(variance, _ordinary_square(data.rows))
-    middle, n_rows = np.where(typical < variance, 0, mean), int(np.count_nonzero(weights))
-    return Survey(data.classes[counts > 0], counts[counts > 0], n_rows, mean, variance, None, middle, typical)
+    n_rows, scatter = int(np.count_nonzero(weights)), total * variance[None]
+    return ClassMoments("diagonal", columns, ONE_CLASS, total, mean[None], scatter, n_rows, rows.rounding())
 
 
 def _ordinary_square(rows: SparseRows) -> Array:

@@ -3,19 +3,21 @@
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
-from itertools import repeat
+from functools import cached_property, partial, reduce
+from itertools import accumulate, pairwise, repeat
 from typing import Any
 
 import numpy as np
 from dask import is_dask_collection
 from dask.task_spec import TaskRef
+from scipy.sparse import issparse
 
 from fastclf.rows.base import Array, Real
 from fastclf.rows.columns import Columns, as_rows
 from fastclf.rows.labelled import Batch, Dataset, Total, as_weights, joined
 from fastclf.rows.labels import encode_labels
-from fastclf.rows.partitions import Partitions, in_partition, no_rows
+from fastclf.rows.pairing import check_same_order, index_of
+from fastclf.rows.partitions import Partitions, computed_together, in_partition, no_rows
 
 # The results that one task adds up.
 FAN_IN = 8
@@ -57,9 +59,14 @@ class DaskDataset(Dataset):
             raise ValueError("X is empty: none of its partitions has any rows; pass at least one row")
         return total
 
+    @cached_property
+    def _extents(self) -> Array:
+        """The rows and the bytes of each partition. Only a pass can tell the size of sparse blocks."""
+        extent = partial(_extent, np.dtype(self.real).itemsize, self.columns.n_features)
+        return np.transpose(self._rows.map("extent", extent).compute())
+
     def mixed(self, random: np.random.Generator | None) -> Iterator[Batch]:
-        lengths = np.array(self._rows.lengths)
-        sizes = lengths * (np.dtype(self.real).itemsize * self.columns.n_features + 12)
+        lengths, sizes = self._extents
         filled = np.flatnonzero(lengths)
         if random is None:
             for index in filled.tolist():
@@ -94,10 +101,26 @@ class DaskDataset(Dataset):
                 yield joined(batches)
 
 
+def computed_beside(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
+    """The labels and weights of rows in memory, of which either or both are lazy."""
+    given = {"y": y, "sample_weight": sample_weight}
+    lazy = {
+        name: each for name, each in given.items() if is_dask_collection(each) and getattr(each, "ndim", 0)
+    }
+    if lazy:
+        given |= zip(lazy, computed_together(list(lazy.values())), strict=True)
+    check_same_order(X=index_of(X), **{name: index_of(each) for name, each in given.items()})
+    y, sample_weight = (each.compute() if is_dask_collection(each) else each for each in given.values())
+    return y, sample_weight
+
+
 @dataclass(frozen=True)
 class _Labels:
+    """`index` is that of pandas, if the labels had one."""
+
     classes: Array
     codes: Array
+    index: Any
 
     def __sizeof__(self) -> int:
         """Dask plans its transfers and its spilling by this."""
@@ -108,7 +131,8 @@ def _labels_beside(rows: Partitions, y: Any) -> Partitions:
     if not is_dask_collection(y):
         classes, codes = encode_labels(y)
         _check_count(rows, len(codes), "y")
-        return rows.from_values("labels", (_Labels(classes, part) for part in _split(codes, rows)))
+        parts = (_Labels(classes, codes[span], index_of(y, span)) for span in _spans(rows))
+        return rows.from_values("labels", parts)
     given = Partitions.of(y)
     labels = _cut_beside(rows, given, "y").map("labels", _encode)
     # Labels that are computed anew may come in another order each time, as after a shuffle, along with X.
@@ -120,11 +144,14 @@ def _weights_beside(rows: Partitions, sample_weight: Any) -> Partitions:
         return _cut_beside(rows, Partitions.of(sample_weight), "sample_weight")
     if np.ndim(sample_weight) == 0:
         return rows.from_values("weights", repeat(as_weights(sample_weight, 1)[0], len(rows.keys)))
-    return rows.from_values("weights", _split(as_weights(sample_weight, sum(rows.lengths)), rows))
+    weights = as_weights(sample_weight, sum(rows.lengths))
+    if index_of(sample_weight) is None:
+        return rows.from_values("weights", (weights[span] for span in _spans(rows)))
+    return rows.from_values("weights", (sample_weight.iloc[span] for span in _spans(rows)))
 
 
-def _split(column: Array, rows: Partitions) -> list[Array]:
-    return np.split(column, np.cumsum(rows.lengths)[:-1])
+def _spans(rows: Partitions) -> list[slice]:
+    return [slice(*ends) for ends in pairwise([0, *accumulate(rows.lengths)])]
 
 
 def _cut_beside(rows: Partitions, column: Partitions, name: str) -> Partitions:
@@ -142,7 +169,7 @@ def _check_count(rows: Partitions, count: int, name: str) -> None:
 
 def _encode(index: int, y: Any) -> _Labels:
     with in_partition(index):
-        return _Labels(*encode_labels(y))
+        return _Labels(*encode_labels(y), index_of(y))
 
 
 def _on_batch(
@@ -164,6 +191,7 @@ def _on_batch(
                 )
         if not X.shape[0]:
             return None
+        check_same_order(X=index_of(X), y=labels.index, sample_weight=index_of(weights))
         rows = as_rows(X, columns, model)
         return measure(Batch(columns, rows, labels.classes, labels.codes, as_weights(weights, rows.n_rows)))
 
@@ -171,6 +199,12 @@ def _on_batch(
 def _add(*totals: Any) -> Any:
     present = [total for total in totals if total is not None]
     return reduce(operator.add, present) if present else None
+
+
+def _extent(itemsize: int, n_columns: int, _: int, X: Any) -> tuple[int, int]:
+    """A label and a weight take 12 bytes, and an entry's column 4."""
+    n_rows = X.shape[0]
+    return n_rows, 12 * n_rows + ((itemsize + 4) * X.nnz if issparse(X) else itemsize * n_rows * n_columns)
 
 
 def _gather(_: int, *blocks: Any) -> tuple[Any, ...]:

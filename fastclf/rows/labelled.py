@@ -13,9 +13,12 @@ from fastclf.rows.base import Array, Real, Rows
 from fastclf.rows.columns import Columns, as_rows
 from fastclf.rows.errors import BadRowError
 from fastclf.rows.labels import encode_labels, merged_classes
+from fastclf.rows.sparse import SparseRows
 
 Total = TypeVar("Total")
 UNWEIGHTED = np.empty(0)
+# The classes of rows whose labels do not matter.
+ONE_CLASS = np.zeros(1, np.intp)
 # Its multiples, modulo 1, spread evenly and never fall into a cycle.
 _GOLDEN_SECTION = 0.6180339887
 
@@ -79,11 +82,20 @@ def joined(batches: list[Batch]) -> Batch:
     if len(batches) == 1:
         return batches[0]
     classes = reduce(merged_classes, [batch.classes for batch in batches])
-    rows = ArrayRows(np.concatenate([batch.rows.dense() for batch in batches]))
+    rows = _stacked([batch.rows for batch in batches])
     codes = np.concatenate([batch.recoded(classes).codes for batch in batches])
     return Batch(
         batches[0].columns, rows, classes, codes, np.concatenate([batch.weights for batch in batches])
     )
+
+
+def _stacked(parts: list[Rows]) -> Rows:
+    matrices = [part.matrix for part in parts if isinstance(part, SparseRows)]
+    if len(matrices) < len(parts):
+        return ArrayRows(np.concatenate([part.dense() for part in parts]))
+    from scipy.sparse import vstack
+
+    return SparseRows(vstack(matrices, format="csr"))
 
 
 def thinned(data: Dataset, step: int) -> Batch:

@@ -1,5 +1,6 @@
 """Dask collections as tasks that each give a block of rows, and the rules for working on one such block."""
 
+import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from dask.task_spec import Alias, DataNode, Task, TaskRef
 
 from fastclf.kernels.threads import one_thread
 from fastclf.rows.errors import BadRowError
+from fastclf.rows.pairing import index_of, with_repeatable_shuffles
 
 
 @contextmanager
@@ -69,10 +71,11 @@ class Partitions:
         if not isinstance(collection, da.Array):
             # Optimised apart, X and y could be read or shuffled separately, and so in different orders.
             blocks = collection.to_delayed(optimize_graph=False)
-            return cls(dict(blocks[0].dask), [block.key for block in blocks], get)
+            return cls(with_repeatable_shuffles(blocks[0].dask), [block.key for block in blocks], get)
         if not isnan(collection.shape[0]):
             lengths = collection.chunks[0]
-        return cls(dict(collection.dask), list(flatten(collection.__dask_keys__())), get, lengths)
+        keys = list(flatten(collection.__dask_keys__()))
+        return cls(with_repeatable_shuffles(collection.dask), keys, get, lengths)
 
     @cached_property
     def lengths(self) -> Sequence[int]:
@@ -132,12 +135,21 @@ class Partitions:
         return replace(self, graph=dict(zip(self.keys, nodes, strict=True)))
 
 
+def computed_together(collections: Sequence[Any]) -> list[Any]:
+    """Each collection's rows in memory, from one reading of any source that they share."""
+    parts = list(map(Partitions.of, collections))
+    graph = {key: node for part in parts for key, node in part.graph.items()}
+    return [_rows_of(slice(None), *blocks) for blocks in parts[0].get(graph, [list(p.keys) for p in parts])]
+
+
 def _length(_: int, block: Any) -> int:
     return int(block.shape[0])
 
 
 def _rows_of(span: slice, *blocks: Any) -> Any:
     if len(blocks) == 1:
-        return blocks[0][span]
+        return getattr(blocks[0], "iloc", blocks[0])[span]
+    if index_of(blocks[0]) is not None:
+        return sys.modules["pandas"].concat(blocks).iloc[span]
     # Only the masked form of `concatenate` keeps a masked label missing.
     return np.ma.concatenate(list(map(np.asanyarray, blocks)))[span]  # type: ignore[no-untyped-call]

@@ -25,5 +25,8 @@ def as_dataset(
         from fastclf.rows.dask import DaskDataset
 
         return DaskDataset(X, y, sample_weight, expected, model)
-    y, sample_weight = (each.compute() if is_dask(each) else each for each in (y, sample_weight))
+    if is_dask(y) or is_dask(sample_weight):
+        from fastclf.rows.dask import computed_beside
+
+        y, sample_weight = computed_beside(X, y, sample_weight)
     return as_batch(X, y, sample_weight, expected, n_jobs, model)

@@ -48,8 +48,7 @@ class SparseRows(Rows):
             yield Block(start, min(start + most_rows, self.n_rows), source, self)
 
     def row_work(self, n_lines: int) -> int:
-        """The cost in flops of multiplying an average row by `n_lines` vectors."""
-        return (self.n_entries // max(1, self.n_rows) + 4) * (4 * CELL_WORK + 8 * n_lines)
+        return sparse_row_work(self.n_entries // max(1, self.n_rows), n_lines)
 
     def take(self, indexes: Array) -> Rows:
         taken = self.matrix[indexes]
@@ -59,6 +58,11 @@ class SparseRows(Rows):
 
     def dense(self) -> Array:
         return np.asarray(self.matrix.astype(self.real).toarray())
+
+
+def sparse_row_work(n_entries: int, n_lines: int) -> int:
+    """The cost in flops of multiplying a row of that many entries by `n_lines` vectors."""
+    return (n_entries + 4) * (4 * CELL_WORK + 8 * n_lines)
 
 
 def by_columns(weights: Array, centre: Array) -> Array:

@@ -72,11 +72,10 @@ def test_chunks_give_the_same_model_in_any_units():
 def test_only_observed_cells_count():
     X, y = with_a_constant_class(30)
     X[5:30, 0], X[:, 2] = np.nan, np.nan
-    variances = GaussianNB(missing="marginalize", var_smoothing=0, unbiased=True).fit(X, y).var_[:, 0]
-    expected = GaussianNB(var_smoothing=0, unbiased=True).fit(
-        *(np.delete(a, np.s_[5:30], 0) for a in (X[:, :1], y))
-    )
-    assert_allclose(variances, expected.var_[:, 0])
+    model = GaussianNB(missing="marginalize", var_smoothing=0, unbiased=True)
+    is_observed = ~np.isnan(X[:, 0])
+    expected = model.fit(X[is_observed, :1], y[is_observed]).var_
+    assert_allclose(model.fit(X, y).var_[:, :1], expected)
 
 
 def test_error_on_digits():
