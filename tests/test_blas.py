@@ -1,10 +1,14 @@
 """Fits hold BLAS to one thread and give the count back, on whichever threads they begin and end."""
 
+import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
+from fastclf import blas
 from fastclf.blas import serial_blas
 from tests import datasets
 from tests.lineup import LDA, build
@@ -26,12 +30,64 @@ def elsewhere():
 
 
 def test_the_count_comes_back_when_the_last_fit_ends_on_another_thread(elsewhere):
+    before = elsewhere(counts)
     serial_blas.__enter__()
     elsewhere(serial_blas.__enter__)
     serial_blas.__exit__()
-    assert counts() == {1}
+    assert elsewhere(counts) == {1}
     elsewhere(serial_blas.__exit__)
-    assert counts() == {2}
+    assert (counts(), elsewhere(counts)) == ({2}, before)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+def test_a_child_forked_during_another_threads_fit_has_the_count_back(elsewhere):
+    elsewhere(serial_blas.__enter__)
+    if (pid := os.fork()) == 0:
+        try:
+            os._exit(min(counts()))
+        finally:
+            os._exit(0)
+    elsewhere(serial_blas.__exit__)
+    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 2
+
+
+class ThreadCount(threading.local):
+    """The C functions of a BLAS whose limit is per thread, under OpenMP's names and MKL's."""
+
+    count = 4
+
+    def omp_get_max_threads(self):
+        return self.count
+
+    def omp_set_num_threads(self, count):
+        self.count = count
+
+    def MKL_Set_Num_Threads_Local(self, count):
+        previous, self.count = self.count, count
+        return previous
+
+
+@pytest.mark.skipif(os.name == "nt", reason="OpenMP's limit is for the whole process on Windows")
+@pytest.mark.parametrize("apis", [["openblas"], ["mkl"], ["openblas", "openblas"]], ids=str)
+def test_overlapping_fits_each_hold_and_give_back_a_limit_that_is_per_thread(monkeypatch, apis):
+    runtime = ThreadCount()
+    libraries = [SimpleNamespace(internal_api=api, threading_layer="openmp", dynlib=runtime) for api in apis]
+    monkeypatch.setattr(blas, "_limits", lambda: list(map(blas._limit_of, libraries)))
+    with ThreadPoolExecutor(1) as pool:
+
+        def both():
+            return runtime.count, pool.submit(runtime.omp_get_max_threads).result()
+
+        runtime.count = 3
+        with serial_blas:
+            with serial_blas:
+                seen = [both()]
+            pool.submit(serial_blas.__enter__).result()
+            seen.append(both())
+        seen.append(both())
+        pool.submit(serial_blas.__exit__).result()
+        assert [*seen, both()] == [(1, 4), (1, 1), (3, 1), (3, 4)]
 
 
 def test_a_fit_on_another_thread_is_held_too(elsewhere):
