@@ -12,6 +12,7 @@ import shutil
 import sys
 from contextlib import suppress
 from functools import cache
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from numba.misc.appdirs import AppDirs
 from fastclf.atomic import replacing
 from fastclf.kernels.target import CPU_FEATURES, CPU_NAME
 
-_SOURCES = Path(__file__).parent
+_PACKAGE = Path(__file__).parent
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -32,21 +33,37 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
+def _digest_of_sources() -> str | None:
+    """Of the kernels as installed: source or bytecode, in a folder or a zip. None if they cannot be read."""
+    with suppress(OSError):
+        files = resources.files(__package__).iterdir()
+        modules = sorted(
+            (file.name, file.read_bytes()) for file in files if file.name.endswith((".py", ".pyc"))
+        )
+        return digest(modules) if modules else None
+    return None
+
+
+# Taken at import, so that a process that outlives an upgrade does not store old code under the new key.
+_SOURCES = _digest_of_sources()
+
+
 @cache
 def _folders() -> list[Path]:
     """Where entries may lie, in order of preference: <one installation>/<sources>/<toolchain>."""
-    sources = digest([path.read_bytes() for path in sorted(_SOURCES.glob("*.py"))])
+    if _SOURCES is None:
+        return []
     config = numba.config
     versions = sys.version, sys.platform, numba.__version__, llvmlite.__version__, np.__version__
     flags = config.BOUNDSCHECK, int(config.OPT), config.LOOP_VECTORIZE, config.DEBUGINFO_DEFAULT
     toolchain = digest(versions, flags, CPU_NAME, CPU_FEATURES)
-    installation = f"fastclf-{digest(str(_SOURCES))}"
+    installation = f"fastclf-{digest(str(_PACKAGE))}"
     if config.CACHE_DIR:
         roots = [Path(config.CACHE_DIR) / installation]
     else:
         user_cache = Path(AppDirs(appname="numba", appauthor=False).user_cache_dir)
-        roots = [_SOURCES / "__pycache__" / "compiled", user_cache / installation]
-    return [root / sources / toolchain for root in roots]
+        roots = [_PACKAGE / "__pycache__" / "compiled", user_cache / installation]
+    return [root / _SOURCES / toolchain for root in roots]
 
 
 def load(name: str) -> Any | None:

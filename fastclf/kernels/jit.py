@@ -83,6 +83,11 @@ def _ctrl_c_deferred() -> Iterator[None]:
 
 def compiled(function: Any, argument_types: tuple[Any, ...], **options: Any) -> Compiled:
     """`function` in machine code: from this process, from the disk cache, or compiled now."""
+    if numba.config.DISABLE_JIT:
+        raise ValueError(
+            "NUMBA_DISABLE_JIT is set, and fastclf's kernels exist only as compiled code; "
+            "unset it, or set it to 0, in processes that fit or score"
+        )
     symbol = f"fastclf_{function.__name__}_{cache.digest(full_name(function), str(argument_types))}"
     with global_compiler_lock, _ctrl_c_deferred():
         if symbol not in _compiled:
@@ -121,9 +126,9 @@ def _compile(function: Any, argument_types: tuple[Any, ...], symbol: str, option
 
 def entry_point(function: Any, argument_types: tuple[Any, ...]) -> Any:
     """`function` compiled for Python to call, without the GIL. It refuses arguments of other types."""
+    result = compiled(function, argument_types, _nrt=False, nogil=True, no_cfunc_wrapper=True).result
     dispatcher = numba.njit(function)
-    options = {"_nrt": False, "nogil": True, "no_cfunc_wrapper": True}
-    dispatcher.add_overload(compiled(function, argument_types, **options).result)
+    dispatcher.add_overload(result)
     dispatcher.disable_compile()
     return dispatcher
 

@@ -14,6 +14,7 @@ import numba
 from llvmlite import ir
 from numba import types
 
+from fastclf.kernels.forks import threads_are_inherited
 from fastclf.kernels.jit import compiled, primitive
 from fastclf.kernels.views import INT
 
@@ -32,24 +33,13 @@ _in_parallel = threading.Lock()
 _is_confined = ContextVar("is_confined", default=False)
 
 
-def _layer_started() -> bool:
-    with suppress(ValueError):
-        return bool(numba.threading_layer())
-    return False
-
-
-# OpenMP kills a forked child that uses its parent's threads. The fork may precede this import.
-_threads_inherited = _layer_started() and multiprocessing.parent_process() is not None
-
-
-def _after_fork() -> None:
-    global _threads_inherited, _in_parallel
-    _threads_inherited = _layer_started()
+def _renew_lock() -> None:
+    global _in_parallel
     _in_parallel = threading.Lock()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 @cache
@@ -96,6 +86,8 @@ def _spread(function: int, frame: int, counter: int, n_workers: int, n_tasks: in
 @cache
 def spread_address() -> int:
     """Start the threads and give the parallel loop, which all kernels share and so compile once."""
+    # Asked before the layer starts, so that a child's own threads are not taken for its parent's.
+    threads_are_inherited()
     start_method = multiprocessing.get_start_method(allow_none=True)
     numba.get_num_threads()
     # Numba has now fixed the start method, and the host's own set_start_method would raise.
@@ -120,7 +112,7 @@ def run_on_threads(launch: Callable[[int, int], None], n_tasks: int, work: float
     For one, `spread` is 0, and the threading layer is not entered.
     """
     wanted, lock = min(n_tasks, int(work // THREAD_WORK), thread_count(n_jobs)), _in_parallel
-    if wanted < 2 or _threads_inherited or _is_confined.get() or not lock.acquire(blocking=False):
+    if wanted < 2 or threads_are_inherited() or _is_confined.get() or not lock.acquire(blocking=False):
         launch(0, 1)
         return
     try:

@@ -84,3 +84,27 @@ def score(most_file_bytes=None):
         "layer": started_layer(),
         "package": fastclf.__file__,
     }
+
+
+def errors_without_jit(model_path):
+    import numpy as np
+
+    import fastclf
+
+    X, y = np.random.default_rng(0).standard_normal((3000, 4)), np.arange(3000) % 2
+    model = fastclf.load(model_path)
+    rows = np.zeros((3000, model.n_features_in_))
+    calls = {
+        "Gaussian fit": lambda: fastclf.GaussianNB().fit(X, y),
+        "logistic fit": lambda: fastclf.LogisticRegression().fit(X[:50], y[:50]),
+        "one row": lambda: model.predict(rows[:1]),
+        "many rows": lambda: model.predict_proba(rows),
+        "warm_up": fastclf.warm_up,
+    }
+    errors = dict.fromkeys(calls, "")
+    for name, call in calls.items():
+        try:
+            call()
+        except ValueError as error:
+            errors[name] = str(error)
+    return errors

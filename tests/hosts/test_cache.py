@@ -3,6 +3,7 @@
 One cache serves every threading layer, so the tests that must compile everything take a layer each.
 """
 
+import compileall
 import shutil
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from tests.hosts import processes
 
 CACHE = "fastclf/kernels/__pycache__/compiled"
+LOAD_AND_SAVE = "from fastclf.kernels import cache; print(cache.load('entry')); cache.save('entry', 'stored')"
 
 
 def start(folder, layer, *arguments, cache=None):
@@ -89,3 +91,60 @@ def test_editing_a_callee_in_another_file_takes_effect(warm, layers):
         source.write("_LOG2_HIGH = 0.6875\n")
     assert 1e-4 < processes.result_of(start(warm, layers[0]))["error"] < 1e-2
     assert not any(path.exists() for path in old)
+
+
+def install(folder, form, edit):
+    """Put the package at one place in `folder`, over any earlier one, and give that place."""
+    site = folder / "site"
+    shutil.rmtree(site, ignore_errors=True)
+    shutil.copytree(
+        processes.ROOT / "fastclf", site / "fastclf", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    with (site / "fastclf/kernels/elementary.py").open("a") as source:
+        source.write(edit)
+    if "bytecode" in form:
+        compileall.compile_dir(site, legacy=True, quiet=1)
+        for path in list(site.rglob("*.py")):
+            path.unlink()
+    return shutil.make_archive(site, "zip", site) if "zip" in form else site
+
+
+def run_installed(folder, site, code):
+    variables = {"PYTHONPATH": site, "NUMBA_CACHE_DIR": None, "XDG_CACHE_HOME": folder / "home"}
+    return processes.output_of(processes.start("-c", code, cwd=folder, **variables)).split()
+
+
+@pytest.mark.parametrize("form", ["zip", "bytecode", "zip of bytecode"])
+def test_an_upgrade_drops_the_old_code_however_the_package_is_installed(tmp_path, form):
+    site = install(tmp_path, form, "")
+    assert run_installed(tmp_path, site, LOAD_AND_SAVE) == ["None"]
+    assert run_installed(tmp_path, site, LOAD_AND_SAVE) == ["stored"]
+    assert run_installed(tmp_path, install(tmp_path, form, "_LOG2_HIGH = 0.6875\n"), LOAD_AND_SAVE) == [
+        "None"
+    ]
+
+
+def test_a_process_that_outlives_an_upgrade_leaves_no_old_code_for_the_new(tmp_path):
+    site = install(tmp_path, "source", "")
+    upgrade = "open('site/fastclf/kernels/simd.py', 'a').write('# new')"
+    run_installed(tmp_path, site, f"from fastclf.kernels import cache; {upgrade}; cache.save('entry', 'old')")
+    assert run_installed(tmp_path, site, LOAD_AND_SAVE) == ["None"]
+
+
+def test_kernels_whose_files_cannot_be_read_are_not_cached(tmp_path):
+    """As in a frozen program, which has nothing to tell one release from the next."""
+    code = (
+        "import importlib.resources, numba, pathlib;"
+        "importlib.resources.files = lambda _: pathlib.Path('absent');"
+        "from fastclf.kernels import cache; cache.save('entry', 'stored'); print(cache.load('entry'))"
+    )
+    assert run_installed(tmp_path, install(tmp_path, "source", ""), code) == ["None"]
+
+
+def test_environments_that_share_a_package_keep_each_others_entries(tmp_path):
+    site = install(tmp_path, "source", "")
+    assert run_installed(tmp_path, site, LOAD_AND_SAVE) == ["None"]
+    assert run_installed(tmp_path, site, f"import numba; numba.__version__ = '0.1'; {LOAD_AND_SAVE}") == [
+        "None"
+    ]
+    assert run_installed(tmp_path, site, LOAD_AND_SAVE) == ["stored"]
