@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from fastclf.kernels import fortran
 from fastclf.kernels.factors import factorise
 from fastclf.kernels.launch import NO_SCRATCH
+from fastclf.kernels.marginals import NEGLIGIBLE
 from fastclf.kernels.threads import CALL_WORK, CELL_WORK
 
 Array = NDArray[Any]
@@ -61,12 +62,44 @@ def inverse_cholesky(matrix: Array) -> Array | None:
     return lower[0] if is_definite[0] else None
 
 
-def triangular(factor: Array) -> Array:
-    """A square lower-triangular L with |L x| = |factor x|, by a QL factorisation."""
-    rank, d = factor.shape
-    lower = np.zeros((d, d))
+def triangular(factor: Array, n_leading: int = 0) -> Array:
+    """A square lower-triangular L with |L x| = |factor x|, by a QL factorisation.
+
+    Any leading columns of `factor` are turned along with the rest, and lead the result too.
+    """
+    rank, d = len(factor), factor.shape[1] - n_leading
+    lower = np.zeros((d, n_leading + d))
     lower[d - rank :] = np.flip(np.linalg.qr(factor[:, ::-1], mode="r"))
     return lower
+
+
+def last_columns(redundancies: Array) -> Array:
+    """A mask of the columns that follow from earlier ones: one for each line of `redundancies`.
+
+    This is the one rule for which of several redundant columns counts as the extra one.
+    """
+    lengths = np.linalg.norm(redundancies, axis=0)
+    (involved,) = np.nonzero(lengths)
+    is_last = np.zeros(len(lengths), bool)
+
+    def new_directions(columns: Array, left: Array) -> Array:
+        """Gram-Schmidt from the last column, by halves, so that most of it is matrix products."""
+        if (
+            not len(columns)
+            or np.count_nonzero(is_last) == len(left)
+            or (left**2).sum(axis=0).max() < NEGLIGIBLE
+        ):
+            return left[:, :0]
+        if len(columns) == 1:
+            is_last[columns] = True
+            return np.asarray(left / np.linalg.norm(left))
+        half = len(columns) // 2
+        later = new_directions(columns[half:], left[:, half:])
+        earlier = new_directions(columns[:half], left[:, :half] - later @ (later.T @ left[:, :half]))
+        return np.hstack([later, earlier])
+
+    new_directions(involved, redundancies[:, involved] / lengths[involved])
+    return is_last
 
 
 def diagonal_of(matrices: Array) -> Array:

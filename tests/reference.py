@@ -271,6 +271,16 @@ def standard_errors(coef, intercept, X, sample_weight=None):
     return np.sqrt(np.diag(np.linalg.inv(hessian[first:, first:]))).reshape(-1, width)
 
 
+def sandwich_errors(coef, intercept, X, y, sample_weight=None):
+    """As `standard_errors`, from H^-1 (sum of g g') H^-1, where g is a row's weighted gradient."""
+    weights, width = weights_of(y, sample_weight), 1 + X.shape[1]
+    first = width if len(coef) > 1 else 0
+    bread = np.linalg.inv(loss_hessian(coef, intercept, X, weights)[first:, first:])
+    residuals = (one_hot(y) - np.exp(logistic_log_proba(coef, intercept, X)))[:, 1:] * weights[:, None]
+    gradients = np.array([np.kron(residual, [1, *row]) for residual, row in zip(residuals, X, strict=True)])
+    return np.sqrt(np.diag(bread @ gradients.T @ gradients @ bread)).reshape(-1, width)
+
+
 def optimality_violation(
     coef, intercept, X, y, sample_weight=None, *, C=1.0, l1_ratio=0.0, fit_intercept=True
 ):

@@ -163,8 +163,8 @@ def _from_lda(source: Source) -> Classifier:
     )
     # With given priors, the covariance that the svd solver stores is not the one that it used.
     if model.solver == "svd" and not (model.store_covariance and model.priors is None):
-        covariance, whitening = np.empty(0), Whitening(triangular(model.scalings_.T / source.scale), 0.0)
-        density = shared_density(centre, means, whitening, np.empty((0, len(centre))))
+        covariance, factor = np.empty(0), triangular(model.scalings_.T / source.scale)
+        density = shared_density(centre, Whitening(factor, means @ factor.T, 0.0), np.empty((0, len(centre))))
     else:
         covariance = model.covariance_ * np.outer(source.scale, source.scale)
         measured = replace(moments, scatter=covariance * moments.counts.sum())

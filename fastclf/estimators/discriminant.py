@@ -1,7 +1,6 @@
 """Linear and quadratic discriminant analysis."""
 
 import numbers
-from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -11,7 +10,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from fastclf.estimators.base import FRACTION, fitted
 from fastclf.estimators.gaussian import GaussianClassifier
-from fastclf.gaussian.models import Likelihoods, linear_discriminant, quadratic_discriminant
+from fastclf.gaussian.models import Model, SecondLook, linear_discriminant, quadratic_discriminant
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.gaussian.projection import project
 from fastclf.gaussian.shrinkage import Shrinkage
@@ -70,21 +69,21 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _model(self) -> Callable[[ClassMoments], Likelihoods]:
+    def _model(self) -> Model:
         return partial(
             linear_discriminant,
             shrinkage=Shrinkage(self.shrinkage, self.shrinkage_target),
             unbiased=self.unbiased,
         )
 
-    def _adopt(self, moments: ClassMoments) -> Self:
+    def _adopt(self, moments: ClassMoments, second_look: SecondLook | None = None) -> Self:
         most = min(len(moments.classes) - 1, moments.means.shape[1])
         if (self.n_components or 0) > most > 0:
             raise ValueError(
                 f"n_components is {self.n_components}, "
                 f"but these classes and columns give at most {most}; lower it"
             )
-        return super()._adopt(moments)
+        return super()._adopt(moments, second_look)
 
     @fitted
     def covariance_(self) -> Array:
@@ -159,7 +158,7 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
         self.missing = missing
         self.n_jobs = n_jobs
 
-    def _model(self) -> Callable[[ClassMoments], Likelihoods]:
+    def _model(self) -> Model:
         shrinkage = Shrinkage(self.shrinkage, self.shrinkage_target, self.reg_param)
         pooling = None if self.pooling == "auto" else float(self.pooling)
         return partial(

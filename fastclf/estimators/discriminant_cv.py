@@ -28,7 +28,8 @@ SHRINKAGES = (0.0, 0.001, 0.01, 0.03, 0.1, 0.3, 0.6, 1.0)
 class DiscriminantAnalysisCV(GaussianScoring):
     """The `QuadraticDiscriminantAnalysis` whose pooling and shrinkage score best on held-out rows.
 
-    The whole search takes two passes over X, however many candidates there are.
+    The whole search takes two passes over X, however many candidates there are, and more only if some
+    columns look redundant.
 
     Parameters
     ----------
@@ -80,12 +81,12 @@ class DiscriminantAnalysisCV(GaussianScoring):
         grid = Grid(poolings, shrinkages, self.shrinkage_target, self.unbiased)
         search = Search(grid, self.priors, self.scoring, self.n_jobs, self._nan_advice())
         if not isinstance(self.cv, numbers.Integral):
-            moments, results = search.on_splits(*self._splits(data, X, groups))
+            moments, checked, results = search.on_splits(*self._splits(data, X, groups))
         elif groups is None:
-            moments, results = search.on_stratified_folds(data, int(self.cv))
+            moments, checked, results = search.on_stratified_folds(data, int(self.cv))
         else:
             raise ValueError(f"cv={self.cv} would ignore groups; pass a splitter such as GroupKFold as cv")
-        state = self._quadratic(results, self.priors)._state_for(moments)
+        state = self._quadratic(results, self.priors)._state_for(moments, lambda: checked)
         state.name, state.search = type(self).__name__, results
         _ = state.predictor
         self._state = state

@@ -2,7 +2,6 @@
 
 import copy
 import warnings
-from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -11,7 +10,8 @@ from sklearn.utils._param_validation import StrOptions
 from fastclf.blas import serial_blas
 from fastclf.estimators.base import Classifier, fitted
 from fastclf.gaussian.accumulating import Covariance
-from fastclf.gaussian.models import Likelihoods
+from fastclf.gaussian.basis import checked_moments
+from fastclf.gaussian.models import Likelihoods, Model, SecondLook
 from fastclf.gaussian.moments import ClassMoments, moments_of
 from fastclf.gaussian.priors import resolve_priors
 from fastclf.gaussian.state import GaussianState
@@ -25,8 +25,8 @@ class SingularCovarianceWarning(UserWarning):
     """The data does not determine the covariances, and the fit used a rule in their place."""
 
 
-def warn_of(model: Callable[[ClassMoments], Likelihoods], moments: ClassMoments) -> Likelihoods:
-    likelihoods = model(moments)
+def warn_of(model: Model, second_look: SecondLook | None, moments: ClassMoments) -> Likelihoods:
+    likelihoods = model(moments, second_look=second_look)
     if likelihoods.warning:
         warnings.warn(likelihoods.warning, SingularCovarianceWarning, stacklevel=2)
     return likelihoods
@@ -85,29 +85,30 @@ class GaussianScoring(Classifier):
 class GaussianClassifier(GaussianScoring):
     _covariance: ClassVar[Covariance]
 
-    def _model(self) -> Callable[[ClassMoments], Likelihoods]:
+    def _model(self) -> Model:
         """The function from moments to likelihoods that the parameters stand for."""
         raise NotImplementedError
 
     def _measure(self, data: Dataset) -> ClassMoments:
         return moments_of(data, self._covariance, self.n_jobs, nan_advice=self._nan_advice())
 
-    def _state_for(self, moments: ClassMoments) -> GaussianState:
-        model, priors = partial(warn_of, self._model()), copy.deepcopy(self.priors)
+    def _state_for(self, moments: ClassMoments, second_look: SecondLook | None = None) -> GaussianState:
+        model, priors = partial(warn_of, self._model(), second_look), copy.deepcopy(self.priors)
         return GaussianState(type(self).__name__, moments, model, priors, self.missing == "marginalize")
 
-    def _adopt(self, moments: ClassMoments) -> Self:
+    def _adopt(self, moments: ClassMoments, second_look: SecondLook | None = None) -> Self:
         require_two_classes(moments.classes[moments.counts > 0])
-        state = self._state_for(moments)
+        state = self._state_for(moments, second_look)
         _ = state.priors, state.predictor
         self._state = state
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit in one pass over X. An integer weight counts as that many copies of its row."""
+        """Fit in one pass over X, or more if columns look redundant. A weight counts as copies of its row."""
         data = self._training_data(X, y, sample_weight)
         with serial_blas:
-            return self._adopt(self._measure(data))
+            moments = self._measure(data)
+            return self._adopt(moments, partial(checked_moments, data, moments, self._measure, self.n_jobs))
 
     def fit_moments(self, moments: ClassMoments) -> Self:
         """Fit on moments that are already measured, with no pass over any rows."""

@@ -137,8 +137,12 @@ class LogisticRegression(LogisticClassifier):
         self._state = state
         return self
 
-    def summary(self, X: Any, y: Any, sample_weight: Any = None) -> Summary:
-        """Standard errors and tests of an unpenalised fit. Pass the rows that it was fitted on."""
+    def summary(self, X: Any, y: Any, sample_weight: Any = None, *, cov: str = "auto") -> Summary:
+        """Standard errors and tests of an unpenalised fit. Pass the rows that it was fitted on.
+
+        `cov` is "model", which reads weights as counts of rows, or "robust", the sandwich, which reads them
+        as sampling weights. "auto" is the sandwich if there are class weights or fractional weights.
+        """
         state = self._fit
         if state.is_penalised:
             raise ValueError(
@@ -146,4 +150,4 @@ class LogisticRegression(LogisticClassifier):
                 "errors and p-values would be wrong; fit with C=numpy.inf"
             )
         data = self._training_data(X, y, sample_weight, state.columns)
-        return summarise(state, data, self._problem()._replace(C=np.inf))
+        return summarise(state, data, self._problem()._replace(C=np.inf), cov)

@@ -1,7 +1,6 @@
 """Gaussian naive Bayes."""
 
 import numbers
-from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar
 
@@ -9,7 +8,7 @@ from sklearn.utils._param_validation import Interval
 
 from fastclf.estimators.base import fitted
 from fastclf.estimators.gaussian import GaussianClassifier
-from fastclf.gaussian.models import Likelihoods, naive_bayes
+from fastclf.gaussian.models import Model, naive_bayes
 from fastclf.gaussian.moments import ClassMoments, moments_of
 from fastclf.rows.base import Array
 from fastclf.rows.labelled import Dataset
@@ -52,7 +51,7 @@ class GaussianNB(GaussianClassifier):
         tags.input_tags.allow_nan = self.missing == "marginalize"
         return tags
 
-    def _model(self) -> Callable[[ClassMoments], Likelihoods]:
+    def _model(self) -> Model:
         return partial(naive_bayes, var_smoothing=self.var_smoothing, unbiased=self.unbiased)
 
     def _measure(self, data: Dataset) -> ClassMoments:

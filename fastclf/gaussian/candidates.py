@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf.blas import serial_blas
+from fastclf.gaussian.basis import Checked
 from fastclf.gaussian.models import quadratic_discriminant
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.gaussian.priors import log_priors_of
@@ -48,7 +49,7 @@ class Family(NamedTuple):
 
 
 @serial_blas
-def families_of(moments: ClassMoments, grid: Grid, priors: Array) -> list[Family]:
+def families_of(moments: ClassMoments, grid: Grid, priors: Array, checked: Checked | None) -> list[Family]:
     """Every candidate, fitted on `moments`, in just one family."""
     columns = Columnwise(moments)
     log_priors = log_priors_of(priors)
@@ -57,19 +58,19 @@ def families_of(moments: ClassMoments, grid: Grid, priors: Array) -> list[Family
             members=family.members + i * len(grid.shrinkages), offsets=family.offsets + log_priors
         )
         for i, pooling in enumerate(grid.poolings.tolist())
-        for family in _of_one_pooling(moments, columns, grid, pooling)
+        for family in _of_one_pooling(columns, checked, grid, pooling)
     ]
 
 
 def _of_one_pooling(
-    moments: ClassMoments, columns: Columnwise, grid: Grid, pooling: float
+    columns: Columnwise, checked: Checked | None, grid: Grid, pooling: float
 ) -> Iterator[Family]:
-    shared = _spectral_family(moments, columns, grid, pooling)
+    shared = _spectral_family(columns.moments, columns, grid, pooling)
     if shared:
         yield shared
     for member in range(len(grid.shrinkages)):
         if not shared or member not in shared.members:
-            yield _family_of_one(moments, columns, grid, pooling, member)
+            yield _family_of_one(columns, checked, grid, pooling, member)
 
 
 def _spectral_family(moments: ClassMoments, columns: Columnwise, grid: Grid, pooling: float) -> Family | None:
@@ -102,11 +103,11 @@ def _spectral_family(moments: ClassMoments, columns: Columnwise, grid: Grid, poo
 
 
 def _family_of_one(
-    moments: ClassMoments, columns: Columnwise, grid: Grid, pooling: float, member: int
+    columns: Columnwise, checked: Checked | None, grid: Grid, pooling: float, member: int
 ) -> Family:
     """A candidate near to singular is fitted just as QDA would be, with all of its rules."""
-    shrinkage = Shrinkage(float(grid.shrinkages[member]), grid.target)
-    scorer = quadratic_discriminant(moments, shrinkage, grid.unbiased, pooling).scorer
+    moments, shrinkage = columns.moments, Shrinkage(float(grid.shrinkages[member]), grid.target)
+    scorer = quadratic_discriminant(moments, shrinkage, grid.unbiased, pooling, 1, lambda: checked).scorer
     n_classes, d = moments.means.shape
     blocks = scorer.weights.reshape(n_classes, d, 1 + d)
     blocks = blocks[:, blocks.any(axis=(0, 2))]

@@ -1,10 +1,13 @@
 """The three Gaussian classifiers, as functions from moments to scorers of the log-likelihoods."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from fastclf.blas import serial_blas
+from fastclf.gaussian.basis import Checked
 from fastclf.gaussian.moments import LEAST_WEIGHT, ClassMoments, is_rounding
 from fastclf.gaussian.shrinkage import Shrinkage
 from fastclf.gaussian.whitening import VARIANCE_FLOOR, Columnwise, Subspace, Whitening
@@ -30,25 +33,43 @@ class Likelihoods(NamedTuple):
     warning: str = ""
 
 
-@serial_blas
-def linear_discriminant(moments: ClassMoments, shrinkage: Shrinkage, unbiased: bool) -> Likelihoods:
-    columns = Columnwise(moments)
-    counts = moments.counts.sum(keepdims=True)
-    (covariance,) = shrinkage.applied(moments.pooled_covariance(unbiased)[None], counts, columns.varies)
-    whitening, redundancies, warning = columns.plain_whitening(covariance), columns.constants(), ""
-    if whitening is None:
-        subspace = Subspace(columns, covariance)
-        whitening, redundancies = subspace.whitening(covariance), subspace.redundancies()
-        warning = _too_few_rows(moments, columns, whitening.was_floored)
+# Checks doubtful directions on the rows, where those can be read again. It is called only if there are some.
+SecondLook = Callable[[], Checked | None]
 
-    density = shared_density(columns.centre, _centred_means(moments, columns.centre), whitening, redundancies)
+
+class Model(Protocol):
+    """One of the functions below, with its settings given."""
+
+    def __call__(self, moments: ClassMoments, *, second_look: SecondLook | None) -> Likelihoods: ...
+
+
+@serial_blas
+def linear_discriminant(
+    moments: ClassMoments, shrinkage: Shrinkage, unbiased: bool, second_look: SecondLook | None = None
+) -> Likelihoods:
+    columns, counts = Columnwise(moments), moments.counts.sum(keepdims=True)
+    regularised = partial(
+        shrinkage.applied, moments.pooled_covariance(unbiased)[None], counts, columns.varies
+    )
+    (covariance,) = regularised()
+    whitening, centre = columns.plain_whitening(covariance), columns.centre
+    redundancies, warning = columns.constants(), ""
+    if whitening is None:
+        within = covariance
+        if checked := second_look() if second_look else None:
+            (within,) = regularised((checked.basis.matrix, checked.moments.pooled_covariance(unbiased)[None]))
+        subspace = Subspace(columns, within, checked)
+        whitening, centre, redundancies = subspace.whitening(within), subspace.centre, subspace.redundancies
+        warning = _warning(columns, subspace, whitening.was_floored, second_look)
+
+    density = shared_density(centre, whitening, redundancies)
     lines = density.weights[len(covariance) :].copy()
-    scorer = Scorer(LINEAR, columns.centre, lines, np.zeros(len(moments.classes)), redundancies)
+    scorer = Scorer(LINEAR, centre, lines, np.zeros(len(moments.classes)), redundancies)
     return Likelihoods(scorer, density, covariance, 1.0, warning)
 
 
-def shared_density(centre: Array, centred_means: Array, whitening: Whitening, redundancies: Array) -> Scorer:
-    factor, means = whitening.factor, centred_means @ whitening.factor.T
+def shared_density(centre: Array, whitening: Whitening, redundancies: Array) -> Scorer:
+    factor, means = whitening.factor, whitening.means
     # Two classes need only one linear term if the first class's mean is the origin.
     origin, ends = (means[0], means[1:]) if len(means) == 2 else (np.zeros(len(centre)), means)
     weights = np.empty((len(factor) + len(ends), 1 + len(centre)))
@@ -60,45 +81,68 @@ def shared_density(centre: Array, centred_means: Array, whitening: Whitening, re
 
 @serial_blas
 def quadratic_discriminant(
-    moments: ClassMoments, shrinkage: Shrinkage, unbiased: bool, pooling: float | None, n_jobs: int | None = 1
+    moments: ClassMoments,
+    shrinkage: Shrinkage,
+    unbiased: bool,
+    pooling: float | None,
+    n_jobs: int | None = 1,
+    second_look: SecondLook | None = None,
 ) -> Likelihoods:
     """A `pooling` of None is 0 if every class's covariance has full rank, and otherwise the fallback."""
-    columns, is_seen = Columnwise(moments), moments.counts > 0
-    covariances = moments.class_covariances(unbiased)
-    if pooling or not is_seen.all():
-        amounts = np.where(is_seen, pooling or 0.0, 1.0)[:, None, None]
-        covariances *= 1 - amounts
-        covariances += amounts * moments.pooled_covariance(unbiased)
-    covariances = shrinkage.applied(covariances, moments.counts, columns.varies)
-
-    n_classes, d = moments.means.shape
-    weights, redundancies, was_floored = np.empty((n_classes, d, 1 + d)), columns.constants(), False
+    columns, (n_classes, d) = Columnwise(moments), moments.means.shape
+    blended = partial(_blended, pooling or 0.0, unbiased)
+    covariances = shrinkage.applied(blended(moments), moments.counts, columns.varies)
+    weights, centre, redundancies, warning = (
+        np.empty((n_classes, d, 1 + d)),
+        columns.centre,
+        columns.constants(),
+        "",
+    )
     factors, offsets, is_plain = columns.plain_whitenings(covariances, weights, n_jobs)
+    with np.errstate(all="ignore"):
+        weights[:, :, :1] = factors @ -columns.centred_means()[:, :, None]
     if not is_plain.all():
-        subspace = Subspace(columns, np.tensordot(moments.counts / moments.counts.sum(), covariances, 1))
-        if pooling is None and (singular := _singular_among(covariances, is_seen, subspace)):
-            del weights, factors, covariances
-            pooled = quadratic_discriminant(moments, shrinkage, unbiased, FALLBACK_POOLING, n_jobs)
+        own = covariances
+        if checked := second_look() if second_look else None:
+            rotated = checked.basis.matrix, blended(checked.moments)
+            own = shrinkage.applied(blended(moments), moments.counts, columns.varies, rotated)
+        subspace = Subspace(columns, np.tensordot(moments.counts / moments.counts.sum(), own, 1), checked)
+        if pooling is None and (singular := _singular_among(own, moments.counts > 0, subspace)):
+            del weights, factors, covariances, own
+            looked = (lambda: checked) if second_look else None
+            pooled = quadratic_discriminant(moments, shrinkage, unbiased, FALLBACK_POOLING, n_jobs, looked)
             warning = f"{_singular_classes(moments.classes[singular])} {pooled.warning}"
             return pooled._replace(warning=warning.strip())
-        redundancies, is_projected = subspace.redundancies(), subspace.rank < len(columns.scale)
-        for k in np.flatnonzero(is_projected | ~is_plain):
-            factors[k], offsets[k], is_floored = subspace.whitening(covariances[k])
-            was_floored |= is_floored
-    weights[:, :, :1] = factors @ -_centred_means(moments, columns.centre)[:, :, None]
-    scorer = Scorer(QUADRATIC, columns.centre, weights.reshape(-1, 1 + d), offsets, redundancies)
-    return Likelihoods(
-        scorer, scorer, covariances, pooling or 0.0, _too_few_rows(moments, columns, was_floored)
-    )
+        centre, redundancies, was_floored = subspace.centre, subspace.redundancies, False
+        is_moved = checked is not None or subspace.rank < len(columns.scale)
+        for k in np.flatnonzero(is_moved | ~is_plain):
+            factors[k], (mean,), offsets[k], is_floored = subspace.whitening(own[k], slice(k, k + 1))
+            weights[k, :, 0], was_floored = -mean, was_floored or is_floored
+        warning = _warning(columns, subspace, was_floored, second_look)
+    scorer = Scorer(QUADRATIC, centre, weights.reshape(-1, 1 + d), offsets, redundancies)
+    return Likelihoods(scorer, scorer, covariances, pooling or 0.0, warning)
 
 
-def naive_bayes(moments: ClassMoments, var_smoothing: float, unbiased: bool) -> Likelihoods:
+def _blended(pooling: float, unbiased: bool, moments: ClassMoments) -> Array:
+    """Each class's covariance, moved toward the pooled one. A class with no rows gets only that."""
+    covariances, is_seen = moments.class_covariances(unbiased), moments.counts > 0
+    if pooling or not is_seen.all():
+        amounts = np.where(is_seen, pooling, 1.0)[:, None, None]
+        covariances *= 1 - amounts
+        covariances += amounts * moments.pooled_covariance(unbiased)
+    return covariances
+
+
+def naive_bayes(
+    moments: ClassMoments, var_smoothing: float, unbiased: bool, second_look: SecondLook | None = None
+) -> Likelihoods:
+    """Each column stands alone, so there is never need of a second look."""
     centre, overall = moments.overall()
     # A class that never had a value in a column learns nothing from it.
     variances = np.where(moments.cell_counts > 0, _pooled_where_constant(moments, unbiased), overall)
     variances += var_smoothing * overall
     variances = np.where(variances > 0, variances, VARIANCE_FLOOR * overall)
-    return diagonal_likelihoods(centre, _centred_means(moments, centre), np.where(overall > 0, variances, 0))
+    return diagonal_likelihoods(centre, moments.means_about(centre), np.where(overall > 0, variances, 0))
 
 
 def _pooled_where_constant(moments: ClassMoments, unbiased: bool) -> Array:
@@ -129,10 +173,6 @@ def diagonal_likelihoods(centre: Array, centred_means: Array, variances: Array) 
     return Likelihoods(scorer, scorer, variances)
 
 
-def _centred_means(moments: ClassMoments, centre: Array) -> Array:
-    return np.where(moments.cell_counts > 0, moments.means - centre, 0)
-
-
 def _singular_among(covariances: Array, is_seen: Array, subspace: Subspace) -> list[int]:
     return [int(k) for k in np.flatnonzero(is_seen) if not subspace.has_full_rank(covariances[k])]
 
@@ -146,7 +186,16 @@ def _singular_classes(classes: Array) -> str:
     )
 
 
-def _too_few_rows(moments: ClassMoments, columns: Columnwise, was_floored: bool) -> str:
+def _warning(
+    columns: Columnwise, subspace: Subspace, was_floored: bool, second_look: SecondLook | None
+) -> str:
+    moments = columns.moments
     if was_floored and moments.n_rows - np.count_nonzero(moments.counts) < len(columns.scale):
         return 'There are too few rows to estimate a covariance of this many columns; pass shrinkage="auto".'
-    return ""
+    if second_look or not (is_in_doubt := subspace.columns_in_doubt()).any():
+        return ""
+    return (
+        f"Columns {moments.columns.listed(is_in_doubt)} are redundant or nearly so, and moments alone cannot "
+        "tell which, so the model may have lost a small but real difference between them. Drop one that "
+        "follows from the others, replace one by its difference, or call fit on all rows, which checks."
+    )

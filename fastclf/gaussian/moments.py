@@ -175,6 +175,10 @@ class ClassMoments:
         deviations = np.sqrt(self.counts)[:, None] * (self.means - origin)
         return np.asarray(self.scatter + deviations.T @ deviations)
 
+    def means_about(self, origin: Array | float) -> Array:
+        """A class that has no weight in a column is put at the origin there."""
+        return np.where(self.cell_counts > 0, self.means - origin, 0)
+
     def as_one_class(self) -> "ClassMoments":
         """The moments of all rows, whatever their class, from pooled or diagonal moments."""
         (mean, variance), counts = self.overall(), self.counts.sum(keepdims=True)

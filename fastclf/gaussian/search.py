@@ -1,11 +1,12 @@
 """Cross-validation in two passes: one for each fold's moments, and one to score the held-out rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastclf.gaussian.basis import Checked, find_basis
 from fastclf.gaussian.candidates import Grid, families_of
 from fastclf.gaussian.folds import (
     Split,
@@ -23,61 +24,94 @@ from fastclf.gaussian.search_results import SearchResults
 from fastclf.rows.base import Array
 from fastclf.rows.labelled import Batch, Dataset
 from fastclf.rows.labels import require_two_classes
+from fastclf.rows.rotated import rotated
+
+# Gives the moments of all rows, and those of each training set.
+Measure = Callable[[Dataset], tuple[ClassMoments, Iterable[ClassMoments]]]
+
+
+class Searched(NamedTuple):
+    """The moments of all rows, any second look at those, and every candidate's score on every fold."""
+
+    moments: ClassMoments
+    checked: Checked | None
+    results: SearchResults
 
 
 class Search(NamedTuple):
-    """Both ways to run it give the moments of all rows, and every candidate's score on every fold."""
-
     grid: Grid
     priors: Any
     scoring: str
     n_jobs: int | None
     nan_advice: str
 
-    def on_stratified_folds(self, data: Dataset, n_folds: int) -> tuple[ClassMoments, SearchResults]:
-        """Each batch is divided by itself, so that both passes agree on a row's fold and nothing is kept."""
+    def on_stratified_folds(self, data: Dataset, n_folds: int) -> Searched:
+        """Each batch is divided by itself, so that all passes agree on a row's fold and nothing is kept."""
+
+        def measure(data: Dataset) -> tuple[ClassMoments, Iterable[ClassMoments]]:
+            parts = data.total(partial(self._measure_folds, n_folds))
+            whole = parts.sum()
+            require_two_classes(whole.classes)
+            if not all(part.n_rows for part in parts):
+                raise ValueError(
+                    f"cv={n_folds} needs that many rows with weight in some batch, and there are only "
+                    f"{whole.n_rows} in all; lower cv or add rows"
+                )
+            return whole, complements(parts)
+
         check_size("full", 1, data.columns.n_features)
-        parts = data.total(partial(self._measure_folds, n_folds))
-        whole = parts.sum()
-        require_two_classes(whole.classes)
-        if not all(part.n_rows for part in parts):
-            raise ValueError(
-                f"cv={n_folds} needs that many rows with weight in some batch, and there are only "
-                f"{whole.n_rows} in all; lower cv or add rows"
-            )
-        fits = self._fits(complements(parts), whole)
+        whole, checked, fits = self._fits(data, measure)
         # In memory, one fold's models can go before the next one's are made.
         judge = partial(self._judge_folds, n_folds, fits if isinstance(data, Batch) else list(fits))
-        return whole, self._results(data.total(judge))
+        return Searched(whole, checked, self._results(data.total(judge)))
 
-    def on_splits(self, batch: Batch, splits: Sequence[Split]) -> tuple[ClassMoments, SearchResults]:
+    def on_splits(self, batch: Batch, splits: Sequence[Split]) -> Searched:
         if not splits:
             raise ValueError("cv gave no splits; pass a splitter or a list, since a generator is used up")
         every_row = np.arange(batch.rows.n_rows)
         splits = [(every_row[train], every_row[test]) for train, test in splits]
-        training: Iterable[ClassMoments]
-        if len(splits) > 1 and (folds := folds_of(splits, len(every_row))) is not None:
+        folds = folds_of(splits, len(every_row)) if len(splits) > 1 else None
+
+        def measure(batch: Dataset) -> tuple[ClassMoments, Iterable[ClassMoments]]:
+            assert isinstance(batch, Batch)
+            if folds is None:
+                whole = moments_of(batch, "full", self.n_jobs, nan_advice=self.nan_advice)
+                return whole, (moments_of_rows(batch, train, self.n_jobs) for train, _ in splits)
             parts = fold_moments(batch, folds, len(splits), self.n_jobs, self.nan_advice)
-            whole, training = parts.sum(), complements(parts)
-        else:
-            whole = moments_of(batch, "full", self.n_jobs, nan_advice=self.nan_advice)
-            training = (moments_of_rows(batch, train, self.n_jobs) for train, _ in splits)
-        require_two_classes(whole.classes)
-        return whole, self._results(
-            self._judge(self._fits(training, whole), batch, (test for _, test in splits))
-        )
+            return parts.sum(), complements(parts)
+
+        whole, checked, fits = self._fits(batch, measure)
+        return Searched(whole, checked, self._results(self._judge(fits, batch, (test for _, test in splits))))
 
     def _measure_folds(self, n_folds: int, batch: Batch) -> Array:
         return fold_moments(batch, stratified_folds(batch, n_folds), n_folds, self.n_jobs, self.nan_advice)
 
-    def _fits(self, training: Iterable[ClassMoments], whole: ClassMoments) -> Iterator[Candidates]:
-        given = resolve_priors(self.priors, whole.classes, whole.counts)
-        for split, moments in enumerate(training):
-            if not moments.n_rows:
-                raise _empty_split(split, "training")
-            own = None if self.priors is None else given[whole.classes.searchsorted(moments.classes)]
-            priors = resolve_priors(own, moments.classes, moments.counts)
-            yield Candidates(moments.classes, families_of(moments, self.grid, priors))
+    def _fits(
+        self, data: Dataset, measure: Measure
+    ) -> tuple[ClassMoments, Checked | None, Iterator[Candidates]]:
+        """Columns that look redundant are checked once, on all rows, and that serves every training set."""
+        whole, training = measure(data)
+        require_two_classes(whole.classes)
+        given, basis = (
+            resolve_priors(self.priors, whole.classes, whole.counts),
+            find_basis(data, whole, self.n_jobs),
+        )
+        if basis and basis.is_rotated:
+            rotated_whole, rotated_training = measure(rotated(data, basis.matrix))
+            pairs: Iterable[tuple[ClassMoments, ClassMoments]] = zip(training, rotated_training, strict=True)
+        else:
+            rotated_whole, pairs = whole, ((moments, moments) for moments in training)
+
+        def fits() -> Iterator[Candidates]:
+            for split, (moments, rotated_moments) in enumerate(pairs):
+                if not moments.n_rows:
+                    raise _empty_split(split, "training")
+                own = None if self.priors is None else given[whole.classes.searchsorted(moments.classes)]
+                priors = resolve_priors(own, moments.classes, moments.counts)
+                checked = basis.applied(rotated_moments) if basis else None
+                yield Candidates(moments.classes, families_of(moments, self.grid, priors, checked))
+
+        return whole, basis.applied(rotated_whole) if basis else None, fits()
 
     def _judge_folds(self, n_folds: int, fits: Iterable[Candidates], batch: Batch) -> Array:
         folds = stratified_folds(batch, n_folds)

@@ -13,13 +13,15 @@ class Shrinkage(NamedTuple):
     target: str = "identity"
     reg_param: float = 0.0
 
-    def applied(self, covariances: Array, counts: Array, varies: Array) -> Array:
-        """Shrunk copies of matrices (G, d, d), estimated from `counts` rows.
+    def applied(
+        self, covariances: Array, counts: Array, varies: Array, rotated: tuple[Array, Array] | None = None
+    ) -> Array:
+        """Shrunk copies of matrices (G, d, d), estimated from `counts` rows. Constant columns take no part.
 
-        Constant columns take no part.
+        Given `rotated`, a matrix T and the same covariances as measured on T x, the result is of T x too.
         """
         if not (self.amount or self.reg_param):
-            return covariances
+            return rotated[1] if rotated else covariances
         variances = diagonal_of(covariances) * varies
         amount = (
             _oas(covariances, variances, counts, varies)[:, None]
@@ -30,8 +32,13 @@ class Shrinkage(NamedTuple):
         if self.target == "identity" and self.amount != "auto":
             target = variances.sum(axis=1, keepdims=True) / max(1, varies.sum()) * varies
         kept = 1 - self.reg_param
-        shrunk = covariances * np.reshape(kept * (1 - amount), (-1, 1, 1))
-        diagonal_of(shrunk)[...] += kept * amount * target + self.reg_param * varies
+        share = np.reshape(kept * (1 - amount), (-1, 1, 1))
+        added = kept * amount * target + self.reg_param * varies
+        if rotated:
+            matrix, covariances = rotated
+            return np.asarray(covariances * share + matrix * added[:, None] @ matrix.T)
+        shrunk = covariances * share
+        diagonal_of(shrunk)[...] += added
         return np.asarray(shrunk)
 
 

@@ -9,55 +9,46 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclf.gaussian.basis import Basis, Checked
+from fastclf.gaussian.dependence import CLEAR_SHARE, arithmetic_share, dependence, rounding_noise
 from fastclf.gaussian.moments import ClassMoments
-from fastclf.linalg import cholesky, inverse_cholesky, triangular
+from fastclf.linalg import cholesky, inverse_cholesky, last_columns, triangular
 from fastclf.rows.base import Array
 
 # A direction that varies only between classes is given this share of its overall variance within them.
 VARIANCE_FLOOR = 1e-9
-# A standardised variance below this is what float64 arithmetic left of zero.
-_ARITHMETIC_NOISE = 1e-12
-# A column of float32 timestamps may be mostly rounding. It is still not redundant by itself.
-_MOST_ROUNDING_NOISE = 1e-4
+# A class with less than this share of some direction's overall variance is singular.
+_SINGULAR_SHARE = 1e-12
+# A column takes part in a redundancy if it explains this many times the noise, or this share of the variance.
+_TELLING_NOISES, _TELLING_SHARE = 1e6, 1e-4
 _ROOT_2PI = math.sqrt(2 * math.pi)
 
 
 class Whitening(NamedTuple):
-    """The density of a centred row x is exp(log_scale - |factor x|^2 / 2). `factor` is lower triangular."""
+    """A class's density is exp(log_scale - |factor (x - centre) - mean|^2 / 2), for its line of `means`.
+
+    `factor` is lower triangular.
+    """
 
     factor: Array
+    means: Array
     log_scale: float
     was_floored: bool = False
 
 
 class Columnwise:
-    """Each column's overall mean and spread, and the noise that its dtype leaves once it is standardised."""
+    """Each column's overall mean and spread, and the variance that rounding gives it."""
 
     def __init__(self, moments: ClassMoments) -> None:
-        self._moments = moments
+        self.moments = moments
         self.centre, self.variance = moments.overall()
         self.varies = self.variance > 0
         self.scale = np.sqrt(self.variance[self.varies])
-        rounding = 2 * moments.rounding[self.varies] * np.hypot(1, self.centre[self.varies] / self.scale)
-        self.noise = np.minimum(rounding**2, _MOST_ROUNDING_NOISE) + _ARITHMETIC_NOISE
+        size = np.hypot(self.centre, np.sqrt(self.variance))
+        self.noise = rounding_noise(moments.rounding, size, self.variance)
 
-    def between(self) -> Array:
-        """The standardised covariance of the class means."""
-        counts, means = self._moments.counts, self._moments.means
-        root = np.sqrt(counts / counts.sum())[:, None] * (means - self.centre)[:, self.varies] / self.scale
-        return np.asarray(root.T @ root)
-
-    def standardised(self, matrix: Array) -> Array:
-        varying = matrix if self.varies.all() else matrix[np.ix_(self.varies, self.varies)]
-        return np.asarray(varying / self.scale / self.scale[:, None])
-
-    def embedded(self, factor: Array) -> Array:
-        """A factor of the varying columns as one of all columns, still lower triangular."""
-        if self.varies.all():
-            return factor
-        whole = np.zeros((len(self.varies), len(self.varies)))
-        whole[np.ix_(self.varies, self.varies)] = factor
-        return whole
+    def centred_means(self) -> Array:
+        return self.moments.means_about(self.centre)
 
     def constants(self) -> Array:
         """The redundancies that constant columns are."""
@@ -71,7 +62,8 @@ class Columnwise:
     def is_far_from_singular(self, trace: Array) -> Array:
         """Whether nothing need be floored or projected out, given the trace of the standardised inverse."""
         # The smallest eigenvalue is at least 1 / trace, and the largest overall one at most d.
-        return np.asarray(trace * (VARIANCE_FLOOR * len(self.scale) + self.noise.max(initial=0)) < 1)
+        noise = (self.noise[self.varies] / self.scale**2).max(initial=0)
+        return np.asarray(trace * (VARIANCE_FLOOR * len(self.scale) + noise) < 1)
 
     def plain_whitenings(
         self, covariances: Array, out: Array | None = None, n_jobs: int | None = 1
@@ -87,54 +79,102 @@ class Columnwise:
 
     def plain_whitening(self, covariance: Array) -> Whitening | None:
         factors, log_scales, is_plain = self.plain_whitenings(covariance[None])
-        return Whitening(factors[0], log_scales[0]) if is_plain[0] else None
+        return (
+            Whitening(factors[0], self.centred_means() @ factors[0].T, log_scales[0]) if is_plain[0] else None
+        )
 
 
 class Subspace:
-    """The directions in which the data as a whole varies, given its covariance within classes."""
+    """The directions in which the data as a whole varies, given its covariance `within` classes.
 
-    def __init__(self, columns: Columnwise, within: Array) -> None:
-        self.columns = columns
-        variances, directions = np.linalg.eigh(columns.standardised(within) + columns.between())
-        is_kept = variances > columns.noise @ directions**2
-        self.variances = variances[is_kept]
-        self.basis = directions[:, is_kept]
-        self._null = directions[:, ~is_kept]
-        self.rank = len(self.variances)
+    That, and every covariance that the methods take, is of the basis's columns if they are `checked`.
+    """
 
+    def __init__(self, columns: Columnwise, within: Array, checked: Checked | None = None) -> None:
+        self._columns, moments = columns, columns.moments
+        if checked:
+            self._basis, self._means = checked.basis, checked.moments.means_about(0.0)
+        else:
+            self._basis = Basis(
+                np.eye(len(within)), ~columns.varies, columns.centre, columns.variance, columns.noise
+            )
+            self._means = columns.centred_means()
+        self.centre, matrix = self._basis.centre, self._basis.matrix
+        shares = moments.counts / moments.counts.sum()
+        between = np.sqrt(shares)[:, None] * (self._means - shares @ self._means)
+        total = within + between.T @ between
+        self._variance, self._share = total.diagonal() * columns.varies, arithmetic_share(moments.n_rows)
+        self._noise = matrix**2 @ self._basis.noise * columns.varies
+        self._floors = self._share * self._variance + self._noise
+        self._found = found = dependence(total, self._floors)
+        self.rank = len(found.whitening)
+        # For each spare column, a line r with r . (x - centre) = 0 on every row.
+        self.is_spare, self.lines = found.is_spare, found.lines @ matrix
+        self._varies = columns.varies[found.is_spare]
+        self._whitening = found.whitening @ matrix
+
+    @cached_property
+    def _null(self) -> Array:
+        """The lines, other than those of constants, as orthonormal rows on standardised columns."""
+        return np.linalg.qr((self.lines[self._varies] * self._scale).T)[0].T
+
+    @cached_property
+    def _scale(self) -> Array:
+        return np.where(self._columns.varies, np.sqrt(self._columns.variance), 1)
+
+    @cached_property
+    def _takes_part(self) -> Array:
+        """A mask of the columns in some redundancy. Rounding gives every column a tiny part in each."""
+        squares, precisions = self.lines**2, np.einsum("ij,ij->j", self._whitening, self._whitening)
+        is_needed = squares > _TELLING_NOISES * np.outer(self._found.lines**2 @ self._floors, precisions)
+        parts = squares * self._scale**2
+        return np.asarray(
+            (is_needed | (parts > _TELLING_SHARE * parts.sum(axis=1, keepdims=True))).any(axis=0)
+        )
+
+    @cached_property
     def redundancies(self) -> Array:
-        columns = self.columns
-        # Rounding gives every column a tiny part in every redundancy.
-        takes_part = np.einsum("ij,ij->i", self._null, self._null) > 1e-8
-        lines = np.zeros((self._null.shape[1], len(columns.varies)))
-        lines[:, columns.varies] = self._null.T * takes_part / columns.scale
-        return np.vstack([columns.constants(), lines])
+        """The lines, as a scorer holds them."""
+        lines = self._null * self._takes_part / self._scale
+        return np.ascontiguousarray(np.vstack([self._columns.constants(), lines]))
+
+    @cached_property
+    def is_last(self) -> Array:
+        """A mask of the columns that are constant, or follow from earlier ones."""
+        return np.asarray(last_columns(self._null * self._takes_part) | ~self._columns.varies)
+
+    def columns_in_doubt(self) -> Array:
+        """A mask of the columns of any direction that is too small for moments to be sure of."""
+        columns, whitening = self._columns, self._found.whitening
+        parts = whitening**2 * self._variance
+        is_unclear = CLEAR_SHARE * parts.sum(axis=1) > 1
+        if np.count_nonzero(~is_unclear) >= min(len(columns.scale), columns.moments.n_rows - 1):
+            return np.zeros(len(columns.varies), bool)
+        is_involved = (parts > _TELLING_SHARE * parts.sum(axis=1, keepdims=True))[is_unclear].any(axis=0)
+        return np.asarray((is_involved | self._takes_part) & columns.varies)
 
     def has_full_rank(self, covariance: Array) -> bool:
-        lowered = self.columns.standardised(covariance) - np.diag(self.columns.noise)
-        return bool(cholesky((self.basis.T @ lowered @ self.basis)[None]).is_definite[0])
+        noise, whitening = self._share * covariance.diagonal() + self._noise, self._found.whitening
+        shares = whitening @ (covariance - np.diag(noise)) @ whitening.T
+        return bool(cholesky((shares - _SINGULAR_SHARE * np.eye(self.rank))[None]).is_definite[0])
 
     @cached_property
-    def independent_columns(self) -> Array:
-        """A mask of as many of the varying columns as there are directions, from which the others follow."""
-        from scipy.linalg import qr
-
-        is_kept = np.ones(len(self.basis), bool)
-        if n_null := self._null.shape[1]:
-            # Of columns that are equally redundant, drop the later.
-            preference = 1 + 1e-6 * np.arange(len(self.basis))
-            is_kept[qr(self._null.T * preference, mode="r", pivoting=True)[1][:n_null]] = False
-        return is_kept
+    def _projected(self) -> Array:
+        """The whitening of the data as a whole, of a row from which the redundancies are projected out."""
+        standardised = self._whitening * self._scale
+        projected = standardised - standardised @ self._null.T @ self._null
+        return np.asarray(projected * self._columns.varies / self._scale)
 
     @cached_property
-    def _log_volume(self) -> float:
-        """Of a unit cube of this basis, in the units of the independent columns."""
-        is_kept = self.independent_columns
-        return float(np.linalg.slogdet(self.basis[is_kept])[1] + np.log(self.columns.scale[is_kept]).sum())
+    def _log_scale(self) -> float:
+        """Of that whitening's density, in the units of the first columns that are independent."""
+        jacobian = np.linalg.slogdet(self.lines[:, self.is_last])[1]
+        return float(self._found.log_det - jacobian - self.rank * math.log(_ROOT_2PI))
 
-    def whitening(self, covariance: Array) -> Whitening:
-        unit_overall = self.basis / np.sqrt(self.variances)
-        within = unit_overall.T @ self.columns.standardised(covariance) @ unit_overall
+    def whitening(self, covariance: Array, classes: slice = slice(None)) -> Whitening:
+        """For these classes, which have that covariance."""
+        overall = self._found.whitening
+        within = overall @ covariance @ overall.T
         factor, was_floored = inverse_cholesky(within), False
         if factor is not None and np.vdot(factor, factor) * VARIANCE_FLOOR < 1:
             log_det = np.log(factor.diagonal()).sum()
@@ -142,6 +182,6 @@ class Subspace:
             shares, directions = np.linalg.eigh(within)
             shares, was_floored = np.maximum(shares, VARIANCE_FLOOR), bool(shares[0] < VARIANCE_FLOOR)
             factor, log_det = (directions / np.sqrt(shares)).T, -np.log(shares).sum() / 2
-        log_scale = log_det - np.log(2 * np.pi * self.variances).sum() / 2 - self._log_volume
-        lower = triangular(factor @ unit_overall.T)
-        return Whitening(self.columns.embedded(lower / self.columns.scale), log_scale, was_floored)
+        means = overall @ self._means[classes].T
+        turned = triangular(factor @ np.hstack([means, self._projected]), n_means := means.shape[1])
+        return Whitening(turned[:, n_means:], turned[:, :n_means].T, log_det + self._log_scale, was_floored)

@@ -8,6 +8,9 @@ g = (P (x - mean))[M]. Integrating the Gaussian over the holes adds to its log-d
 Where columns are redundant, the others determine some of the holes. Those are filled in, and the
 integral is over the rest. A column that stands in for a hole has its own unit, so the density
 gains a Jacobian, and is then that of the first observed columns that are independent.
+
+The correction cancels what the zeros added. Where columns nearly determine one another, that loses too many
+digits, and the row's scores are left as NaN.
 """
 
 import math
@@ -19,6 +22,8 @@ from fastclf.kernels.views import View, as_integers, at
 _LOG_2PI = math.log(2 * math.pi)
 # A pivot this small beside the original entry is what rounding left of zero.
 NEGLIGIBLE = 1e-7
+# Cancelling by more than this factor leaves fewer than five digits.
+_MOST_CANCELLED = 1e11
 
 
 def work_shape(n_columns: int) -> tuple[int, int]:
@@ -125,6 +130,7 @@ def _factor(system: View, solved: View, is_free: View, m: int, has_determined: b
     log_det = 0.0
     for a in range(m):
         inverse = 1.0 / lower[a, a] if is_free[a] else 0.0
+        inverse = math.nan if abs(inverse * system[a, a]) > _MOST_CANCELLED else inverse
         log_det -= math.log(inverse) + _LOG_2PI if is_free[a] else 0.0
         lower[a, a] = inverse
         for b in range(a + 1, m):
@@ -176,4 +182,5 @@ def marginalise_full(scores: View, terms: View, tile: View, n_rows: int, work: V
                 for b in range(a):
                     g[a] -= lower[a, b] * g[b]
                 explained += g[a] * g[a] * lower[a, a]
-            scores[k, i] += (explained - log_det) / 2 + log_jacobian
+            is_sound = abs(explained) < _MOST_CANCELLED
+            scores[k, i] += (explained - log_det) / 2 + log_jacobian if is_sound else math.nan

@@ -7,12 +7,12 @@ import numpy as np
 from fastclf.blas import serial_blas
 from fastclf.linalg import inverse_cholesky
 from fastclf.logistic.directions import Step
-from fastclf.logistic.exact import prepare
 from fastclf.logistic.objective import Problem
 from fastclf.logistic.passes import Curvature
 from fastclf.logistic.plans import whole_kind
 from fastclf.logistic.preconditioners import loss_hessian
-from fastclf.logistic.redundancy import MOST_COLUMNS
+from fastclf.logistic.redundancy import MOST_COLUMNS, mapped, prepare
+from fastclf.logistic.sandwich import gradient_scatter, has_whole_weights
 from fastclf.logistic.solver import is_flat
 from fastclf.logistic.state import LogisticState
 from fastclf.rows.base import Array
@@ -21,6 +21,7 @@ from fastclf.rows.labelled import Dataset
 MOST_COEFFICIENTS = 10_000
 # The standard normal's 97.5th percentile.
 _Z_95 = 1.959963984540054
+_COV_NAMES = {"model": "from the model (inverse Hessian)", "robust": "robust (sandwich)"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,8 +31,8 @@ class Summary:
     Arrays are (1 + d,), the intercept first. With K > 2 classes they are (K - 1, 1 + d): each against
     the first class.
 
-    Where the data cannot tell a coefficient from others, `identified` is false and its statistics are NaN.
-    Weights are read as counts of rows.
+    A column that is constant, or follows from earlier ones, is false in `identified`: its coefficient is 0
+    and its statistics are NaN. `cov` says which standard errors these are, "model" or "robust".
     """
 
     names: tuple[str, ...]
@@ -42,6 +43,7 @@ class Summary:
     deviance: float
     null_deviance: float
     aic: float
+    cov: str
 
     @property
     def z(self) -> Array:
@@ -76,25 +78,28 @@ class Summary:
         lines.append(
             f"Deviance {self.deviance:.2f}, null deviance {self.null_deviance:.2f}, AIC {self.aic:.2f}"
         )
-        return "\n".join(lines)
+        return "\n".join([*lines, f"Standard errors: {_COV_NAMES[self.cov]}"])
 
 
 @serial_blas
-def summarise(state: LogisticState, data: Dataset, problem: Problem) -> Summary:
+def summarise(state: LogisticState, data: Dataset, problem: Problem, cov: str) -> Summary:
+    if cov not in ("auto", *_COV_NAMES):
+        raise ValueError(f'cov is {cov!r}; pass "auto", "model" or "robust"')
     n_lines, d = state.coef.shape
     if d > MOST_COLUMNS or n_lines * (1 + d) > MOST_COEFFICIENTS:
         raise ValueError(
             f"summary takes at most {MOST_COLUMNS:,} columns and {MOST_COEFFICIENTS:,} coefficients; "
             "fit fewer columns"
         )
-    objective, _, redundant = prepare(data, problem)
-    assert redundant is not None
+    objective, _, design = prepare(data, problem)
+    assert design is not None
     objective = objective.in_double()
     if not np.array_equal(objective.layout.classes, state.classes):
         raise ValueError(
             "y has other classes than the model; pass summary the rows and weights that fit was given"
         )
-    theta = np.column_stack([state.intercept + state.coef @ objective.layout.centre, state.coef])
+    slopes, intercept = mapped(state.coef, state.intercept, design.to_solver)
+    theta = np.column_stack([intercept + slopes @ objective.layout.centre, slopes])
     point = objective.evaluate(theta, Curvature(whole_kind(objective), 0.0, 1.0))
 
     # Holding the first class's line at zero makes the others its contrasts.
@@ -106,7 +111,7 @@ def summarise(state: LogisticState, data: Dataset, problem: Problem) -> Summary:
     if factor is not None:
         move[fitted] = -objective.unit * factor.T @ (factor @ gradient[fitted])
     step = Step(move, float(-gradient @ move))
-    if factor is None or step.decrement > 1e-4 * point.loss or is_flat(objective, step, redundant.covariance):
+    if factor is None or step.decrement > 1e-4 * point.loss or is_flat(objective, step, design.covariance):
         raise ValueError(
             "the model is not at a finite optimum of these rows; pass summary the rows and weights that "
             "fit was given, and if some are separable, drop the columns that separate them"
@@ -114,11 +119,21 @@ def summarise(state: LogisticState, data: Dataset, problem: Problem) -> Summary:
     roots = np.zeros((len(fitted), n_lines, 1 + d))
     roots[:, is_fitted] = factor
     roots[:, :, 0] -= roots[:, :, 1:] @ objective.layout.centre
-    std_err = np.where(redundant.identified, np.sqrt(np.einsum("ikj,ikj->kj", roots, roots)), np.nan)
+    weighed = roots = roots @ design.to_user
+    weights_are_counts = cov == "auto" and has_whole_weights(data)
+    if cov == "auto":
+        cov = "model" if weights_are_counts and problem.class_weight is None else "robust"
+    if cov == "robust":
+        scatter, scaled = (
+            gradient_scatter(objective, theta, is_fitted, weights_are_counts),
+            factor * objective.unit,
+        )
+        weighed = np.tensordot(scaled @ scatter @ scaled.T, roots, 1)
+    std_err = np.where(design.identified, np.sqrt(np.einsum("ikj,ikj->kj", roots, weighed)), np.nan)
 
-    coef = np.column_stack([state.intercept, state.coef])
+    coef = np.column_stack([intercept, slopes]) @ design.to_user + 0.0
     coef, std_err = (coef[0], std_err[0]) if n_lines == 1 else (coef[1:] - coef[0], std_err[1:])
     deviance, null_deviance = (2 * objective.unit * loss for loss in (point.loss, objective.value_at_start()))
     names = ("(intercept)", *state.columns.feature_names())
     aic = deviance + 2 * len(fitted)
-    return Summary(names, state.classes, coef, std_err, redundant.identified, deviance, null_deviance, aic)
+    return Summary(names, state.classes, coef, std_err, design.identified, deviance, null_deviance, aic, cov)

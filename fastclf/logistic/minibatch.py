@@ -15,9 +15,10 @@ from fastclf.logistic.objective import Objective, Point, Problem, objective_of
 from fastclf.logistic.passes import Curvature
 from fastclf.logistic.plans import Plan, best_plan, plan_for
 from fastclf.logistic.preconditioners import Preconditioner
+from fastclf.logistic.redundancy import mapped, prepare
 from fastclf.logistic.search import Outcome, Progress, Solution
 from fastclf.logistic.state import LogisticState, Stream
-from fastclf.logistic.survey import survey
+from fastclf.logistic.survey import is_sparse, survey
 from fastclf.rows.base import Array
 from fastclf.rows.labelled import Dataset
 
@@ -57,12 +58,13 @@ def fit_by_ascent(
     max_epochs: int,
     progress: Progress,
 ) -> tuple[LogisticState, Solution]:
-    surveyed = problem.survey(data) if settings.rate is None else survey(data, problem.n_jobs)
-    objective = objective_of(data, surveyed, problem)
     if settings.rate is None:
+        # The covariance of sparse rows would cost more than all of their epochs.
+        objective, surveyed, design = prepare(data, problem, is_judged=not is_sparse(data))
         reports = _tuned_epochs(objective, settings)
     else:
-        reports = _plain_epochs(objective := uncentred(objective), settings)
+        surveyed, design = survey(data, problem.n_jobs), None
+        reports = _plain_epochs(objective := uncentred(objective_of(data, surveyed, problem)), settings)
     curve, outcome = [], Outcome.OUT_OF_STEPS
     for report in islice(reports, max_epochs):
         curve.append(report.value / objective.n_rows)
@@ -76,6 +78,8 @@ def fit_by_ascent(
             break
 
     coef, intercept = objective.parameters_of(report.theta)
+    if design:
+        coef, intercept = mapped(coef, intercept, design.to_user)
     counts = surveyed.counts[np.isin(surveyed.classes, objective.layout.classes)]
     stream = Stream(
         np.column_stack([intercept, coef]),

@@ -83,13 +83,16 @@ class Layout:
         padded[: len(self.centre)] = self.centre
         return padded
 
-    def lookup(self, batch: Batch) -> Array:
+    def classes_of(self, batch: Batch) -> tuple[Array, Array]:
         """For each of the batch's codes, its class and factor. A class that is not fitted has no weight."""
+        positions = self.classes.searchsorted(batch.classes).clip(max=len(self.classes) - 1)
+        return positions, self.factors[positions] * (self.classes[positions] == batch.classes)
+
+    def lookup(self, batch: Batch) -> Array:
+        """The same, as the kernels take it."""
         if batch.classes is self.classes or np.array_equal(batch.classes, self.classes):
             return self._own_lookup
-        positions = self.classes.searchsorted(batch.classes).clip(max=len(self.classes) - 1)
-        lookup = np.array([positions, self.factors[positions] * (self.classes[positions] == batch.classes)])
-        return np.pad(lookup, [(0, 0), (0, 1)])
+        return np.pad(np.array(self.classes_of(batch)), [(0, 0), (0, 1)])
 
     @cached_property
     def _own_lookup(self) -> Array:

@@ -1,40 +1,100 @@
 """Which coefficients the data can tell apart, which matters once no penalty does."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from fastclf.gaussian.basis import find_basis, spread_of
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.gaussian.whitening import Columnwise, Subspace
+from fastclf.logistic.objective import Objective, Problem, objective_of
+from fastclf.logistic.survey import Survey, survey
 from fastclf.rows.base import Array
+from fastclf.rows.labelled import Dataset
+from fastclf.rows.labels import require_two_classes
+from fastclf.rows.rotated import rotated
 
-# Finding redundant columns takes an eigendecomposition. With more, damping the steps has to do.
+# Finding redundant columns takes a factorisation of their covariance. With more, damping the steps has to do.
 MOST_COLUMNS = 2000
 
 
-class Redundancy(NamedTuple):
-    """Masks over the intercept and the columns. Fitting the `independent` ones alone reaches the optimum."""
+class Design(NamedTuple):
+    """The columns that the solver fits: far from collinear, and so not always the user's own.
 
-    independent: Array
-    identified: Array
-    # Of the rows about the centre that the fit uses.
+    Masks and matrices are over the intercept and the columns. A line of parameters times `to_solver` gives
+    the same scores on the solver's columns. Times `to_user` it does so on the user's, and is 0 for those
+    that are not `identified`.
+    """
+
+    data: Dataset
+    survey: Survey
+    # Of the solver's columns, about the centre that the fit uses, and without any far cells.
     covariance: Array
+    is_free: Array
+    identified: Array
+    to_solver: Array
+    to_user: Array
 
 
-def redundancy_of(moments: ClassMoments, fit_intercept: bool) -> Redundancy:
-    """`moments` are pooled."""
-    mean = moments.overall()[0]
-    scatter = moments.total_scatter(mean * fit_intercept)
-    if not fit_intercept:
-        moments = replace(moments, means=np.zeros_like(moments.means), scatter=scatter)
-    columns, within = Columnwise(moments), moments.pooled_covariance()
-    independent, redundancies = columns.varies.copy(), columns.constants()
-    if columns.plain_whitening(within) is None:
-        subspace = Subspace(columns, within)
-        independent[columns.varies], redundancies = subspace.independent_columns, subspace.redundancies()
-    # A redundancy takes in the intercept unless its columns sum to zero, rather than to some other constant.
-    sizes = np.abs(redundancies) @ (np.abs(mean) + np.sqrt(scatter.diagonal() / moments.counts.sum()))
-    has_intercept = fit_intercept and not (np.abs(redundancies @ mean) > 1e-6 * sizes).any()
-    identified = np.append(has_intercept, ~redundancies.any(axis=0))
-    return Redundancy(np.append(fit_intercept, independent), identified, scatter / moments.counts.sum())
+def prepare(
+    data: Dataset, problem: Problem, is_judged: bool = True
+) -> tuple[Objective, Survey, Design | None]:
+    """Without a penalty, the objective is that of a design, in which redundant columns take no part."""
+    if math.isfinite(problem.C) or data.columns.n_features > MOST_COLUMNS or not is_judged:
+        surveyed = problem.survey(data)
+        return objective_of(data, surveyed, problem), surveyed, None
+    surveyed = survey(data, problem.n_jobs, with_covariance=True)
+    require_two_classes(surveyed.classes)
+    design = _design_of(data, surveyed, problem.fit_intercept, problem.n_jobs)
+    objective = objective_of(design.data, design.survey, problem)
+    return replace(objective, is_free=design.is_free), surveyed, design
+
+
+def mapped(coef: Array, intercept: Array, matrix: Array) -> tuple[Array, Array]:
+    """The parameters times one of a design's matrices."""
+    lines = np.column_stack([intercept, coef]) @ matrix + 0.0
+    return lines[:, 1:].copy(), lines[:, 0].copy()
+
+
+def _design_of(data: Dataset, surveyed: Survey, fit_intercept: bool, n_jobs: int | None) -> Design:
+    """`surveyed` has the covariance."""
+    moments = fitted = _spread(surveyed, fit_intercept)
+    columns, d = Columnwise(moments), len(surveyed.mean)
+    to_solver, to_user = np.eye(1 + d), np.eye(1 + d)
+    is_spare = is_last = ~columns.varies
+    if columns.plain_whitening(moments.pooled_covariance()) is None:
+        basis = find_basis(data, moments, n_jobs, fit_intercept)
+        if basis and basis.is_rotated:
+            data = rotated(data, basis.matrix)
+            surveyed = survey(data, n_jobs, with_covariance=True)
+            fitted = _spread(surveyed, fit_intercept)
+        checked = basis.applied(fitted) if basis else None
+        subspace = Subspace(columns, (checked.moments if checked else moments).pooled_covariance(), checked)
+        matrix = basis.matrix if basis else np.eye(d)
+        to_solver[1:, 1:], to_user[1:, 1:] = np.linalg.inv(matrix), matrix
+        is_spare, is_last, levels = subspace.is_spare, subspace.is_last, subspace.lines @ subspace.centre
+        to_user = to_user @ _zeroing(is_last, subspace.lines, levels)
+        to_solver = to_solver @ _zeroing(is_spare, subspace.lines @ to_solver[1:, 1:], levels)
+    is_free, identified = np.append(fit_intercept, ~is_spare), np.append(fit_intercept, ~is_last)
+    is_ruled = surveyed.typical < surveyed.variance
+    shrunk = np.sqrt(np.divide(surveyed.typical, surveyed.variance, out=np.ones(d), where=is_ruled))
+    covariance = fitted.pooled_covariance() * shrunk * shrunk[:, None]
+    return Design(data, surveyed, covariance, is_free, identified, to_solver, to_user)
+
+
+def _spread(surveyed: Survey, fit_intercept: bool) -> ClassMoments:
+    """The moments of all rows as one class, about the origin if there is no intercept."""
+    assert surveyed.moments is not None
+    whole = surveyed.moments.as_one_class()
+    centre, covariance = spread_of(whole, fit_intercept)
+    return replace(whole, means=centre[None], scatter=covariance * whole.counts)
+
+
+def _zeroing(is_zeroed: Array, lines: Array, levels: Array) -> Array:
+    """The matrix that moves the coefficients of some columns to the others, given that lines . x = levels."""
+    matrix, zeroed = np.eye(1 + len(is_zeroed)), 1 + np.flatnonzero(is_zeroed)
+    matrix[zeroed] = -np.linalg.solve(lines[:, is_zeroed], np.column_stack([-levels, lines]))
+    matrix[:, zeroed] = 0
+    return matrix

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastclf.rows.arrays import array_rows
-from fastclf.rows.base import Rows
+from fastclf.rows.base import Array, Rows
 from fastclf.rows.plain_tables import plain_rows
 from fastclf.rows.sparse import SparseRows
 
@@ -34,6 +34,12 @@ class Columns:
                 [f"{name}={level}" for level in self.levels[name]] if name in self.levels else [name]
             )
         ]
+
+    def listed(self, is_named: Array) -> str:
+        """The first few of the features in this mask, for a message."""
+        names = self.feature_names() if self.names else range(self.count)
+        chosen = [repr(names[feature]) for feature in np.flatnonzero(is_named)]
+        return ", ".join(chosen[:10]) + (f" and {len(chosen) - 10} more" if chosen[10:] else "")
 
 
 def as_rows(X: Any, expected: Columns | None = None, model: str = "the model") -> Rows:

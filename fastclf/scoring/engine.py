@@ -1,15 +1,18 @@
 """Choosing the arithmetic for each row: the quickest that is right for it."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
-from fastclf.kernels.single_row import LINEAR
+from fastclf.kernels.single_row import DIAGONAL, LINEAR
+from fastclf.rows.arrays import ArrayRows
 from fastclf.rows.base import COPY_BYTES, Array, Rows
 from fastclf.rows.errors import BadRowError, check_finite
 from fastclf.rows.sparse import SparseRows
 from fastclf.scorers import Scorer
 from fastclf.scoring.holes import marginal_terms
+from fastclf.scoring.marginal_density import without_columns
 from fastclf.scoring.passes import Results, ScoringPass, SparseScoringPass
 
 # A large input is probed with this many rows. If a good share of them need the careful pass, all get it.
@@ -18,7 +21,7 @@ _GOOD_SHARE = 0.25
 
 
 class Engine:
-    """Runs a quick pass in the input's own dtype, and a careful one on the rows that it doubts.
+    """Runs a quick pass in the results' dtype, and a careful one on the rows that it doubts.
 
     The careful pass is in float64, and integrates over NaN if `holes`, the model's density, is given.
     """
@@ -49,8 +52,9 @@ class Engine:
         if self.scorer.kind == LINEAR and type(rows) is SparseRows:
             quick, has_fallback = self._sparse, self._holes is not None
         else:
-            quick = self._single if rows.real is np.float32 else self._double
-            has_fallback = rows.real is np.float32 or self._holes is not None
+            is_single = results.values.itemsize == 4
+            quick = self._single if is_single else self._double
+            has_fallback = is_single or self._holes is not None
         if has_fallback and rows.n_rows > 256 * _PROBE_ROWS and self._probe_fails(quick, rows, results):
             quick, has_fallback = self._careful, False
         doubted = quick.run(rows, results, n_jobs)
@@ -58,6 +62,9 @@ class Engine:
             doubted = self._rescore(rows, doubted, results, n_jobs)
         if len(doubted):
             check_finite(rows, doubted, allow_nan=self._holes is not None, nan_advice=self._nan_advice)
+        if len(doubted) and self._holes is not None and self._holes.kind != DIAGONAL:
+            doubted = _in_parts(partial(_by_pattern, self._holes, n_jobs), rows, doubted, results)
+        if len(doubted):
             raise BadRowError(
                 int(doubted[0]),
                 " is so far from the training data that its scores overflow; drop or correct it",
@@ -70,11 +77,26 @@ class Engine:
     def _rescore(self, rows: Rows, doubted: Array, results: Results, n_jobs: int | None) -> Array:
         if len(doubted) > _GOOD_SHARE * rows.n_rows:
             return self._careful.run(rows, results, n_jobs)
-        step = COPY_BYTES // (8 * (rows.n_columns + results.values.shape[1])) + 1
-        for start in range(0, len(doubted), step):
-            indexes = doubted[start : start + step]
-            again = results.blank(len(indexes))
-            if len(failed := self._careful.run(rows.take(indexes), again, n_jobs)):
-                return np.asarray(indexes[failed])
-            results.values[indexes], results.labels[indexes] = again.values, again.labels
-        return doubted[:0]
+        return _in_parts(partial(self._careful.run, n_jobs=n_jobs), rows, doubted, results)
+
+
+def _in_parts(run: Callable[[Rows, Results], Array], rows: Rows, indexes: Array, results: Results) -> Array:
+    """Score copies of some of the rows, and give those that are still in doubt."""
+    step, failed = COPY_BYTES // (8 * (rows.n_columns + results.values.shape[1])) + 1, []
+    for start in range(0, len(indexes), step):
+        some = indexes[start : start + step]
+        again = results.blank(len(some))
+        failed.append(some[run(rows.take(some), again)])
+        results.values[some], results.labels[some] = again.values, again.labels
+    return np.concatenate(failed)
+
+
+def _by_pattern(density: Scorer, n_jobs: int | None, rows: Rows, results: Results) -> Array:
+    """Score the rows that have the same holes by a model of their other columns."""
+    cells, failed = rows.dense(), []
+    patterns, which = np.unique(np.isnan(cells), axis=0, return_inverse=True)
+    filled = ArrayRows(np.where(np.isnan(cells), 0, cells))
+    for number, is_hole in enumerate(patterns):
+        run = partial(ScoringPass(without_columns(density, is_hole), np.float64).run, n_jobs=n_jobs)
+        failed.append(_in_parts(run, filled, np.flatnonzero(which.ravel() == number), results))
+    return np.sort(np.concatenate(failed))

@@ -3,11 +3,11 @@
 import numpy as np
 
 from fastclf.blas import serial_blas
-from fastclf.kernels.marginals import NEGLIGIBLE
 from fastclf.kernels.single_row import DIAGONAL, SHARED
-from fastclf.linalg import diagonal_of
+from fastclf.linalg import last_columns
 from fastclf.rows.base import Array
 from fastclf.scorers import Scorer
+from fastclf.scoring.marginal_density import log_masses
 
 
 def marginal_terms(density: Scorer) -> Array:
@@ -36,25 +36,9 @@ def _jacobian_terms(density: Scorer, factors: Array) -> Array:
     lines, terms = density.redundancies, np.zeros((2, len(density.centre)))
     if not len(lines):
         return terms
-    is_spare = _spare_columns(lines)
-    # From the other columns to all of them.
-    spanned = np.eye(len(is_spare))[:, ~is_spare]
-    spanned[is_spare] = -np.linalg.solve(lines[:, is_spare], lines[:, ~is_spare])
-    slopes = np.abs(diagonal_of(np.asarray(np.linalg.qr(factors @ spanned, mode="r"))))
-    log_mass = np.logaddexp.reduce(density.offsets - np.log(slopes / np.sqrt(2 * np.pi)).sum(axis=1))
+    is_spare = last_columns(lines)
+    log_mass = np.logaddexp.reduce(log_masses(density, factors, is_spare))
     is_constant = lines[np.count_nonzero(lines, axis=1) == 1].any(axis=0)
     # A constant adds nothing to the Jacobian, and there may be hundreds of them.
     terms[0], terms[1] = is_spare & ~is_constant, np.linalg.slogdet(lines[:, is_spare])[1] - log_mass
     return terms
-
-
-def _spare_columns(redundancies: Array) -> Array:
-    """A mask of the columns that follow from earlier ones: one for each redundancy."""
-    lengths = np.linalg.norm(redundancies, axis=0)
-    left, is_spare = redundancies / np.where(lengths > 0, lengths, 1), np.zeros(len(lengths), bool)
-    for column in np.flatnonzero(lengths)[::-1]:
-        line = left[:, column]
-        if (square := line @ line) > NEGLIGIBLE:
-            is_spare[column] = True
-            left = left - np.outer(line, line @ left / square)
-    return is_spare

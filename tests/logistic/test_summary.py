@@ -1,5 +1,7 @@
 """`summary`: standard errors, tests and deviances, and when it refuses."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,8 +12,8 @@ from tests import datasets, reference
 from tests.lineup import EXACT, build
 
 
-def summary_of(X, y, weights=None, **params):
-    return build(EXACT, C=np.inf, **params).fit(X, y, weights).summary(X, y, weights)
+def summary_of(X, y, weights=None, cov="auto", **params):
+    return build(EXACT, C=np.inf, **params).fit(X, y, weights).summary(X, y, weights, cov=cov)
 
 
 @pytest.mark.parametrize("classes", [2, 4])
@@ -20,7 +22,7 @@ def test_every_statistic(classes, form, dtype):
     X, y = datasets.correlated(3000, 5, classes)
     X = (X * [1e-3, 1, 1, 10, 1e3] * (np.random.default_rng(0).random(X.shape) < 0.2)).astype(dtype)
     weights = datasets.weights(len(y))
-    summary = summary_of(form(X), y, weights)
+    summary = summary_of(form(X), y, weights, cov="model")
 
     optimum = reference.logistic_optimum(X, y, weights, C=np.inf)
     lines = np.column_stack(optimum[::-1])
@@ -69,14 +71,101 @@ def test_the_table_names_columns_and_classes():
     assert_allclose(doses, np.column_stack([summary.coef[:, 2], summary.std_err[:, 2]]), rtol=1e-4)
 
 
-def test_columns_that_cannot_be_told_apart_are_marked():
-    X, y = datasets.plain()
-    plain, summary = summary_of(X, y), summary_of(np.column_stack([X, 2 * X[:, 0]]), y)
-    assert_array_equal(summary.identified, [True, False, True, True, False])
-    assert_array_equal(np.isnan(summary.p_value), ~summary.identified)
-    assert_allclose(summary.std_err[summary.identified], plain.std_err[[0, 2, 3]])
+X3, Y3 = datasets.correlated(900, 3, 3)
+LEVELS = np.eye(4)[np.random.default_rng(0).choice(4, 900, p=[0.6, 0.2, 0.1, 0.1])]
+A, B, C = X3.T
+# The columns, and those of them that follow from earlier ones.
+REDUNDANT = {
+    "a multiple": ([A, B, C, 2 * A], [3]),
+    "a sum first": ([A + B, A, B, C], [2]),
+    "a sum of unlike sizes": ([1e3 * A + 1e-3 * B, 1e3 * A, 1e-3 * B, C], [2]),
+    "one-hot": ([LEVELS, X3], [3]),
+    "several": ([np.full(900, 0.1), A, LEVELS, 5 - A, LEVELS[:, 1] + B, B], [0, 5, 6, 8]),
+}
+
+
+@pytest.mark.parametrize("kind", REDUNDANT)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_only_the_last_of_redundant_columns_lacks_a_coefficient(kind, classes):
+    columns, last = REDUNDANT[kind]
+    X, y = np.column_stack(columns), Y3 % classes
+    model = build(EXACT, C=np.inf).fit(X, y)
+    summary, plain = model.summary(X, y), summary_of(np.delete(X, last, axis=1), y)
+    assert not model.coef_[:, last].any()
+    assert_array_equal(np.flatnonzero(~summary.identified) - 1, last)
+    assert (np.isnan(summary.p_value) == ~summary.identified).all()
+    assert_allclose(summary.coef[..., summary.identified], plain.coef, rtol=1e-5)
+    assert_allclose(summary.std_err[..., summary.identified], plain.std_err, rtol=1e-5)
     assert summary.aic == pytest.approx(plain.aic)
-    assert str(summary).count("not identified") == 2
+    assert str(summary).count("not identified") == len(last) * (classes - 1)
+
+
+def test_without_an_intercept_a_one_hot_set_is_not_redundant():
+    summary = summary_of(np.column_stack([LEVELS, A, LEVELS[:, 0] + A]), Y3 % 2, fit_intercept=False)
+    assert_array_equal(summary.identified, [False, True, True, True, True, True, False])
+
+
+def test_a_model_that_spreads_a_coefficient_over_a_one_hot_set_gets_the_same_table():
+    X, y = np.column_stack([LEVELS, X3]), Y3 % 2
+    model = build(EXACT, C=np.inf).fit(X, y)
+    expected, state = model.summary(X, y), model._state
+    model._state = replace(state, coef=state.coef + (np.arange(7) < 4), intercept=state.intercept - 1)
+    assert_allclose(model.summary(X, y).coef, expected.coef, atol=1e-12)
+
+
+WHOLE, FRACTIONS = np.random.default_rng(0).integers(0, 4, 900), datasets.weights(900)
+FACTORS = {0: 1.0, 1: 5.0, 2: 0.5}
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array], ids=["dense", "sparse"])
+@pytest.mark.parametrize(
+    ("weights", "class_weight", "cov"),
+    [
+        (None, None, "robust"),
+        (WHOLE, None, "robust"),
+        (FRACTIONS, None, "auto"),
+        (FRACTIONS, FACTORS, "auto"),
+    ],
+)
+def test_the_sandwich_reads_weights_as_sampling_weights(classes, form, weights, class_weight, cov):
+    y = Y3 % classes
+    summary = summary_of(form(X3), y, weights, cov, class_weight=class_weight)
+    weights = reference.weights_of(y, weights) * (np.array([*FACTORS.values()])[y] if class_weight else 1)
+    expected = reference.sandwich_errors(
+        *reference.logistic_optimum(X3, y, weights, C=np.inf), X3, y, weights
+    )
+    assert_allclose(summary.std_err, expected.reshape(summary.std_err.shape), rtol=1e-6)
+    assert summary.cov == "robust"
+    assert str(summary).endswith("robust (sandwich)")
+
+
+@pytest.mark.parametrize(
+    ("class_weight", "used"), [(None, "model"), ("balanced", "robust"), (FACTORS, "robust")]
+)
+def test_by_default_whole_weights_count_as_rows(class_weight, used):
+    summary = summary_of(X3, Y3, WHOLE, class_weight=class_weight)
+    repeated = summary_of(X3.repeat(WHOLE, axis=0), Y3.repeat(WHOLE), cov=used, class_weight=class_weight)
+    assert summary.cov == used
+    assert_allclose(summary.std_err, repeated.std_err, rtol=1e-6)
+
+
+@pytest.mark.parametrize("by_class_weight", [True, False])
+def test_noise_is_significant_one_time_in_twenty_after_balancing(by_class_weight):
+    random, p_values = np.random.default_rng(0), []
+    for _ in range(100):
+        X = random.standard_normal((3000, 5))
+        y = X[:, 0] + random.logistic(size=3000) > 3.5
+        weights = None if by_class_weight else np.where(y, 0.5 / y.mean(), 0.5 / (1 - y.mean()))
+        p_values += [
+            *summary_of(X, y, weights, class_weight="balanced" if by_class_weight else None).p_value[2:]
+        ]
+    assert 0.025 < np.mean(np.array(p_values) < 0.05) < 0.085
+
+
+def test_an_unknown_cov_is_refused():
+    with pytest.raises(ValueError, match=r'cov is .HC0.; pass "auto", "model" or "robust"'):
+        summary_of(X3, Y3, cov="HC0")
 
 
 def test_a_penalised_fit_is_refused():

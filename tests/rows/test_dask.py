@@ -87,10 +87,11 @@ def test_partial_fit_adds_a_collection_matched_by_name():
     lineup.assert_right_fit(model.partial_fit(rest[rest.columns[::-1]], rest["y"]), X, Y)
 
 
-def test_summary_is_the_one_in_memory():
-    model = fastclf.LogisticRegression(C=np.inf).fit(X, Y == "elm")
-    lazy = model.summary(*arrays(UNEVEN, X, Y == "elm"))
-    assert_allclose(lazy.std_err, model.summary(X, Y == "elm").std_err)
+@pytest.mark.parametrize("weights", [WEIGHTS.round(), WEIGHTS], ids=["counts", "fractions"])
+def test_summary_is_the_one_in_memory(weights):
+    model = fastclf.LogisticRegression(C=np.inf).fit(X, Y, weights)
+    lazy = model.summary(*arrays(UNEVEN, X, Y, weights))
+    assert_allclose(lazy.std_err, model.summary(X, Y, weights).std_err)
 
 
 def test_parquet_files_give_the_oracles_fit(tmp_path):

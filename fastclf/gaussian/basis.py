@@ -1,0 +1,180 @@
+"""Checking on the rows whether columns that look redundant are.
+
+A scatter matrix holds half the digits that the rows do, so it cannot tell a small direction from none:
+`end` and `start` differ in their late digits, and so does every column beside a row of 999999999s. Each
+such column is replaced by what the others leave of it, and measured again.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf.blas import serial_blas
+from fastclf.gaussian.dependence import CLEAR_SHARE, arithmetic_share, dependence, rounding_noise
+from fastclf.gaussian.moments import ClassMoments, moments_of
+from fastclf.kernels.outputs import MARGINS
+from fastclf.rows.base import COPY_BYTES, Array, Rows
+from fastclf.rows.labelled import ONE_CLASS, Batch, Dataset
+from fastclf.rows.rotated import changed_columns, rotated, rotated_batch
+from fastclf.scorers import linear_scorer
+from fastclf.scoring.engine import Engine
+from fastclf.scoring.passes import Results
+
+# A round gains five digits or more, and float64 has sixteen.
+_MOST_ROUNDS = 4
+_GLIMPSED_ROWS = 64
+# A row with a cell this many times its column's usual size is far out, and is judged by its own rounding.
+_FAR = 100.0
+# The share of a column's spread by which solving for a redundancy may miss it.
+_SOLVING_ERROR = 2e-14
+# Where far cells multiply a variance by more than this, their rounding alone outweighs the other rows.
+_MOST_EXCESS = 2.0**112
+
+
+class Basis(NamedTuple):
+    """Columns z = matrix (x - centre), of which the spare ones are 0 on every row. The determinant is 1.
+
+    `variance` is that of each column of x, with far rows weighed down if they were in the way, and `noise`
+    the part of it that is rounding.
+    """
+
+    matrix: Array
+    is_spare: Array
+    centre: Array
+    variance: Array
+    noise: Array
+
+    @property
+    def is_rotated(self) -> bool:
+        """Whether any of the other columns differs from the user's, and so must be measured again."""
+        return bool((changed_columns(self.matrix) & ~self.is_spare).any())
+
+    def applied(self, moments: ClassMoments) -> "Checked":
+        """`moments` are those of matrix x, or if that changes only spare columns, of x."""
+        is_kept = ~self.is_spare
+        means = (moments.means - self.matrix @ self.centre) * is_kept
+        return Checked(
+            self, replace(moments, means=means, scatter=moments.scatter * np.outer(is_kept, is_kept))
+        )
+
+
+class Checked(NamedTuple):
+    """The moments of a basis's columns."""
+
+    basis: Basis
+    moments: ClassMoments
+
+
+def checked_moments(
+    data: Dataset, moments: ClassMoments, measure: Callable[[Dataset], ClassMoments], n_jobs: int | None
+) -> Checked | None:
+    """None if the `moments`, which `measure` gave, leave nothing in doubt."""
+    if (basis := find_basis(data, moments, n_jobs)) is None:
+        return None
+    return basis.applied(measure(rotated(data, basis.matrix)) if basis.is_rotated else moments)
+
+
+@serial_blas
+def find_basis(
+    data: Dataset, moments: ClassMoments, n_jobs: int | None, about_mean: bool = True
+) -> Basis | None:
+    """None if the `moments` leave nothing in doubt. Without `about_mean`, a constant is not redundant."""
+    centre, covariance = spread_of(moments, about_mean)
+    variance, d = covariance.diagonal(), len(centre)
+    noise = rounding_noise(moments.rounding, np.hypot(centre, np.sqrt(variance)), variance)
+    found = dependence(covariance, CLEAR_SHARE * variance + noise)
+    lines = found.lines[variance[found.is_spare] > 0]
+    # N rows have at most N - 1 directions about their mean, whatever their late digits.
+    if not len(lines) or len(found.whitening) >= moments.n_rows - about_mean:
+        return None
+    matrix = np.eye(d)
+    matrix[found.is_spare] = found.lines
+    if not data.total(partial(_breaks_any, lines, centre, variance, n_jobs)):
+        return Basis(matrix, found.is_spare, centre, variance, noise)
+    for _ in range(_MOST_ROUNDS):
+        plain, balanced = data.total(partial(_measure_both_ways, matrix, n_jobs))
+        basis, is_unsettled = _improved(matrix, plain, balanced, moments.rounding, about_mean)
+        if (is_lost := found.is_spare & (variance > _MOST_EXCESS * basis.variance)).any():
+            is_unsettled = is_lost
+            break
+        if not is_unsettled.any():
+            return basis
+        matrix = basis.matrix
+    raise ValueError(
+        f"column {data.columns.listed(is_unsettled)} has a few cells so far out that float64 cannot hold the "
+        "other rows' variation beside them; drop or correct those rows"
+    )
+
+
+def spread_of(moments: ClassMoments, about_mean: bool) -> tuple[Array, Array]:
+    """The mean or the origin, and the covariance of all rows about it, in which a constant has only zeros."""
+    pooled = moments.reduced_to("pooled")
+    mean, variance = pooled.overall()
+    varies = (variance > 0) | (not about_mean)
+    scatter = pooled.total_scatter(mean * about_mean) * np.outer(varies, varies)
+    return mean * about_mean, scatter / pooled.counts.sum()
+
+
+def _breaks_any(lines: Array, centre: Array, variance: Array, n_jobs: int | None, batch: Batch) -> bool:
+    """Whether some line . (x - centre) exceeds the rounding of an ordinary row, in one quick pass.
+
+    So exact redundancies, such as one-hot sets, cost no second measurement.
+    """
+    sizes = _usual_sizes(batch.rows)
+    spreads = np.where(sizes > 0, np.minimum(variance, sizes**2), variance)
+    noise = rounding_noise(batch.rows.rounding(), sizes, variance) + _SOLVING_ERROR**2 * spreads
+    # One mixture stands for all the lines, since their errors cannot cancel under arbitrary factors.
+    factors = np.random.default_rng(0).uniform(1, 2, len(lines))
+    mixture = (factors / np.sqrt(lines**2 @ noise)) @ lines
+    # Not scored from the centre, which a far row may have dragged away from the others' digits.
+    scorer = linear_scorer(mixture[None], -(mixture[None] @ centre), np.zeros(len(centre)))
+    errors = np.empty((batch.rows.n_rows, 1))
+    Engine(scorer).run(batch.rows, Results(MARGINS, errors, np.empty((len(errors), 0), np.intp)), n_jobs)
+    errors = errors[batch.weights > 0] if len(batch.weights) else errors
+    return not np.einsum("ij,ij", errors, errors) <= len(errors) * (factors @ factors)
+
+
+def _usual_sizes(rows: Rows) -> Array:
+    """The lower quartile of each column's magnitudes other than 0, or 0 if a glimpse shows none."""
+    glimpse = rows.take(np.arange(0, rows.n_rows, rows.n_rows // _GLIMPSED_ROWS + 1)).dense()
+    magnitudes = np.sort(np.abs(glimpse), axis=0).astype(np.float64)
+    n_filled = np.count_nonzero(magnitudes, axis=0)
+    return np.asarray(magnitudes[-np.maximum(n_filled - n_filled // 4, 1), np.arange(rows.n_columns)])
+
+
+def _measure_both_ways(matrix: Array, n_jobs: int | None, batch: Batch) -> Array:
+    """The moments of all rows, and the same with far rows weighed down to the size of the others.
+
+    Weights change no redundancy, and without these one far row's rounding would hide all the other rows.
+    """
+    rows, sizes = batch.rows, _usual_sizes(batch.rows)
+    limits, step = np.where(sizes > 0, _FAR * sizes, np.inf), COPY_BYTES // (8 * rows.n_columns) + 1
+    parts = (
+        rows.take(np.arange(start, min(start + step, rows.n_rows))) for start in range(0, rows.n_rows, step)
+    )
+    excess = np.concatenate([(np.abs(part.dense()) / limits).max(axis=1, initial=1) for part in parts])
+    weights = (batch.weights if len(batch.weights) else 1) * excess**-2
+    plain = replace(rotated_batch(matrix, batch), classes=ONE_CLASS, codes=np.zeros(rows.n_rows, np.int32))
+    return np.array([moments_of(each, "pooled", n_jobs) for each in (plain, replace(plain, weights=weights))])
+
+
+def _improved(
+    matrix: Array, plain: ClassMoments, balanced: ClassMoments, rounding: Array, about_mean: bool
+) -> tuple[Basis, Array]:
+    """A better basis, from the moments of `matrix` x, and a mask of its columns that are still in doubt."""
+    (mean, covariance), inverse = spread_of(balanced, about_mean), np.linalg.inv(matrix)
+    centre, variance = inverse @ mean, np.vecdot(inverse @ covariance, inverse).clip(min=0)
+    noise = rounding_noise(rounding, np.hypot(centre, np.sqrt(variance)), variance)
+    by_input, by_sums = matrix**2 @ noise, arithmetic_share(balanced.n_rows) * covariance.diagonal()
+    redundant = dependence(covariance, by_input + by_sums)
+    _, unweighted = spread_of(plain, about_mean)
+    unclear = dependence(unweighted, CLEAR_SHARE * unweighted.diagonal() * ~redundant.is_spare)
+
+    step, is_unsettled = np.eye(len(matrix)), unclear.is_spare.copy()
+    step[unclear.is_spare] = unclear.lines
+    step[redundant.is_spare] = redundant.lines
+    is_unsettled[redundant.is_spare] = redundant.lines**2 @ (by_sums - by_input) > 0
+    return Basis(step @ matrix, redundant.is_spare, centre, variance, noise), is_unsettled

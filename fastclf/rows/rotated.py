@@ -1,0 +1,72 @@
+"""Training data whose rows are multiplied by a matrix as they are read, a block at a time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from fastclf.blas import serial_blas
+from fastclf.rows.arrays import ArrayRows, source_of
+from fastclf.rows.base import COPY_BYTES, Array, Block, Real, Rows
+from fastclf.rows.labelled import Batch, Dataset, Total
+
+
+def rotated(data: Dataset, matrix: Array) -> Dataset:
+    """The rows `matrix` x, in float64, where `matrix` is square and mostly the identity."""
+    return rotated_batch(matrix, data) if isinstance(data, Batch) else _RotatedDataset(data, matrix)
+
+
+def rotated_batch(matrix: Array, batch: Batch) -> Batch:
+    return replace(batch, rows=_RotatedRows(batch.rows, matrix))
+
+
+def changed_columns(matrix: Array) -> Array:
+    """A mask of the rows of `matrix` that are not the identity's."""
+    return np.asarray((matrix.diagonal() != 1) | (np.count_nonzero(matrix, axis=1) != 1))
+
+
+class _RotatedRows(Rows):
+    def __init__(self, rows: Rows, matrix: Array) -> None:
+        self._rows, self._is_changed = rows, changed_columns(matrix)
+        self._lines = matrix[self._is_changed]
+        self.n_rows, self.n_columns, self.names, self.real = (
+            rows.n_rows,
+            rows.n_columns,
+            rows.names,
+            np.float64,
+        )
+
+    def blocks(self, real: Real, most_rows: int) -> Iterator[Block]:
+        step = min(most_rows, COPY_BYTES // (8 * self.n_columns) + 1)
+        for start in range(0, self.n_rows, step):
+            part = self.take(np.arange(start, min(start + step, self.n_rows))).dense()
+            yield Block(start, start + len(part), source_of(part, real), part)
+
+    def take(self, indexes: Array) -> Rows:
+        part = self._rows.take(indexes).dense().astype(np.float64, copy=False)
+        with serial_blas:
+            part[:, self._is_changed] = part @ self._lines.T
+        return ArrayRows(part)
+
+    def dense(self) -> Array:
+        return self.take(np.arange(self.n_rows)).dense()
+
+
+class _RotatedDataset(Dataset):
+    def __init__(self, data: Dataset, matrix: Array) -> None:
+        self._data, self._matrix, self.columns = data, matrix, data.columns
+
+    @property
+    def real(self) -> Real:
+        return np.float64
+
+    def total(self, measure: Callable[[Batch], Total]) -> Total:
+        return self._data.total(partial(_measure_rotated, measure, self._matrix))
+
+    def mixed(self, random: np.random.Generator | None) -> Iterator[Batch]:
+        return map(partial(rotated_batch, self._matrix), self._data.mixed(random))
+
+
+def _measure_rotated(measure: Callable[[Batch], Total], matrix: Array, batch: Batch) -> Total:
+    return measure(rotated_batch(matrix, batch))
