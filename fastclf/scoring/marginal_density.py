@@ -57,7 +57,7 @@ def _class_blocks(density: Scorer) -> Array:
         return density.weights.reshape(n_classes, d, 1 + d)
     block, lines = density.weights[:d], density.weights[d:]
     blocks = np.tile(block, (n_classes, 1, 1))
-    # A linear term is a whitened mean times the factor. Columns are scaled, so that units do not set the rank.
+    # A linear term is a whitened mean times the factor. Columns are scaled, or units would set the rank.
     lengths = np.linalg.norm(block[:, 1:], axis=0)
     lengths[lengths == 0] = 1
     steps = np.linalg.lstsq((block[:, 1:] / lengths).T, (lines[:, 1:] / lengths).T, rcond=1e-14)[0]
