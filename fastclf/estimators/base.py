@@ -15,7 +15,7 @@ from sklearn.utils._param_validation import Interval
 from fastclf.rows.base import Array
 from fastclf.rows.columns import Columns
 from fastclf.rows.labelled import Dataset
-from fastclf.rows.sources import as_dataset, is_dask
+from fastclf.rows.sources import as_dataset, is_dask, unwrapped
 from fastclf.scorers import Scorer
 from fastclf.scoring.predictor import Predictor
 
@@ -130,7 +130,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if type(X) is not np.ndarray and is_dask(X):
             from fastclf.scoring.lazy import apply_lazily
 
-            return apply_lazily(method, predictor, X, *arguments)  # type: ignore[no-any-return]
+            return apply_lazily(method, predictor, unwrapped(X), *arguments)  # type: ignore[no-any-return]
         return method(predictor, X, *arguments, n_jobs=self.n_jobs)
 
     def predict(self, X: Any) -> Array:

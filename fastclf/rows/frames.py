@@ -12,6 +12,7 @@ import numpy as np
 
 from fastclf.rows.arrays import ArrayRows
 from fastclf.rows.base import COPY_BYTES, Array, Block, Real, Rows, readable, rounding_of
+from fastclf.rows.series import Series, numbers_of, real_of
 from fastclf.rows.vectors import VectorRows
 
 # A chunk smaller than this is copied together with its neighbours, rather than being a block itself.
@@ -26,14 +27,14 @@ class FrameRows(Rows):
         self.n_rows, self.n_columns = frame.shape
         self.names = tuple(frame.columns) if all(isinstance(name, str) for name in frame.columns) else None
         self._columns = list(frame.iter_columns())
-        self._dtypes = [column.dtype for column in self._columns]
-        for column, dtype in zip(self._columns, self._dtypes, strict=True):
-            if not (dtype.is_numeric() or dtype == nw.Boolean or _holds_numbers(column)):
-                raise ValueError(
-                    f"column {column.name!r} holds {_kind_of(column)}, not numbers; "
-                    "convert it, encode it (one-hot, say) or drop it"
-                )
-        self._is_single = np.array([dtype == nw.Float32 for dtype in self._dtypes])
+        reals = [real_of(column) for column in self._columns]
+        if None in reals:
+            column = self._columns[reals.index(None)]
+            raise ValueError(
+                f"column {column.name!r} holds {_kind_of(column)}, not numbers; "
+                "convert it, encode it (one-hot, say) or drop it"
+            )
+        self._is_single = np.array([real is np.float32 for real in reals])
         self.real = np.float32 if self._is_single.all() else np.float64
         self._kept: dict[tuple[Real, int], list[Block]] = {}
 
@@ -62,7 +63,7 @@ class FrameRows(Rows):
             if n_copied := sum(view is None for view in views):
                 size, kept = min(size, max(_SMALL_CHUNK, COPY_BYTES // (8 * n_copied))), None
             arrays = [
-                self._copied(column[start : start + size]) if view is None else view
+                numbers_of(column, slice(start, start + size), self.real) if view is None else view
                 for column, view in zip(self._columns, views, strict=True)
             ]
             whole = next(VectorRows([array[:size] for array in arrays], self.real).blocks(real, size))
@@ -74,22 +75,13 @@ class FrameRows(Rows):
         if kept is not None:
             self._kept[real, most_rows] = kept
 
-    def _copied(self, column: nw.Series[Any]) -> Array:
-        native = column.to_native()
-        if column.implementation.is_pandas_like():
-            return np.asarray(native.to_numpy(self.real, na_value=np.nan))
-        is_plain = column.null_count() == 0 and column.dtype != nw.Decimal and column.dtype != nw.Int128
-        return readable(
-            (column if is_plain or self.real is np.float32 else column.cast(nw.Float64)).to_numpy(), self.real
-        )
-
     def take(self, indexes: Array) -> Rows:
         columns = [self._gathered(*pair, indexes) for pair in zip(self._columns, self._buffers, strict=True)]
         return ArrayRows(np.array(columns, self.real).T)
 
-    def _gathered(self, column: nw.Series[Any], buffers: dict[int, Array], indexes: Array) -> Array:
+    def _gathered(self, column: Series, buffers: dict[int, Array], indexes: Array) -> Array:
         is_one_buffer = len(buffers.get(0, ())) == self.n_rows
-        return buffers[0][indexes] if is_one_buffer else self._copied(column[indexes])
+        return buffers[0][indexes] if is_one_buffer else numbers_of(column, indexes, self.real)
 
     def dense(self) -> Array:
         return self.take(np.arange(self.n_rows)).dense()
@@ -99,22 +91,14 @@ def _of_native(table: Any) -> FrameRows:
     return FrameRows(nw.from_native(table, eager_only=True))
 
 
-def _holds_numbers(column: nw.Series[Any]) -> bool:
-    """pandas keeps numbers as objects when None or a boolean is among them."""
-    if column.dtype != nw.Object or not column.implementation.is_pandas():
-        return False
-    kind = nw.get_native_namespace(column).api.types.infer_dtype(column.to_native())
-    return kind in ("boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float")
-
-
-def _kind_of(column: nw.Series[Any]) -> str:
+def _kind_of(column: Series) -> str:
     if column.dtype in (nw.String, nw.Object):
         return "text"
     kind = column.dtype.base_type().__name__
     return f"{getattr(column.to_native(), 'dtype', kind) if column.dtype == nw.Unknown else kind} values"
 
 
-def _buffers_of(column: nw.Series[Any]) -> dict[int, Array]:
+def _buffers_of(column: Series) -> dict[int, Array]:
     native = column.to_native()
     if column.implementation.is_pandas_like():
         dtype = native.dtype

@@ -139,6 +139,11 @@ def as_batch(
 def as_weights(sample_weight: Any, n_rows: int) -> Array:
     if sample_weight is None:
         return UNWEIGHTED
+    if not isinstance(sample_weight, np.ndarray | list | tuple | float | int):
+        # narwhals takes a while to import, and arrays do not need it.
+        from fastclf.rows.series import as_vector
+
+        sample_weight = as_vector(sample_weight)
     is_masked = isinstance(sample_weight, np.ma.MaskedArray)
     weights = np.asarray(
         sample_weight.astype(float).filled(np.nan) if is_masked else sample_weight, np.float64

@@ -1,6 +1,8 @@
 """From the user's labels to sorted classes and a code for each row."""
 
+import math
 import numbers
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -13,14 +15,16 @@ from fastclf.rows.errors import BadRowError
 MAX_CLASSES = 2**16
 # Sorting this many labels finds all common classes. The rest are then looked up, not sorted.
 _SAMPLE = 2048
+_CONTINUOUS = (
+    "Unknown label type: continuous. y has fractional or infinite values, and a classifier needs "
+    "a few discrete classes; bin y, or use a regression model"
+)
 
 
 def encode_labels(y: Any, n_jobs: int | None = None) -> tuple[Array, Array]:
     """Sorted `classes` and int32 `codes`, such that classes[codes] is y."""
-    if not isinstance(y, np.ndarray | list | tuple) and (factorised := _factorise_series(y)):
-        levels, positions = factorised
-        classes, codes = encode_labels(levels)
-        return classes, codes.take(positions)
+    if not isinstance(y, np.ndarray | list | tuple) and (encoded := _encode_series(y, n_jobs)):
+        return encoded
     if isinstance(y, np.ma.MaskedArray):
         _refuse_missing(np.ma.getmaskarray(y))
     labels = np.asarray(y)
@@ -78,8 +82,8 @@ def _encode_objects(labels: Array) -> tuple[Array, Array]:
     distinct = set(items)
     if any(map(_is_missing, distinct)):
         _refuse_missing(np.array([_is_missing(item) for item in items]))
-    if all(isinstance(item, numbers.Real | np.bool_) for item in distinct):
-        classes = np.array(sorted(distinct))
+    if all(isinstance(item, numbers.Real | np.bool_ | Decimal) for item in distinct):
+        classes = _exact_array(sorted(distinct))
     elif all(isinstance(item, str) for item in distinct) or all(isinstance(item, bytes) for item in distinct):
         classes = np.array(sorted(distinct), object)
     else:
@@ -90,26 +94,44 @@ def _encode_objects(labels: Array) -> tuple[Array, Array]:
     return classes, np.fromiter(map(code_of.__getitem__, items), np.int32, len(items))
 
 
-def _factorise_series(y: Any) -> tuple[Array, Array] | None:
-    """The distinct labels of a series of text or categories and each row's position among them."""
+def _exact_array(labels: list[Any]) -> Array:
+    """Whole decimals become integers. Those that no dtype of NumPy holds stay Python's."""
+    if any(isinstance(label, Decimal) for label in labels):
+        if not all(math.isfinite(label) and label == int(label) for label in labels):
+            raise ValueError(_CONTINUOUS)
+        labels = list(map(int, labels))
+    array = np.array(labels)
+    return array if array.tolist() == labels else np.array(labels, object)
+
+
+def _encode_series(y: Any, n_jobs: int | None) -> tuple[Array, Array] | None:
+    """None unless y is a column of a table. Its own library finds the distinct texts or categories."""
+    # narwhals takes a while to import, and arrays do not need it.
     import narwhals as nw
 
-    if (pyarrow := nw.dependencies.get_pyarrow()) and isinstance(y, pyarrow.Array):
-        y = pyarrow.chunked_array([y])
-    series = nw.from_native(y, series_only=True, pass_through=True)
-    if not isinstance(series, nw.Series):
+    from fastclf.rows.series import as_series, decoded
+
+    if isinstance(table := nw.from_native(y, pass_through=True), nw.DataFrame) and table.shape[1] == 1:
+        y = table[:, 0].to_native()
+    if (series := as_series(y)) is None:
         return None
+    series = decoded(series)
     if series.null_count():
         _refuse_missing(series.is_null().to_numpy())
     if series.dtype not in (nw.String, nw.Categorical, nw.Enum):
-        return None
+        # Polars would round its 128-bit integers on their way to NumPy.
+        is_wide = series.dtype in (nw.Int128, nw.UInt128)
+        labels = np.array(series.to_list(), object) if is_wide else np.asarray(series.to_native())
+        return encode_labels(labels, n_jobs)
     if series.implementation.is_pandas_like():
-        positions, levels = y.factorize()
-        return np.asarray(levels), positions
-    levels = series.unique().to_list()
-    texts, codes = list(map(str, levels)), list(range(len(levels)))
-    positions = series.cast(nw.String).replace_strict(texts, codes, return_dtype=nw.Int32)
-    return np.array(levels, object), positions.to_numpy()
+        positions, levels = series.to_native().factorize()
+        classes, codes = encode_labels(np.asarray(levels))
+    else:
+        levels = series.unique().to_list()
+        places = list(range(len(levels)))
+        positions = series.cast(nw.String).replace_strict(levels, places, return_dtype=nw.Int32).to_numpy()
+        classes, codes = encode_labels(np.array(levels, object))
+    return classes, codes.take(positions)
 
 
 def _is_missing(label: Any) -> bool:
@@ -131,10 +153,7 @@ def _check_classes(classes: Array, labels: Array) -> None:
     if classes.dtype.kind == "c" or (
         classes.dtype.kind == "f" and not (np.isfinite(classes) & (classes == classes.round())).all()
     ):
-        raise ValueError(
-            "Unknown label type: continuous. y has fractional or infinite values, and a classifier needs "
-            "a few discrete classes; bin y, or use a regression model"
-        )
+        raise ValueError(_CONTINUOUS)
     if len(classes) > MAX_CLASSES:
         raise ValueError(
             f"y has {len(classes):,} distinct labels, and the limit is {MAX_CLASSES:,} classes; "

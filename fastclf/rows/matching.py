@@ -1,6 +1,7 @@
 """Picking a model's columns out of a table by name, and one-hot encoding those that hold categories."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import narwhals as nw
@@ -10,6 +11,7 @@ from fastclf.rows.columns import Columns
 from fastclf.rows.errors import BadRowError
 from fastclf.rows.frames import FrameRows
 from fastclf.rows.plain_tables import plain_rows
+from fastclf.rows.series import decoded
 from fastclf.rows.spelling import positions_among
 
 
@@ -35,9 +37,17 @@ def frame_rows(X: Any, expected: Columns | None) -> Rows | None:
             raise ValueError(
                 f"X is missing the column {listed}, which the model was fitted on; add or rename it"
             )
-        frame = frame[:, list(expected.names)]
+        frame = _selected(frame, list(expected.names))
     frame = one_hot(frame, expected) if expected.levels else frame
     return plain_rows(frame.to_native()) or FrameRows(frame)
+
+
+def _selected(frame: nw.DataFrame[Any], names: list[str]) -> nw.DataFrame[Any]:
+    try:
+        return frame[:, names]
+    except ValueError:
+        # pandas cannot pick from a block of big-endian columns, except one at a time.
+        return nw.from_dict({name: frame[name] for name in names})
 
 
 def one_hot(frame: nw.DataFrame[Any], columns: Columns) -> nw.DataFrame[Any]:
@@ -48,7 +58,7 @@ def one_hot(frame: nw.DataFrame[Any], columns: Columns) -> nw.DataFrame[Any]:
             features.append(frame[name])
             continue
         levels = columns.levels[name]
-        codes = _level_codes(frame[name], levels)
+        codes = _level_codes(decoded(frame[name]), levels)
         features += [
             (codes == code).cast(nw.UInt8).alias(f"{name}={level}") for code, level in enumerate(levels)
         ]
@@ -58,10 +68,11 @@ def one_hot(frame: nw.DataFrame[Any], columns: Columns) -> nw.DataFrame[Any]:
 def _level_codes(cells: nw.Series[Any], levels: Sequence[str]) -> nw.Series[Any]:
     if cells.null_count():
         raise BadRowError(int(cells.is_null().arg_true()[0]), f", column {cells.name!r} is missing; fill it")
-    if cells.dtype in (nw.Categorical, nw.Enum, nw.Decimal):
+    is_decimal = cells.dtype == nw.Decimal
+    if is_decimal or cells.dtype in (nw.Categorical, nw.Enum):
         cells = cells.cast(nw.String)
     values = cells.unique().to_list()
-    codes = positions_among(levels, values)
+    codes = positions_among(levels, map(Decimal, values) if is_decimal else values)
     if unseen := [value for value, code in zip(values, codes, strict=True) if code is None]:
         row = int(cells.is_in(unseen).arg_true()[0])
         problem = f"is {str(cells[row])!r}, a level not seen in training; drop or recode it"

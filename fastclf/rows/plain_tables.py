@@ -10,6 +10,7 @@ import numpy as np
 
 from fastclf.rows.arrays import ArrayRows
 from fastclf.rows.base import COPY_BYTES, KERNEL_DTYPES, Array, Real, Rows
+from fastclf.rows.sparse import SparseRows
 from fastclf.rows.vectors import VectorRows
 
 # With fewer rows, copying a column is quicker than asking for its buffer.
@@ -52,8 +53,27 @@ def _real(n_dtypes: int, has_single: bool) -> Real:
     return np.float32 if has_single and n_dtypes == 1 else np.float64
 
 
+def _is_plain(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and (dtype in KERNEL_DTYPES or dtype == np.bool_)
+
+
+def _is_sparse(dtype: Any) -> bool:
+    """Whether a pandas dtype is of numbers that are zero unless stored, as in SciPy."""
+    fill = getattr(dtype, "fill_value", None)
+    return isinstance(fill, int | float | np.generic) and fill == 0 and _is_plain(dtype.subtype)
+
+
+def _tried_as_array(X: Any) -> Array | None:
+    """pandas miscasts or refuses some columns of categories, whose dtypes turn the table away in any case."""
+    try:
+        with np.errstate(invalid="ignore"):
+            return X.to_numpy()  # type: ignore[no-any-return]
+    except (ValueError, NotImplementedError):
+        return None
+
+
 def _from_pandas(X: Any) -> Rows | None:
-    values = X.to_numpy() if _is_small(X) else None
+    values = _tried_as_array(X) if _is_small(X) else None
     # pandas lends a table that is one array inside as a read-only view, which spares asking for the dtypes.
     # A single column may stand for categories.
     if (
@@ -64,9 +84,9 @@ def _from_pandas(X: Any) -> Rows | None:
     ):
         return ArrayRows(values)
     dtypes = set(X.dtypes.tolist())
-    if not all(
-        isinstance(dtype, np.dtype) and (dtype in KERNEL_DTYPES or dtype == np.bool_) for dtype in dtypes
-    ):
+    if len(dtypes) == 1 and _is_sparse(*dtypes):
+        return SparseRows(X.sparse.to_coo())
+    if not all(map(_is_plain, dtypes)):
         return None
     kinds = len(dtypes), np.dtype(np.float32) in dtypes
     if values is not None and (rows := _as_one_array(values, *kinds)):

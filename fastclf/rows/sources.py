@@ -1,5 +1,6 @@
 """Telling apart the kinds of training data."""
 
+import sys
 from typing import Any
 
 from fastclf.rows.columns import Columns
@@ -7,7 +8,15 @@ from fastclf.rows.labelled import Dataset, as_batch
 
 
 def is_dask(X: Any) -> bool:
-    return hasattr(type(X), "__dask_graph__")
+    """xarray's arrays have Dask's methods even when they lie in memory, so Dask itself is asked."""
+    dask = hasattr(type(X), "__dask_graph__") and sys.modules.get("dask")
+    return bool(dask and dask.is_dask_collection(X))
+
+
+def unwrapped(X: Any) -> Any:
+    """The NumPy or Dask array inside one of xarray's, and anything else as it is."""
+    xarray = sys.modules.get("xarray")
+    return X.data if xarray and isinstance(X, xarray.DataArray | xarray.Variable) else X
 
 
 def as_dataset(
@@ -21,6 +30,7 @@ def as_dataset(
     """A `Dataset` brings its own labels and weights."""
     if isinstance(X, Dataset):
         return X
+    X, y, sample_weight = map(unwrapped, (X, y, sample_weight))
     if is_dask(X):
         from fastclf.rows.dask import DaskDataset
 

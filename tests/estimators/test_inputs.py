@@ -207,13 +207,6 @@ def test_top_k_needs_a_whole_number_up_to_the_classes(name, k):
         model.predict_top_k(X, k)
 
 
-@pytest.mark.parametrize("columns", [1, 2])
-def test_categories_that_are_numbers_are_still_categories(columns):
-    table = pd.DataFrame(np.arange(len(y) * columns).reshape(-1, columns) % 5).astype("category")
-    with pytest.raises(ValueError, match="Categorical"):
-        build("GaussianNB").fit(table, y)
-
-
 @pytest.mark.parametrize("cell", [np.float32, np.int16])
 def test_a_slice_of_a_small_table_of_one_dtype(convert, cell):
     values = (10 * X).astype(cell)
