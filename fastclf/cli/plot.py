@@ -30,7 +30,7 @@ def save_plot(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
     check_plot_path(path)
     with replacing(path) as temporary, warnings.catch_warnings():
         # A label in a script that the font lacks shows as boxes, which says as much as the warning.
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        warnings.filterwarnings("ignore", "Glyph .* missing from .*font")
         draw(evaluation).savefig(temporary, format=Path(path).suffix[1:].lower(), dpi=130)
 
 
@@ -59,8 +59,11 @@ def _draw_confusion(axes: Axes, evaluation: Evaluation, labels: list[str]) -> No
     axes.figure.colorbar(image, cax=axes.inset_axes((1.03, 0, 0.04, 1)), label="share of the true class")
     step = -(-len(labels) // _MOST_TICKS)
     ticks = range(0, len(labels), step)
-    slanted = len(labels) * max(map(len, labels)) > 36
-    axes.set_xticks(ticks, labels[::step], rotation=60 if slanted else 0, rotation_mode="xtick")
+    axes.set_xticks(ticks, labels[::step])
+    if len(labels) * max(map(len, labels)) > 36:
+        # Slanted, so that each label ends at its own tick.
+        for label in axes.get_xticklabels():
+            label.set(rotation=60, rotation_mode="anchor", ha="right", va="center")
     axes.set_yticks(ticks, labels[::step])
     axes.tick_params(labelsize=10 if len(labels) <= _MOST_ANNOTATED else 8)
     axes.set(title="Confusion matrix", xlabel="predicted class", ylabel="true class")
@@ -90,7 +93,10 @@ def _draw_roc(axes: Axes, evaluation: Evaluation, labels: list[str]) -> None:
     else:
         lines = [axes.plot(*curve)[0] for curve in curves.values()]
         names = [f"{labels[1]}: AUC {evaluation.roc_auc:.4f}"] if binary else [labels[at] for at in curves]
-        axes.legend(lines, names, loc="lower right")
+        # Named afterwards, since Matplotlib before 3.10 leaves out a name that starts with an underscore.
+        legend = axes.legend(lines, ["curve"] * len(lines), loc="lower right")
+        for text, name in zip(legend.get_texts(), names, strict=True):
+            text.set_text(name)
 
 
 def _draw_unit_square(axes: Axes, title: str, across: str, up: str) -> None:

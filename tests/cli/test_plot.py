@@ -36,3 +36,13 @@ def test_an_unknown_format_is_refused(tmp_path):
     with pytest.raises(ValueError, match="unknown picture format"):
         save_plot(evaluated("ab", [0, 1]), tmp_path / "report.txt")
     assert not list(tmp_path.iterdir())
+
+
+def test_long_labels_are_slanted_to_end_at_their_ticks():
+    figure = draw(evaluated([letter * 20 for letter in "abc"], [0, 1, 2]))
+    figure.draw_without_rendering()
+    confusion = figure.axes[0]
+    for tick, label in enumerate(confusion.get_xticklabels()):
+        box = label.get_window_extent()
+        assert box.height > box.width
+        assert box.x1 == pytest.approx(confusion.transData.transform((tick, 0))[0], abs=10)
