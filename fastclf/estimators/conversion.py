@@ -4,6 +4,7 @@ Nothing is fitted again, so the probabilities are the source's, whichever solver
 """
 
 import copy
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -117,22 +118,43 @@ def _source_of(scaler: Any, model: Any) -> Source:
 
 
 def _from_logistic(source: Source) -> Classifier:
-    parameters = source.parameters("C", "l1_ratio", "fit_intercept", "class_weight")
-    # The deprecated `penalty` overrides both numbers.
-    overrides = {None: {"C": np.inf, "l1_ratio": 0.0}, "l1": {"l1_ratio": 1.0}, "l2": {"l1_ratio": 0.0}}
-    parameters |= overrides.get(getattr(source.model, "penalty", ""), {})
-    parameters["l1_ratio"] = parameters["l1_ratio"] or 0.0
-    return _as_logistic(source, LogisticRegression(**parameters), bool(np.isfinite(parameters["C"])))
+    model = source.model
+    # Releases before 1.8 also fit one class against the rest, and a softmax of two classes.
+    scheme = getattr(model, "multi_class", None)
+    if scheme == "ovr" or model.solver == "liblinear":
+        _require_softmax(source, 'fit it with another solver and no multi_class="ovr"')
+    if scheme == "multinomial" and len(source.classes) == 2:
+        # The scores are -s and s, so the log-odds are 2 s.
+        doubled = copy.copy(model)
+        doubled.coef_, doubled.intercept_ = 2 * model.coef_, 2 * model.intercept_
+        source = source._replace(model=doubled)
+    C, l1_ratio = _penalty_of(model)
+    parameters = source.parameters("fit_intercept", "class_weight")
+    return _as_logistic(source, LogisticRegression(C=C, l1_ratio=l1_ratio, **parameters), math.isfinite(C))
+
+
+def _penalty_of(model: linear_model.LogisticRegression) -> tuple[float, float]:
+    """`C` and `l1_ratio`. `alpha` stands for 1 / `C` from 1.10, and until 1.9 `penalty` overrides both."""
+    penalty, C = getattr(model, "penalty", "deprecated"), getattr(model, "C", "deprecated")
+    C = (1 / model.alpha if model.alpha else np.inf) if isinstance(C, str) else C
+    if penalty is None or math.isinf(C):
+        return np.inf, 0.0
+    return float(C), {"l1": 1.0, "l2": 0.0}.get(penalty, model.l1_ratio or 0.0)
+
+
+def _require_softmax(source: Source, remedy: str) -> None:
+    """For a model that fits each class against the rest, which is a softmax only if there are two."""
+    if len(source.classes) > 2:
+        raise source.refusal(
+            f"its {len(source.classes)} classes are fitted one against the rest, which is not a softmax; "
+            f"{remedy}"
+        )
 
 
 def _from_sgd(source: Source) -> Classifier:
     if source.model.loss != "log_loss":
         raise source.refusal(f'its loss is {source.model.loss!r}; only loss="log_loss" is a logistic model')
-    if len(source.classes) > 2:
-        raise source.refusal(
-            f"its {len(source.classes)} classes are fitted one against the rest, which is not a softmax; "
-            "fit fastclf.MiniBatchLogisticRegression instead"
-        )
+    _require_softmax(source, "fit fastclf.MiniBatchLogisticRegression instead")
     estimator = LogisticRegression(**source.parameters("fit_intercept", "class_weight"))
     return _as_logistic(source, estimator, source.model.penalty is not None)
 
@@ -166,16 +188,24 @@ def _from_lda(source: Source) -> Classifier:
         covariance, factor = np.empty(0), triangular(model.scalings_.T / source.scale)
         density = shared_density(centre, Whitening(factor, means @ factor.T, 0.0), np.empty((0, len(centre))))
     else:
-        covariance = model.covariance_ * np.outer(source.scale, source.scale)
+        covariance = _covariance_used(model) * np.outer(source.scale, source.scale)
         measured = replace(moments, scatter=covariance * moments.counts.sum())
         density = linear_discriminant(measured, Shrinkage(None, "identity"), unbiased=False).density
     return _as_gaussian(estimator, moments, Likelihoods(scorer, density, covariance, 1.0), priors)
 
 
+def _covariance_used(model: discriminant_analysis.LinearDiscriminantAnalysis) -> Array:
+    """Older svd solvers store the scatter over N but use it over N - K, which is what `scalings_` whiten."""
+    covariance = np.asarray(model.covariance_, np.float64)
+    if model.solver != "svd" or not model.scalings_.size:
+        return covariance
+    return np.asarray(covariance / np.mean(np.diag(model.scalings_.T @ covariance @ model.scalings_)))
+
+
 def _from_qda(source: Source) -> Classifier:
     model = source.model
-    # scikit-learn's eigen solver ignores reg_param.
-    setting = "reg_param" if model.solver == "svd" else "shrinkage"
+    # scikit-learn's eigen solver ignores reg_param. Before 1.8 there is only svd.
+    setting = "reg_param" if getattr(model, "solver", "svd") == "svd" else "shrinkage"
     estimator = QuadraticDiscriminantAnalysis(**source.parameters("priors", setting), pooling=0.0)
     centre, means = source.centred(model.means_)
     blocks, offsets, covariances = [], [], []

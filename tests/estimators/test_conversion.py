@@ -1,6 +1,8 @@
 """`from_sklearn` gives the source's probabilities, and names what it cannot convert."""
 
 import pickle
+import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -20,6 +22,7 @@ from sklearn.preprocessing import StandardScaler
 
 import fastclf
 from tests import datasets, reference
+from tests.scikit_learn import LOGISTIC_DEFAULTS, is_unbiased, logistic, with_params
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -34,11 +37,10 @@ SOURCES = [
     LDA(solver="eigen", shrinkage=0.3),
     LDA(solver="lsqr", covariance_estimator=OAS()),
     QDA(reg_param=0.2),
-    QDA(solver="eigen", shrinkage="auto"),
     GaussianNB(var_smoothing=0.1),
-    LogisticRegression(C=np.inf),
+    logistic(C=np.inf),
     LogisticRegression(fit_intercept=False, class_weight="balanced"),
-    LogisticRegression(solver="saga", l1_ratio=0.5, C=0.05, max_iter=20, random_state=0),
+    logistic(solver="saga", l1_ratio=0.5, C=0.05, max_iter=20, random_state=0),
 ]
 SCALERS = [
     None,
@@ -74,6 +76,70 @@ def assert_converts(source, X):
 def test_probabilities_are_the_sources(source, classes):
     X, y = raw(classes)
     for scaler in SCALERS:
+        assert_converts(behind(scaler, source).fit(X, y), X)
+
+
+@class_counts
+def test_qda_by_eigenvalues(classes):
+    X, y = raw(classes)
+    for scaler in SCALERS:
+        source = behind(scaler, with_params(QDA(), solver="eigen", shrinkage="auto")).fit(X, y)
+        assert assert_converts(source, X).shrinkage == "auto"
+
+
+def test_qda_with_fewer_rows_in_a_class_than_columns():
+    X, y = raw()
+    y = np.where(np.arange(len(y)) < 3, 2, y)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            source = QDA(reg_param=0.1).fit(X, y)
+    except np.linalg.LinAlgError:
+        pytest.skip("this scikit-learn refuses such a class")
+    assert_converts(source, X)
+
+
+@pytest.mark.parametrize(("C", "l1_ratio"), [(1.0, 0.0), (0.25, 0.0), (4.0, 1.0), (0.5, 0.5), (np.inf, 0.0)])
+def test_the_penalty_is_carried_over(C, l1_ratio):
+    X, y = raw()
+    converted = assert_converts(logistic(C, l1_ratio, solver="saga", max_iter=5).fit(X, y), X)
+    assert (converted.C, converted.l1_ratio) == (C, l1_ratio)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("params", "expected"),
+    [
+        ({"C": 0.25}, (0.25, 0.0)),
+        ({"C": np.inf}, (np.inf, 0.0)),
+        ({"alpha": 0, "l1_ratio": 0.5}, (np.inf, 0.0)),
+        ({"C": 0.25, "penalty": None}, (np.inf, 0.0)),
+        ({"C": 0.25, "penalty": "l1"}, (0.25, 1.0)),
+        ({"penalty": "l2", "l1_ratio": 0.5}, (1.0, 0.0)),
+    ],
+    ids=str,
+)
+def test_deprecated_and_overriding_spellings_of_the_penalty(params, expected):
+    X, y = raw()
+    source = with_params(LogisticRegression(solver="saga", max_iter=5), **params).fit(X, y)
+    converted = assert_converts(source, X)
+    assert (converted.C, converted.l1_ratio) == expected
+
+
+@pytest.mark.skipif("multi_class" not in LOGISTIC_DEFAULTS, reason="this scikit-learn fits only the softmax")
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("params", [{"multi_class": "ovr"}, {"solver": "liblinear"}], ids=str)
+def test_one_against_the_rest_is_a_softmax_only_for_two_classes(params):
+    assert_converts(LogisticRegression(**params).fit(*raw()), raw()[0])
+    with pytest.raises(ValueError, match="3 classes are fitted one against the rest"):
+        fastclf.from_sklearn(LogisticRegression(**params).fit(*raw(3)))
+
+
+@class_counts
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_softmax_that_was_asked_for_by_name(classes):
+    X, y = raw(classes)
+    for scaler in SCALERS:
+        source = with_params(LogisticRegression(), multi_class="multinomial")
         assert_converts(behind(scaler, source).fit(X, y), X)
 
 
@@ -116,7 +182,9 @@ def test_real_data_with_a_constant_and_a_duplicate_column(source):
     assert_converts(behind(StandardScaler(), source).fit(X, y), X)
 
 
-@pytest.mark.parametrize("source", [LogisticRegression(solver="liblinear", l1_ratio=1, C=0.1), SGD], ids=repr)
+@pytest.mark.parametrize(
+    "source", [logistic(solver="saga", l1_ratio=1, C=0.1, random_state=0), SGD], ids=repr
+)
 def test_sparsified_coefficients_and_sparse_rows(source):
     X, y = raw()
     X = sparse.csr_array(np.where(np.median(X, axis=0) < X, X, 0))
@@ -152,8 +220,8 @@ def test_an_lda_that_kept_no_covariance_refuses_densities(tmp_path):
     ("source", "oracle"),
     [
         (LDA(solver="lsqr"), reference.lda),
-        (LDA(store_covariance=True), reference.lda),
-        (QDA(), reference.qda),
+        (LDA(store_covariance=True), partial(reference.lda, unbiased=is_unbiased(LDA()))),
+        (QDA(), partial(reference.qda, unbiased=is_unbiased(QDA()))),
         (GaussianNB(), reference.naive_bayes),
     ],
     ids=["lsqr", "svd", "qda", "naive Bayes"],
