@@ -42,9 +42,11 @@ def race_scikit_learn(rows: int = 2_000_000, columns: int = 32) -> None:
     X[y == 1] += 0.3
     print(f"\nfit and predict_proba on {rows:,} x {columns} generated rows\n")
     print(f"{'':32}{'fastclf':>10}{'scikit-learn':>14}{'faster':>9}{'largest difference':>20}")
+    qda = discriminant_analysis.QuadraticDiscriminantAnalysis()
     for peer in (
         discriminant_analysis.LinearDiscriminantAnalysis(solver="lsqr"),
-        discriminant_analysis.QuadraticDiscriminantAnalysis(solver="eigen"),
+        # Its quicker solver, in the releases that have a choice.
+        qda.set_params(solver="eigen") if hasattr(qda, "solver") else qda,
         naive_bayes.GaussianNB(),
         linear_model.LogisticRegression(),
     ):

@@ -8,10 +8,11 @@ from scipy.optimize import approx_fprime
 from scipy.stats import multivariate_normal
 from sklearn.covariance import oas
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
-from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.linear_model import SGDClassifier
 from sklearn.naive_bayes import GaussianNB
 
 from tests import datasets, reference
+from tests.scikit_learn import is_unbiased, logistic, with_params
 
 X, y = datasets.correlated()
 WEIGHTS = datasets.weights(len(y))
@@ -24,12 +25,15 @@ WEIGHTS = datasets.weights(len(y))
         (reference.lda, LinearDiscriminantAnalysis(solver="lsqr"), {"shrinkage": 0.3}),
         (reference.qda, QuadraticDiscriminantAnalysis(), {"priors": [0.2, 0.3, 0.5]}),
         (reference.qda, QuadraticDiscriminantAnalysis(), {"reg_param": 0.3}),
-        (reference.qda, QuadraticDiscriminantAnalysis(solver="eigen"), {"shrinkage": 0.3}),
+        (reference.qda, QuadraticDiscriminantAnalysis(), {"solver": "eigen", "shrinkage": 0.3}),
         (reference.naive_bayes, GaussianNB(), {"var_smoothing": 0.0}),
     ],
 )
 def test_gaussian_posteriors_match_scikit_learn(oracle, peer, params):
-    expected = peer.set_params(**params).fit(X, y).predict_proba(X)
+    expected = with_params(peer, **params).fit(X, y).predict_proba(X)
+    params = {name: value for name, value in params.items() if name != "solver"}
+    if oracle is not reference.naive_bayes and "shrinkage" not in params:
+        params["unbiased"] = is_unbiased(type(peer)())
     assert_allclose(oracle(X, y, **params).predict_proba(X), expected, atol=1e-12)
 
 
@@ -84,7 +88,7 @@ def test_qda_pools_singular_classes(data, error):
 @pytest.mark.parametrize("labels", [y == 0, y], ids=["binary", "multinomial"])
 def test_logistic_optimum_matches_scikit_learn(labels, fit_intercept):
     params = {"C": 0.1, "fit_intercept": fit_intercept}
-    peer = LogisticRegression(solver="newton-cholesky", tol=1e-12, **params).fit(X, labels, WEIGHTS)
+    peer = logistic(solver="newton-cholesky", tol=1e-12, **params).fit(X, labels, WEIGHTS)
     coef, intercept = reference.logistic_optimum(X, labels, WEIGHTS, **params)
     assert_allclose(coef, peer.coef_, atol=1e-8)
     assert_allclose(intercept, peer.intercept_, atol=1e-8)
@@ -120,7 +124,7 @@ def test_heart_disease_table():
 @pytest.mark.parametrize("l1_ratio", [0.5, 1.0])
 def test_optimality_conditions_hold_at_the_optimum_alone(l1_ratio):
     params = {"C": 0.05, "l1_ratio": l1_ratio}
-    peer = LogisticRegression(solver="saga", tol=1e-12, max_iter=10_000, random_state=0, **params).fit(X, y)
+    peer = logistic(solver="saga", tol=1e-12, max_iter=10_000, random_state=0, **params).fit(X, y)
     assert (peer.coef_ == 0).any()
     assert reference.optimality_violation(peer.coef_, peer.intercept_, X, y, **params) < 1e-6
     assert reference.optimality_violation(peer.coef_ + 1e-3, peer.intercept_, X, y, **params) > 1
