@@ -94,7 +94,7 @@ def _of_native(table: Any) -> FrameRows:
 def _kind_of(column: Series) -> str:
     if column.dtype in (nw.String, nw.Object):
         return "text"
-    kind = column.dtype.base_type().__name__
+    kind = type(column.dtype).__name__
     return f"{getattr(column.to_native(), 'dtype', kind) if column.dtype == nw.Unknown else kind} values"
 
 
