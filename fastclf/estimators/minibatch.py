@@ -79,6 +79,9 @@ class MiniBatchLogisticRegression(LogisticClassifier):
 
     def _settings(self, n_epochs_before: int) -> Settings:
         seed = self.random_state
+        if isinstance(seed, np.random.RandomState):
+            # As NumPy itself does from 2.2. Before that it refuses one.
+            seed = seed._bit_generator
         # A whole number gives each call of partial_fit an order of its own.
         random = np.random.default_rng(
             [int(seed), n_epochs_before] if isinstance(seed, numbers.Integral) else seed

@@ -10,6 +10,7 @@ from sklearn import discriminant_analysis
 import fastclf
 from tests import datasets, reference
 from tests.lineup import GAUSSIAN, LDA, NAIVE_BAYES, ORACLES, QDA, assert_right_fit, build
+from tests.scikit_learn import is_unbiased
 
 X, y = datasets.correlated()
 X *= [1, 0.5, 2, 3, 0.2]
@@ -164,7 +165,7 @@ def test_priors_change_only_the_intercept():
 def test_transform_matches_scikit_learn_up_to_sign(classes, n_components, dtype):
     X, y = datasets.correlated(classes=classes, dtype=dtype)
     peer = discriminant_analysis.LinearDiscriminantAnalysis(n_components=n_components).fit(X.astype(float), y)
-    model = build(LDA, n_components=n_components).fit(X, y)
+    model = build(LDA, n_components=n_components, unbiased=is_unbiased(type(peer)())).fit(X, y)
     actual, expected = model.transform(X), peer.transform(X.astype(float))
     signs = np.sign((actual * expected).sum(axis=0))
     atol = 1e-4 if dtype is np.float32 else 1e-9

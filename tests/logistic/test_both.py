@@ -147,7 +147,7 @@ def test_nan_in_a_sparse_matrix_is_named(name):
 
 def test_memory_follows_the_entries_and_the_coefficients(name):
     rng = np.random.default_rng(0)
-    X = sparse.random_array((20_000, 100_000), density=1e-4, format="csr", rng=rng)
+    X = sparse.random_array((20_000, 100_000), density=1e-4, format="csr", random_state=rng)
     y = X @ rng.standard_normal(X.shape[1]) + rng.logistic(size=X.shape[0]) > 0
     model = build(name).fit(X, y)
     tracemalloc.start()

@@ -54,7 +54,7 @@ def test_float32_rows_are_not_copied():
 
 def counts_of_words(rows, columns, classes):
     rng = np.random.default_rng(0)
-    X = sparse.random_array((rows, columns), density=min(0.2, 30 / columns), format="csr", rng=rng)
+    X = sparse.random_array((rows, columns), density=min(0.2, 30 / columns), format="csr", random_state=rng)
     scores = X @ (3 * rng.standard_normal((columns, classes)) * (rng.random((columns, 1)) < 0.3))
     return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
 
