@@ -58,6 +58,13 @@ def rounding_of(is_single: Any) -> Array:
     return np.where(is_single, 2.0**-24, 2.0**-53)
 
 
+def is_numpy_like(values: object) -> bool:
+    """Whether NumPy can read labels or weights by itself, which spares importing and asking narwhals."""
+    if isinstance(values, np.ndarray | list | tuple | int | float):
+        return True
+    return isinstance(dtype := getattr(values, "dtype", None), np.dtype) and dtype.kind in "biuf"
+
+
 def readable(array: Array, real: Real) -> Array:
     """`array` itself if kernels can read its cells, or else a converted copy."""
     if array.dtype in KERNEL_DTYPES:

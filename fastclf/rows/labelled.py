@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastclf.rows.arrays import ArrayRows
-from fastclf.rows.base import Array, Real, Rows
+from fastclf.rows.base import Array, Real, Rows, is_numpy_like
 from fastclf.rows.columns import Columns, as_rows
 from fastclf.rows.errors import BadRowError
 from fastclf.rows.labels import encode_labels, merged_classes
@@ -139,8 +139,7 @@ def as_batch(
 def as_weights(sample_weight: Any, n_rows: int) -> Array:
     if sample_weight is None:
         return UNWEIGHTED
-    if not isinstance(sample_weight, np.ndarray | list | tuple | float | int):
-        # narwhals takes a while to import, and arrays do not need it.
+    if not is_numpy_like(sample_weight):
         from fastclf.rows.series import as_vector
 
         sample_weight = as_vector(sample_weight)

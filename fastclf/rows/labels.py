@@ -9,7 +9,7 @@ import numpy as np
 
 from fastclf.kernels.labels import TASK_LABELS, UNKNOWN, find_labels
 from fastclf.kernels.launch import scratch
-from fastclf.rows.base import Array
+from fastclf.rows.base import Array, is_numpy_like
 from fastclf.rows.errors import BadRowError
 
 MAX_CLASSES = 2**16
@@ -23,7 +23,7 @@ _CONTINUOUS = (
 
 def encode_labels(y: Any, n_jobs: int | None = None) -> tuple[Array, Array]:
     """Sorted `classes` and int32 `codes`, such that classes[codes] is y."""
-    if not isinstance(y, np.ndarray | list | tuple) and (encoded := _encode_series(y, n_jobs)):
+    if not is_numpy_like(y) and (encoded := _encode_series(y, n_jobs)):
         return encoded
     if isinstance(y, np.ma.MaskedArray):
         _refuse_missing(np.ma.getmaskarray(y))
@@ -106,21 +106,20 @@ def _exact_array(labels: list[Any]) -> Array:
 
 def _encode_series(y: Any, n_jobs: int | None) -> tuple[Array, Array] | None:
     """None unless y is a column of a table. Its own library finds the distinct texts or categories."""
-    # narwhals takes a while to import, and arrays do not need it.
     import narwhals as nw
 
     from fastclf.rows.series import as_series, decoded
 
-    if isinstance(table := nw.from_native(y, pass_through=True), nw.DataFrame) and table.shape[1] == 1:
-        y = table[:, 0].to_native()
     if (series := as_series(y)) is None:
-        return None
+        table = nw.from_native(y, pass_through=True)
+        is_one_column = isinstance(table, nw.DataFrame) and table.shape[1] == 1
+        return encode_labels(table[:, 0].to_native(), n_jobs) if is_one_column else None
     series = decoded(series)
     if series.null_count():
         _refuse_missing(series.is_null().to_numpy())
-    if series.dtype not in (nw.String, nw.Categorical, nw.Enum):
+    if (kind := type(series.dtype)) not in (nw.String, nw.Categorical, nw.Enum):
         # Polars would round its 128-bit integers on their way to NumPy.
-        is_wide = series.dtype in (nw.Int128, nw.UInt128)
+        is_wide = kind in (nw.Int128, nw.UInt128)
         labels = np.array(series.to_list(), object) if is_wide else np.asarray(series.to_native())
         return encode_labels(labels, n_jobs)
     if series.implementation.is_pandas_like():

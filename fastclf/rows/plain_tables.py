@@ -63,11 +63,11 @@ def _is_sparse(dtype: Any) -> bool:
     return isinstance(fill, int | float | np.generic) and fill == 0 and _is_plain(dtype.subtype)
 
 
+@np.errstate(invalid="ignore")
 def _tried_as_array(X: Any) -> Array | None:
     """pandas miscasts or refuses some columns of categories, whose dtypes turn the table away in any case."""
     try:
-        with np.errstate(invalid="ignore"):
-            return X.to_numpy()  # type: ignore[no-any-return]
+        return X.to_numpy()  # type: ignore[no-any-return]
     except (ValueError, NotImplementedError):
         return None
 

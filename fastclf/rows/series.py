@@ -34,9 +34,7 @@ def as_vector(values: object) -> object:
     """A column of numbers as an array, with NaN for its missing cells, and anything else as it is."""
     series = as_series(values)
     return (
-        values
-        if series is None or real_of(series) is None
-        else numbers_of(series, slice(0, len(series)), np.float64)
+        values if series is None or real_of(series) is None else numbers_of(series, slice(None), np.float64)
     )
 
 
@@ -74,9 +72,8 @@ def numbers_of(column: Series, rows: slice | Array, real: Real) -> Array:
     """Some rows of a column of numbers, in a dtype that kernels read. Missing cells are NaN."""
     native = column.to_native()
     if column.implementation.is_polars():
-        part = column[rows]
         # NumPy has no 128-bit numbers, and would hold booleans with nulls as objects.
-        return (part if real is np.float32 else part.cast(nw.Float64)).to_numpy()
+        return np.asarray((native[rows] if real is np.float32 else native[rows].cast(float)).to_numpy())
     if column.implementation.is_pyarrow():
         return _arrow_numbers(native, rows, real)
     return _pandas_numbers(native, rows, real)
