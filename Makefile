@@ -3,20 +3,30 @@ PYTHON ?= python3
 SUITES ?= floors
 # `make lint test TEST_EXTRA=dev` installs once for both.
 TEST_EXTRA ?= test
+# The newest Python that Numba supports. It comes from conda-forge, unless NEWEST_PYTHON names your own.
+NEWEST_VERSION := 3.15
+NEWEST_PYTHON ?=
 BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
+# A file's tests stay in one worker, so that the fixtures they share are made once.
+PYTEST := -m pytest -n 2 --dist loadfile --no-loadscope-reorder
+# The core is all but the benchmarks, whose peers are those of one release, and the builds for other CPUs.
+CORE := --ignore tests/test_benchmarks.py --ignore tests/hosts/test_other_cpus.py
 
 # Containers often set this. With no bytecode from pip, each process would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test bench lint
+.PHONY: demo test test-lowest test-newest bench lint
 
 demo: .venv-cli/installed
 	.venv-cli/$(BIN)/python examples/quickstart.py
 	.venv-cli/$(BIN)/python examples/command_line.py
 
-# A file's tests stay in one worker, so that the fixtures they share are made once.
 test: .venv-$(TEST_EXTRA)/installed
-	.venv-$(TEST_EXTRA)/$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
+	.venv-$(TEST_EXTRA)/$(BIN)/python $(PYTEST)
+
+test-lowest test-newest: test-%: .venv-%/installed
+	.venv-$*/$(BIN)/python $(PYTEST) $(CORE)
 
 bench: .venv-bench/installed
 	.venv-bench/$(BIN)/python -m benchmarks $(SUITES)
@@ -30,5 +40,23 @@ lint: .venv-dev/installed
 .venv-%/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fastclf needs Python 3.11 or later: pass PYTHON=python3.11 to make")'
 	$(PYTHON) -m venv .venv-$*
-	.venv-$*/$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable ".[$*]"
+	.venv-$*/$(BIN)/python $(INSTALL) --editable ".[$*]"
 	touch $@
+
+.venv-lowest/installed: pyproject.toml .ci/lowest.py
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)] and "the oldest releases are built for Python 3.11 and 3.12: pass PYTHON=python3.11 to make")'
+	$(PYTHON) -m venv --clear $(@D)
+	$(PYTHON) .ci/lowest.py > $(@D)/bounds.txt
+	$(@D)/$(BIN)/python $(INSTALL) --constraint $(@D)/bounds.txt --editable ".[test]"
+	touch $@
+
+CONDA_PYTHON := .venv-python$(NEWEST_VERSION)/$(if $(filter Windows_NT,$(OS)),python.exe,bin/python)
+
+.venv-newest/installed: pyproject.toml $(if $(NEWEST_PYTHON),,$(CONDA_PYTHON))
+	$(or $(NEWEST_PYTHON),$(CONDA_PYTHON)) -m venv --clear $(@D)
+	$(@D)/$(BIN)/python $(INSTALL) --editable ".[test]"
+	touch $@
+
+$(CONDA_PYTHON):
+	@command -v micromamba > /dev/null || { echo "test-newest needs Python $(NEWEST_VERSION): pass NEWEST_PYTHON=python$(NEWEST_VERSION) to make, or install micromamba to fetch it" >&2; exit 1; }
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv-python$(NEWEST_VERSION)" --override-channels --channel conda-forge python=$(NEWEST_VERSION)
