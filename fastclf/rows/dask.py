@@ -1,11 +1,11 @@
 """Training data in Dask arrays and DataFrames: each partition is a `Batch`, measured where it lies."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from itertools import accumulate, pairwise, repeat
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 from dask import is_dask_collection
@@ -16,7 +16,7 @@ from fastclf.rows.base import Array, Real
 from fastclf.rows.columns import Columns, as_rows
 from fastclf.rows.labelled import Batch, Dataset, Total, as_weights, joined
 from fastclf.rows.labels import encode_labels
-from fastclf.rows.pairing import check_same_order, index_of
+from fastclf.rows.pairing import Pairing, has_disk_shuffle, index_of
 from fastclf.rows.partitions import Partitions, computed_together, in_partition, no_rows
 
 # The results that one task adds up.
@@ -43,6 +43,7 @@ class DaskDataset(Dataset):
         if sample_weight is not None:
             self._inputs.append(_weights_beside(rows, sample_weight))
         self._on_batch = partial(_on_batch, self.columns, model)
+        self._needs_proof = _shuffled_apart(X, y=y, sample_weight=sample_weight)
 
     @property
     def real(self) -> Real:
@@ -50,14 +51,18 @@ class DaskDataset(Dataset):
 
     def total(self, measure: Callable[[Batch], Total]) -> Total:
         rows, *others = self._inputs
-        sums = rows.map("measure", partial(self._on_batch, measure), *others)
+        sums = rows.map(
+            "measure", partial(_paired, partial(self._on_batch, measure), self._needs_proof), *others
+        )
         while len(keys := sums.keys) > 1:
             groups = (keys[start : start + FAN_IN] for start in range(0, len(keys), FAN_IN))
             sums = sums.derive("add", ((_add, *map(TaskRef, group)) for group in groups))
-        total: Total | None = sums.compute()[0]
-        if total is None:
+        paired: _Paired[Total] | None = sums.compute()[0]
+        if paired is None:
             raise ValueError("X is empty: none of its partitions has any rows; pass at least one row")
-        return total
+        for pairing in paired.pairings:
+            pairing.check()
+        return paired.total
 
     @cached_property
     def _extents(self) -> Array:
@@ -101,6 +106,46 @@ class DaskDataset(Dataset):
                 yield joined(batches)
 
 
+def _shuffled_apart(X: Any, **others: Any) -> dict[str, bool]:
+    """For each input with a value for every row, whether only one of it and X has a shuffle still to run."""
+
+    def is_shuffled(given: Any) -> bool:
+        return is_dask_collection(given) and has_disk_shuffle(Partitions.of(given).graph)
+
+    return {
+        name: is_shuffled(X) != is_shuffled(given)
+        for name, given in others.items()
+        if getattr(given, "ndim", isinstance(given, Sized))
+    }
+
+
+@dataclass(frozen=True)
+class _Paired(Generic[Total]):
+    total: Total
+    pairings: list[Pairing]
+
+    def __add__(self, other: "_Paired[Total]") -> "_Paired[Total]":
+        return _Paired(
+            operator.add(self.total, other.total), list(map(operator.add, self.pairings, other.pairings))
+        )
+
+
+def _paired(
+    measure: Callable[..., Total | None],
+    needs_proof: dict[str, bool],
+    index: int,
+    X: Any,
+    labels: "_Labels",
+    *weights: Any,
+) -> _Paired[Total] | None:
+    if (total := measure(index, X, labels, *weights)) is None:
+        return None
+    indexes = {"y": labels.index, "sample_weight": index_of(*weights or [None])}
+    return _Paired(
+        total, [Pairing.of(name, index_of(X), indexes[name], needs_proof[name]) for name in needs_proof]
+    )
+
+
 def computed_beside(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
     """The labels and weights of rows in memory, of which either or both are lazy."""
     given = {"y": y, "sample_weight": sample_weight}
@@ -109,7 +154,8 @@ def computed_beside(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
     }
     if lazy:
         given |= zip(lazy, computed_together(list(lazy.values())), strict=True)
-    check_same_order(X=index_of(X), **{name: index_of(each) for name, each in given.items()})
+    for name, needs_proof in _shuffled_apart(X, y=y, sample_weight=sample_weight).items():
+        Pairing.of(name, index_of(X), index_of(given[name]), needs_proof).check()
     y, sample_weight = (each.compute() if is_dask_collection(each) else each for each in given.values())
     return y, sample_weight
 
@@ -191,7 +237,6 @@ def _on_batch(
                 )
         if not X.shape[0]:
             return None
-        check_same_order(X=index_of(X), y=labels.index, sample_weight=index_of(weights))
         rows = as_rows(X, columns, model)
         return measure(Batch(columns, rows, labels.classes, labels.codes, as_weights(weights, rows.n_rows)))
 

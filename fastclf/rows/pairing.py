@@ -4,11 +4,11 @@ Dask promises no order within a shuffled partition, and inputs are matched by po
 """
 
 import sys
-from collections.abc import Mapping
-from itertools import combinations
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-# Dask's name for the tasks that deal a partition's rows out to files.
+# Dask's name for the tasks that deal a partition's rows out to files. Tests fail if it changes.
 _DISK_SHUFFLE = "shuffle-partition-"
 
 
@@ -19,9 +19,13 @@ def with_repeatable_shuffles(graph: Mapping[Any, Any]) -> dict[Any, Any]:
     """
     tasks = dict(graph)
     for key, task in graph.items():
-        if isinstance(key, tuple) and str(key[0]).startswith(_DISK_SHUFFLE) and key[1]:
+        if _is_dealing(key) and key[1]:
             tasks[key] = _after, (key[0], key[1] - 1), task
     return tasks
+
+
+def _is_dealing(key: Hashable) -> bool:
+    return isinstance(key, tuple) and str(key[0]).startswith(_DISK_SHUFFLE)
 
 
 def _after(_: object, result: object) -> object:
@@ -34,15 +38,48 @@ def index_of(values: object, span: slice = slice(None)) -> Any:
     return values.index[span] if pandas and isinstance(values, pandas.DataFrame | pandas.Series) else None
 
 
-def check_same_order(**indexes: Any) -> None:
-    """Unrelated indexes say nothing, but the same one in another order shows that the rows have parted."""
-    present = {name: index for name, index in indexes.items() if index is not None}
-    for (name, index), (other_name, other) in combinations(present.items(), 2):
-        if not index.equals(other) and _unordered_hash(index) == _unordered_hash(other):
+def has_disk_shuffle(graph: Mapping[Hashable, object]) -> bool:
+    return any(map(_is_dealing, graph))
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """How another input's index compares with that of X. Those of partitions add up.
+
+    Unrelated indexes say nothing, but the same one in another order shows that the rows have parted.
+    """
+
+    name: str
+    differs: bool = False
+    # Of sums of the labels' hashes, which do not depend on their order.
+    hash_gap: int = 0
+    # Whether the two have the same labels in the same order, and those tell one row from another.
+    is_proven: bool = True
+
+    @classmethod
+    def of(cls, name: str, index: Any, other: Any, needs_proof: bool) -> "Pairing":
+        if index is None or other is None:
+            return cls(name, is_proven=not needs_proof)
+        if not index.equals(other):
+            return cls(name, True, _unordered_hash(index) - _unordered_hash(other), not needs_proof)
+        is_numbering = isinstance(index, sys.modules["pandas"].RangeIndex)
+        return cls(name, is_proven=not needs_proof or (index.is_unique and not is_numbering))
+
+    def __add__(self, other: "Pairing") -> "Pairing":
+        is_proven = self.is_proven and other.is_proven
+        return Pairing(self.name, self.differs or other.differs, self.hash_gap + other.hash_gap, is_proven)
+
+    def check(self) -> None:
+        if self.differs and not self.hash_gap % 2**64:
             raise ValueError(
-                f"{name} and {other_name} have the same index in another order, so their rows have parted, "
-                "as after a shuffle that ran once for each; persist the whole DataFrame and then take both "
-                f"from it, or pass {other_name}.values if their positions do match"
+                f"X and {self.name} have the same index in another order, so their rows have parted, as "
+                "after a shuffle that ran once for each, or from_pandas, which sorts; take both from one "
+                f"DataFrame, persisted whole if at all, or pass {self.name}.values if positions do match"
+            )
+        if not self.is_proven:
+            raise ValueError(
+                f"only one of X and {self.name} comes from a lazy shuffle, whose rows come in no set order, "
+                "so they cannot be matched; take both from one DataFrame, persisted whole if at all"
             )
 
 

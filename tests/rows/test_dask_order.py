@@ -53,6 +53,36 @@ def test_lazy_labels_and_weights_of_rows_in_memory_are_computed_together():
     assert_allclose(moments.counts, np.bincount(Y, WEIGHTS))
 
 
+def test_rows_that_from_pandas_has_sorted_away_from_their_labels_are_refused():
+    train = TABLE.sample(frac=0.8, random_state=0)
+    with pytest.raises(ValueError, match=r"X and y have the same index in another order.*from_pandas"):
+        LinearDiscriminantAnalysis().fit(dd.from_pandas(train[["a", "b"]], npartitions=4), train["y"])
+
+
+@pytest.mark.parametrize("how", ["merge", "set_index"])
+@pytest.mark.parametrize(
+    "apart",
+    [
+        lambda X, y: (X.persist(), y),
+        lambda X, y: (X, y.compute()),
+        lambda X, y: (X.compute(), y),
+        lambda X, y: (X.values, y.compute().to_numpy()),
+    ],
+)
+def test_a_shuffle_that_has_run_for_only_one_input_is_refused(how, apart):
+    table = reordered(how)
+    with pytest.raises(ValueError, match=r"only one of X and y comes from a lazy shuffle|in another order"):
+        LinearDiscriminantAnalysis().fit(*apart(table[["a", "b"]], table["y"]))
+
+
+def test_a_unique_index_proves_the_order_of_a_shuffle():
+    table = TABLE.assign(key=np.random.default_rng(0).permutation(4000) ** 2)
+    rows = dd.from_pandas(table, npartitions=4).set_index("key")[["a", "b"]]
+    lineup.assert_right_fit(
+        LinearDiscriminantAnalysis().fit(rows, table.set_index("key").sort_index()["y"], 2), X, Y
+    )
+
+
 def parted(column):
     """As if persisted by itself after a shuffle: each partition has its rows in another order."""
     return dd.from_pandas(TABLE[column], npartitions=4).map_partitions(pd.Series.sample, frac=1).persist()
@@ -70,14 +100,12 @@ def parted(column):
 )
 def test_the_same_index_in_another_order_is_refused(rest, culprit):
     rows = dd.from_pandas(TABLE[["a", "b"]], npartitions=4).persist()
-    with pytest.raises(
-        ValueError, match=f"partition \\d, X and {culprit} have the same index in another order"
-    ):
+    with pytest.raises(ValueError, match=f"X and {culprit} have the same index in another order"):
         LinearDiscriminantAnalysis().fit(rows, *rest())
 
 
 def test_lazy_labels_that_have_parted_from_rows_in_memory_are_refused():
-    with pytest.raises(ValueError, match=r"X and y have the same index.*persist the whole DataFrame"):
+    with pytest.raises(ValueError, match=r"X and y have the same index.*take both from one DataFrame"):
         LinearDiscriminantAnalysis().fit(TABLE[["a", "b"]], parted("y"))
 
 
