@@ -13,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf.blas import serial_blas
-from fastclf.gaussian.dependence import CLEAR_SHARE, arithmetic_share, dependence, rounding_noise
+from fastclf.gaussian.dependence import CLEAR_SHARE, arithmetic_share, dependence
 from fastclf.gaussian.moments import ClassMoments, moments_of
+from fastclf.gaussian.rounding import UsualCells, rounding_noise, usual_cells
 from fastclf.kernels.outputs import MARGINS
-from fastclf.rows.base import COPY_BYTES, Array, Rows
+from fastclf.rows.base import COPY_BYTES, Array
 from fastclf.rows.labelled import ONE_CLASS, Batch, Dataset
 from fastclf.rows.rotated import changed_columns, rotated, rotated_batch
 from fastclf.scorers import linear_scorer
@@ -25,9 +26,8 @@ from fastclf.scoring.passes import Results
 
 # A round gains five digits or more, and float64 has sixteen.
 _MOST_ROUNDS = 4
-_GLIMPSED_ROWS = 64
 # A row with a cell this many times its column's usual size is far out, and is judged by its own rounding.
-_FAR = 100.0
+_FAR = 1000.0
 # The share of a column's spread by which solving for a redundancy may miss it.
 _SOLVING_ERROR = 2e-14
 # Where far cells multiply a variance by more than this, their rounding alone outweighs the other rows.
@@ -86,17 +86,18 @@ def find_basis(
     variance, d = covariance.diagonal(), len(centre)
     noise = rounding_noise(moments.rounding, np.hypot(centre, np.sqrt(variance)), variance)
     found = dependence(covariance, CLEAR_SHARE * variance + noise)
-    lines = found.lines[variance[found.is_spare] > 0]
+    relations = found.relations[variance[found.is_spare] > 0]
     # N rows have at most N - 1 directions about their mean, whatever their late digits.
-    if not len(lines) or len(found.whitening) >= moments.n_rows - about_mean:
+    if not len(relations) or len(found.whitening) >= moments.n_rows - about_mean:
         return None
     matrix = np.eye(d)
-    matrix[found.is_spare] = found.lines
-    if not data.total(partial(_breaks_any, lines, centre, variance, n_jobs)):
+    matrix[found.is_spare] = found.relations
+    is_broken, usual = data.total(partial(_first_look, relations, centre, variance, n_jobs))
+    if not is_broken:
         return Basis(matrix, found.is_spare, centre, variance, noise)
     for _ in range(_MOST_ROUNDS):
-        plain, balanced = data.total(partial(_measure_both_ways, matrix, n_jobs))
-        basis, is_unsettled = _improved(matrix, plain, balanced, moments.rounding, about_mean)
+        plain, balanced = data.total(partial(_measure_both_ways, matrix, usual.size, n_jobs))
+        basis, is_unsettled = _improved(matrix, plain, balanced, moments.rounding, usual.step, about_mean)
         if (is_lost := found.is_spare & (variance > _MOST_EXCESS * basis.variance)).any():
             is_unsettled = is_lost
             break
@@ -118,40 +119,42 @@ def spread_of(moments: ClassMoments, about_mean: bool) -> tuple[Array, Array]:
     return mean * about_mean, scatter / pooled.counts.sum()
 
 
-def _breaks_any(lines: Array, centre: Array, variance: Array, n_jobs: int | None, batch: Batch) -> bool:
-    """Whether some line . (x - centre) exceeds the rounding of an ordinary row, in one quick pass.
+class _FirstLook(NamedTuple):
+    is_broken: bool
+    usual: UsualCells
 
-    So exact redundancies, such as one-hot sets, cost no second measurement.
+    def __add__(self, other: "_FirstLook") -> "_FirstLook":  # type: ignore[override]
+        return _FirstLook(self.is_broken or other.is_broken, self.usual + other.usual)
+
+
+def _first_look(
+    relations: Array, centre: Array, variance: Array, n_jobs: int | None, batch: Batch
+) -> _FirstLook:
+    """Whether some relation . (x - centre) exceeds the rounding of an ordinary row.
+
+    It is one quick pass, so exact redundancies, such as one-hot sets, cost no second measurement.
     """
-    sizes = _usual_sizes(batch.rows)
-    spreads = np.where(sizes > 0, np.minimum(variance, sizes**2), variance)
-    noise = rounding_noise(batch.rows.rounding(), sizes, variance) + _SOLVING_ERROR**2 * spreads
-    # One mixture stands for all the lines, since their errors cannot cancel under arbitrary factors.
-    factors = np.random.default_rng(0).uniform(1, 2, len(lines))
-    mixture = (factors / np.sqrt(lines**2 @ noise)) @ lines
+    usual = usual_cells(batch)
+    sizes = np.where(np.isfinite(usual.size), usual.size, 0)
+    spreads = np.minimum(variance, usual.size**2)
+    noise = rounding_noise(batch.rows.rounding(), sizes, spreads * (sizes > 0)) + _SOLVING_ERROR**2 * spreads
+    # One mixture stands for all the relations, since their errors cannot cancel under arbitrary factors.
+    factors = np.random.default_rng(0).uniform(1, 2, len(relations))
+    mixture = (factors / np.sqrt(relations**2 @ noise)) @ relations
     # Not scored from the centre, which a far row may have dragged away from the others' digits.
     scorer = linear_scorer(mixture[None], -(mixture[None] @ centre), np.zeros(len(centre)))
     errors = np.empty((batch.rows.n_rows, 1))
     Engine(scorer).run(batch.rows, Results(MARGINS, errors, np.empty((len(errors), 0), np.intp)), n_jobs)
     errors = errors[batch.weights > 0] if len(batch.weights) else errors
-    return not np.einsum("ij,ij", errors, errors) <= len(errors) * (factors @ factors)
+    return _FirstLook(not np.einsum("ij,ij", errors, errors) <= len(errors) * (factors @ factors), usual)
 
 
-def _usual_sizes(rows: Rows) -> Array:
-    """The lower quartile of each column's magnitudes other than 0, or 0 if a glimpse shows none."""
-    glimpse = rows.take(np.arange(0, rows.n_rows, rows.n_rows // _GLIMPSED_ROWS + 1)).dense()
-    magnitudes = np.sort(np.abs(glimpse), axis=0).astype(np.float64)
-    n_filled = np.count_nonzero(magnitudes, axis=0)
-    return np.asarray(magnitudes[-np.maximum(n_filled - n_filled // 4, 1), np.arange(rows.n_columns)])
-
-
-def _measure_both_ways(matrix: Array, n_jobs: int | None, batch: Batch) -> Array:
+def _measure_both_ways(matrix: Array, usual_sizes: Array, n_jobs: int | None, batch: Batch) -> Array:
     """The moments of all rows, and the same with far rows weighed down to the size of the others.
 
     Weights change no redundancy, and without these one far row's rounding would hide all the other rows.
     """
-    rows, sizes = batch.rows, _usual_sizes(batch.rows)
-    limits, step = np.where(sizes > 0, _FAR * sizes, np.inf), COPY_BYTES // (8 * rows.n_columns) + 1
+    rows, limits, step = batch.rows, _FAR * usual_sizes, COPY_BYTES // (8 * batch.rows.n_columns) + 1
     parts = (
         rows.take(np.arange(start, min(start + step, rows.n_rows))) for start in range(0, rows.n_rows, step)
     )
@@ -162,19 +165,31 @@ def _measure_both_ways(matrix: Array, n_jobs: int | None, batch: Batch) -> Array
 
 
 def _improved(
-    matrix: Array, plain: ClassMoments, balanced: ClassMoments, rounding: Array, about_mean: bool
+    matrix: Array,
+    plain: ClassMoments,
+    balanced: ClassMoments,
+    rounding: Array,
+    steps: Array,
+    about_mean: bool,
 ) -> tuple[Basis, Array]:
-    """A better basis, from the moments of `matrix` x, and a mask of its columns that are still in doubt."""
+    """A better basis, from both moments of `matrix` x, and a mask of its columns that need another round.
+
+    The balanced moments say which columns are spare. One of those is settled once the input's rounding, and
+    not the error of the sums, is what hides it. Any other is settled once the plain moments, from which the
+    model will come, hold it clearly.
+    """
     (mean, covariance), inverse = spread_of(balanced, about_mean), np.linalg.inv(matrix)
     centre, variance = inverse @ mean, np.vecdot(inverse @ covariance, inverse).clip(min=0)
     noise = rounding_noise(rounding, np.hypot(centre, np.sqrt(variance)), variance)
-    by_input, by_sums = matrix**2 @ noise, arithmetic_share(balanced.n_rows) * covariance.diagonal()
-    redundant = dependence(covariance, by_input + by_sums)
+    # A direction that the first moments held clearly stays, however coarse the steps.
+    noise += np.minimum(steps**2, CLEAR_SHARE * variance)
+    input_noise, sum_noise = matrix**2 @ noise, arithmetic_share(balanced.n_rows) * covariance.diagonal()
+    redundant = dependence(covariance, input_noise + sum_noise)
     _, unweighted = spread_of(plain, about_mean)
     unclear = dependence(unweighted, CLEAR_SHARE * unweighted.diagonal() * ~redundant.is_spare)
 
     step, is_unsettled = np.eye(len(matrix)), unclear.is_spare.copy()
-    step[unclear.is_spare] = unclear.lines
-    step[redundant.is_spare] = redundant.lines
-    is_unsettled[redundant.is_spare] = redundant.lines**2 @ (by_sums - by_input) > 0
+    step[unclear.is_spare] = unclear.relations
+    step[redundant.is_spare] = redundant.relations
+    is_unsettled[redundant.is_spare] = redundant.relations**2 @ (sum_noise - input_noise) > 0
     return Basis(step @ matrix, redundant.is_spare, centre, variance, noise), is_unsettled

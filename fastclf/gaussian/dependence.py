@@ -9,22 +9,18 @@ from fastclf.rows.base import Array
 
 # A covariance holds five digits of a direction that has this share of its columns' variances.
 CLEAR_SHARE = 1e-10
-# Text formats keep 15 digits of a float64.
-_LEAST_ROUNDING = 2.0**-49
-# A column of float32 timestamps may be mostly rounding. It is still not redundant by itself.
-_MOST_ROUNDING_NOISE = 1e-4
 
 
 class Dependence(NamedTuple):
     """`whitening` (rank, d) gives the kept columns unit covariance, and `log_det` is its log determinant.
 
-    `lines` (d - rank, d) has, for each spare column in order, that column less its regression on the kept.
+    `relations` (d - rank, d) has each spare column in order, less its regression on the kept.
     """
 
     is_spare: Array
     whitening: Array
     log_det: float
-    lines: Array
+    relations: Array
 
 
 def dependence(covariance: Array, floors: Array) -> Dependence:
@@ -41,17 +37,11 @@ def dependence(covariance: Array, floors: Array) -> Dependence:
     kept, spare = order[:rank] - 1, np.sort(order[rank:] - 1)
     whitening, is_spare = np.zeros((rank, d)), np.ones(d, bool)
     whitening[:, kept], is_spare[kept] = root[:rank, :rank] * inverse[kept], False
-    lines = -(covariance[spare] * (floors[spare, None] > 0)) @ whitening.T @ whitening
-    lines[np.arange(len(spare)), spare] = 1
-    return Dependence(is_spare, whitening, float(np.log(whitening[np.arange(rank), kept]).sum()), lines)
+    relations = -(covariance[spare] * (floors[spare, None] > 0)) @ whitening.T @ whitening
+    relations[np.arange(len(spare)), spare] = 1
+    return Dependence(is_spare, whitening, float(np.log(whitening[np.arange(rank), kept]).sum()), relations)
 
 
 def arithmetic_share(n_rows: int) -> float:
     """The share of its columns' variances that float64 sums may leave in a direction that has none."""
     return 2.0**-52 * (48 + math.sqrt(n_rows) / 4)
-
-
-def rounding_noise(rounding: Array, size: Array, variance: Array) -> Array:
-    """The variance that its dtype's `rounding` gives to a column whose cells are about this `size`."""
-    noise = (2 * np.maximum(rounding, _LEAST_ROUNDING) * size) ** 2
-    return np.asarray(np.minimum(noise, _MOST_ROUNDING_NOISE * variance))

@@ -10,7 +10,8 @@ from fastclf.blas import serial_blas
 from fastclf.gaussian.basis import Checked
 from fastclf.gaussian.moments import LEAST_WEIGHT, ClassMoments, is_rounding
 from fastclf.gaussian.shrinkage import Shrinkage
-from fastclf.gaussian.whitening import VARIANCE_FLOOR, Columnwise, Subspace, Whitening
+from fastclf.gaussian.subspace import Subspace
+from fastclf.gaussian.whitening import VARIANCE_FLOOR, Columnwise, Whitening
 from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, SHARED
 from fastclf.rows.base import Array
 from fastclf.scorers import Scorer

@@ -119,17 +119,17 @@ def summarise(state: LogisticState, data: Dataset, problem: Problem, cov: str) -
     roots = np.zeros((len(fitted), n_lines, 1 + d))
     roots[:, is_fitted] = factor
     roots[:, :, 0] -= roots[:, :, 1:] @ objective.layout.centre
-    weighed = roots = roots @ design.to_user
-    weights_are_counts = cov == "auto" and has_whole_weights(data)
+    roots = roots @ design.to_user
+    has_counts = cov != "robust" and has_whole_weights(data)
     if cov == "auto":
-        cov = "model" if weights_are_counts and problem.class_weight is None else "robust"
+        cov = "model" if has_counts and problem.class_weight is None else "robust"
+    # The covariance is roots' middle roots, and for the model the middle is the identity.
+    middle_roots = roots
     if cov == "robust":
-        scatter, scaled = (
-            gradient_scatter(objective, theta, is_fitted, weights_are_counts),
-            factor * objective.unit,
-        )
-        weighed = np.tensordot(scaled @ scatter @ scaled.T, roots, 1)
-    std_err = np.where(design.identified, np.sqrt(np.einsum("ikj,ikj->kj", roots, weighed)), np.nan)
+        scaled = factor * objective.unit
+        middle = scaled @ gradient_scatter(objective, theta, is_fitted, has_counts) @ scaled.T
+        middle_roots = np.tensordot(middle, roots, 1)
+    std_err = np.where(design.identified, np.sqrt(np.einsum("ikj,ikj->kj", roots, middle_roots)), np.nan)
 
     coef = np.column_stack([intercept, slopes]) @ design.to_user + 0.0
     coef, std_err = (coef[0], std_err[0]) if n_lines == 1 else (coef[1:] - coef[0], std_err[1:])

@@ -8,7 +8,8 @@ import numpy as np
 
 from fastclf.gaussian.basis import find_basis, spread_of
 from fastclf.gaussian.moments import ClassMoments
-from fastclf.gaussian.whitening import Columnwise, Subspace
+from fastclf.gaussian.subspace import Subspace
+from fastclf.gaussian.whitening import Columnwise
 from fastclf.logistic.objective import Objective, Problem, objective_of
 from fastclf.logistic.survey import Survey, survey
 from fastclf.rows.base import Array
@@ -63,7 +64,8 @@ def _design_of(data: Dataset, surveyed: Survey, fit_intercept: bool, n_jobs: int
     moments = fitted = _spread(surveyed, fit_intercept)
     columns, d = Columnwise(moments), len(surveyed.mean)
     to_solver, to_user = np.eye(1 + d), np.eye(1 + d)
-    is_spare = is_last = ~columns.varies
+    is_spare = ~columns.varies
+    to_user[1:][is_spare] = 0
     if columns.plain_whitening(moments.pooled_covariance()) is None:
         basis = find_basis(data, moments, n_jobs, fit_intercept)
         if basis and basis.is_rotated:
@@ -74,10 +76,19 @@ def _design_of(data: Dataset, surveyed: Survey, fit_intercept: bool, n_jobs: int
         subspace = Subspace(columns, (checked.moments if checked else moments).pooled_covariance(), checked)
         matrix = basis.matrix if basis else np.eye(d)
         to_solver[1:, 1:], to_user[1:, 1:] = np.linalg.inv(matrix), matrix
-        is_spare, is_last, levels = subspace.is_spare, subspace.is_last, subspace.lines @ subspace.centre
-        to_user = to_user @ _zeroing(is_last, subspace.lines, levels)
-        to_solver = to_solver @ _zeroing(is_spare, subspace.lines @ to_solver[1:, 1:], levels)
-    is_free, identified = np.append(fit_intercept, ~is_spare), np.append(fit_intercept, ~is_last)
+        is_spare, relations, levels = (
+            subspace.is_spare,
+            subspace.relations,
+            subspace.relations @ subspace.centre,
+        )
+        to_solver = to_solver @ _zeroing(is_spare, relations @ to_solver[1:, 1:], levels)
+        to_user[1:][is_spare] = 0
+        if subspace.can_move:
+            to_user = to_user @ _zeroing(subspace.is_last, relations, levels)
+    is_free, identified = (
+        np.append(fit_intercept, ~is_spare),
+        np.append(fit_intercept, to_user[:, 1:].any(axis=0)),
+    )
     is_ruled = surveyed.typical < surveyed.variance
     shrunk = np.sqrt(np.divide(surveyed.typical, surveyed.variance, out=np.ones(d), where=is_ruled))
     covariance = fitted.pooled_covariance() * shrunk * shrunk[:, None]
@@ -92,9 +103,9 @@ def _spread(surveyed: Survey, fit_intercept: bool) -> ClassMoments:
     return replace(whole, means=centre[None], scatter=covariance * whole.counts)
 
 
-def _zeroing(is_zeroed: Array, lines: Array, levels: Array) -> Array:
-    """The matrix that moves the coefficients of some columns to the others, given that lines . x = levels."""
+def _zeroing(is_zeroed: Array, relations: Array, levels: Array) -> Array:
+    """The matrix that moves some columns' coefficients to the others, given that relations . x = levels."""
     matrix, zeroed = np.eye(1 + len(is_zeroed)), 1 + np.flatnonzero(is_zeroed)
-    matrix[zeroed] = -np.linalg.solve(lines[:, is_zeroed], np.column_stack([-levels, lines]))
+    matrix[zeroed] = -np.linalg.solve(relations[:, is_zeroed], np.column_stack([-levels, relations]))
     matrix[:, zeroed] = 0
     return matrix

@@ -10,7 +10,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import expit
+from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, ShuffleSplit
+from sklearn.preprocessing import StandardScaler
 
 import fastclf
 from fastclf.rows.labelled import Dataset, as_batch
@@ -237,3 +239,65 @@ def test_moments_alone_do_not_drop_columns_unsaid(fit, dtype):
     X, y = with_far_row(999999999, dtype)
     with pytest.warns(fastclf.SingularCovarianceWarning, match="Columns 0, 1, 2 .* call fit on all rows"):
         fit(LDA, pd.DataFrame(X), y).predict(X)
+
+
+def scaled(X):
+    return StandardScaler().fit_transform(X)
+
+
+def through_text(X, form):
+    return np.array([[float(form % cell) for cell in row] for row in X])
+
+
+ROUNDINGS = {
+    "scaled float32": lambda X: scaled((100 + 15 * X).astype(np.float32)),
+    "scaled float64": lambda X: scaled(1000 + 5 * X),
+    "float32 as float64": lambda X: X.astype(np.float32).astype(float),
+    "float32 through text": lambda X: through_text(X.astype(np.float32), "%s"),
+    "12 digits": lambda X: through_text(X, "%.12g"),
+    "6 decimals": lambda X: through_text(X, "%.6f"),
+    "round(10)": lambda X: X.round(10),
+}
+
+
+@pytest.mark.parametrize("name", UNPENALISED)
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+def test_the_rounding_of_a_total_is_not_a_column(name, rounding):
+    parts, y = datasets.plain(2000)
+    X = ROUNDINGS[rounding](np.column_stack([parts, parts.sum(axis=1)]))
+    expected = fitted(name, X[:, :3], y).predict_proba(X[:, :3])
+    assert_allclose(fitted(name, X, y).predict_proba(X), expected, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 3])
+def test_timestamps_that_were_rounded_keep_their_difference(decimals):
+    X = TIMES.round(decimals)
+    assert_right_fit(fitted(LDA, X), as_difference(X), Y, given=X, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", [LDA, EXACT])
+@pytest.mark.parametrize("degree", [6, 7, 9])
+def test_powers_of_a_year_fit_no_worse_than_fewer_of_them(name, degree):
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        years = random.uniform(1990, 2024, 1000).round(seed % 2 * 20)
+        X, y = (
+            np.vander(years, 1 + degree, increasing=seed % 4 < 2),
+            np.sin(years / 5) + random.logistic(size=1000) > 0,
+        )
+        cubic = np.vander(years - 2007, 4)
+        losses = [log_loss(y, fitted(name, each, y).predict_proba(each)) for each in (X, cubic)]
+        assert losses[0] < losses[1] + 2e-3, seed
+
+
+@pytest.mark.parametrize(("n_coded", "chunk"), [(200, 200), (1600, 2000)])
+def test_many_far_rows_hide_no_float32_column_in_any_partitions(n_coded, chunk):
+    X, y = with_far_row(999999999, np.float32, slice(n_coded))
+    model = fitted(LDA, da.from_array(X, (chunk, 3)), y)
+    assert_allclose(model.predict_proba(X[n_coded:])[:, 1], exact_lda(X, y)[n_coded:], rtol=0, atol=1e-4)
+
+
+def test_rows_of_no_weight_do_not_count_as_usual():
+    X = np.vstack([TIMES, 1e30 * np.random.default_rng(0).random((9000, 2))])
+    model = fitted(LDA, X, np.tile(Y, 4), np.arange(12_000) < 3000)
+    assert_right_fit(model, as_difference(TIMES), Y, given=TIMES, atol=1e-5)
