@@ -43,22 +43,21 @@ def _member(score: Callable[[Any], Any], position: int, X: Any) -> Any:
 def _mapped(score: Callable[[Any], Array], X: Any, empty: Array, names: Array | None) -> Any:
     if isinstance(X, da.Array):
         return whole_rows(X).map_blocks(
-            partial(_on_block, score),
+            partial(_score_block, score),
             chunks=(X.chunks[0], *empty.shape[1:]),
             drop_axis=[] if empty.ndim == 2 else [1],
             meta=empty,
-            token="fastclf-score",
         )
     return X.map_partitions(partial(_on_frame, score, names), meta=_framed(empty, no_rows(X).index, names))
 
 
-def _on_block(score: Callable[[Any], Array], X: Any, block_id: tuple[int, ...] = (0,)) -> Array:
+def _score_block(score: Callable[[Any], Array], X: Any, block_id: tuple[int, ...] = (0,)) -> Array:
     with in_partition(block_id[0]):
         return score(X)
 
 
 def _on_frame(score: Callable[[Any], Array], names: Array | None, X: Any, partition_info: Any = None) -> Any:
-    return _framed(_on_block(score, X, (partition_info["number"],)), X.index, names)
+    return _framed(_score_block(score, X, (partition_info["number"],)), X.index, names)
 
 
 def _framed(values: Array, index: Any, names: Array | None) -> Any:
