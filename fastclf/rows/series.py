@@ -32,10 +32,9 @@ def as_series(values: object) -> Series | None:
 
 def as_vector(values: object) -> object:
     """A column of numbers as an array, with NaN for its missing cells, and anything else as it is."""
-    series = as_series(values)
-    return (
-        values if series is None or real_of(series) is None else numbers_of(series, slice(None), np.float64)
-    )
+    if (series := as_series(values)) is None or real_of(series) is None:
+        return values
+    return numbers_of(series, slice(None), np.float64)
 
 
 def real_of(column: Series) -> Real | None:
