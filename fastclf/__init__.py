@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 # It must see the forks that come before the first fit.
-from fastclf.kernels import forks as _forks  # noqa: F401
+from fastclf.machinery import forks as _forks  # noqa: F401
 
 if TYPE_CHECKING:
     from fastclf.estimators.conversion import from_sklearn as from_sklearn

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastclf.kernels import fortran
 from fastclf.kernels.factors import factorise
-from fastclf.kernels.launch import NO_SCRATCH
 from fastclf.kernels.marginals import NEGLIGIBLE
-from fastclf.kernels.threads import CALL_WORK, CELL_WORK
+from fastclf.machinery import fortran
+from fastclf.machinery.launch import NO_SCRATCH
+from fastclf.machinery.threads import CALL_WORK, CELL_WORK
 
 Array = NDArray[Any]
 

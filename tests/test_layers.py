@@ -19,10 +19,11 @@ LAYERS = [
     ["scorers"],
     ["rows", "linalg"],
     ["kernels", "tables"],
+    ["machinery"],
     ["atomic", "blas"],
 ]
 DEPTHS = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
-HOMES = {"numba": "kernels", "llvmlite": "kernels", "sklearn": "estimators"}
+HOMES = {"numba": {"machinery", "kernels"}, "llvmlite": {"machinery"}, "sklearn": {"estimators"}}
 
 
 def imports_of(path):
@@ -67,7 +68,7 @@ def test_imports_point_down(imports):
 @pytest.mark.parametrize(("library", "home"), HOMES.items())
 def test_a_library_stays_in_its_layer(imports, library, home):
     users = {file: part for file, part, name in imports if name[0] == library}
-    assert set(users.values()) == {home}, [file for file, part in users.items() if part != home]
+    assert set(users.values()) == home, [file for file, part in users.items() if part not in home]
 
 
 def test_the_oracle_imports_nothing_of_the_package():

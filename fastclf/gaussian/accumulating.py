@@ -4,10 +4,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fastclf.kernels import moments, target
-from fastclf.kernels.launch import NO_SCRATCH, scratch
-from fastclf.kernels.parts import fold_products, part_count, total_of, zeroed_parts
-from fastclf.kernels.threads import CALL_WORK, CELL_WORK
+from fastclf.kernels import moments
+from fastclf.machinery import target
+from fastclf.machinery.launch import NO_SCRATCH, scratch
+from fastclf.machinery.parts import fold_products, part_count, total_of, zeroed_parts
+from fastclf.machinery.threads import CALL_WORK, CELL_WORK
 from fastclf.rows.base import Array, Real
 from fastclf.rows.labelled import Batch
 

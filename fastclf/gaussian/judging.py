@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf.gaussian.candidates import Family
-from fastclf.kernels import outputs, target
+from fastclf.kernels import outputs
 from fastclf.kernels.held_out import judge_rows
-from fastclf.kernels.launch import scratch
-from fastclf.kernels.threads import CALL_WORK, CELL_WORK, THREAD_WORK
+from fastclf.machinery import target
+from fastclf.machinery.launch import scratch
+from fastclf.machinery.threads import CALL_WORK, CELL_WORK, THREAD_WORK
 from fastclf.rows.base import COPY_BYTES, Array, Real, Rows
 from fastclf.rows.labelled import Batch
 

@@ -1,1 +1,1 @@
-"""The only code that imports Numba: how kernels compile and run, their vocabulary, and the kernels."""
+"""The mathematics that runs as compiled code, written in the terms of `fastclf.machinery`."""

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from functools import cache
 
 from fastclf.kernels.gradients import FACTS, N_AREAS, add_dense_gradient, add_slopes, add_sparse_gradient
-from fastclf.kernels.jit import routine
-from fastclf.kernels.launch import Kernel
-from fastclf.kernels.parts import part_of
 from fastclf.kernels.products import add_product, fill
 from fastclf.kernels.residuals import LOSS, N_TALLIES, TOTAL_WEIGHT, read_labels
-from fastclf.kernels.views import View, address_of, at, lines_of, prefetch, reshaped
+from fastclf.machinery.compiling import routine
+from fastclf.machinery.launch import Kernel
+from fastclf.machinery.parts import part_of
+from fastclf.machinery.views import View, address_of, at, lines_of, prefetch, reshaped
 
 WEIGHTS, SLOPES, STEPS = range(N_AREAS, N_AREAS + 3)
 # The settings. Step t has the rate RATE / (1 + DECAY t). The average starts at step AVERAGE_FROM, and

@@ -3,13 +3,13 @@
 No cell beyond the fetched ones is read, and a tile's padding may be left holding anything.
 """
 
-from fastclf.kernels.jit import inline, routine
 from fastclf.kernels.products import prefetch_step
 from fastclf.kernels.reading import BY_COLUMNS
-from fastclf.kernels.shuffles import transpose_slab
-from fastclf.kernels.simd import broadcast, lanes, load, load_up_to, piece_lanes, store
-from fastclf.kernels.target import CACHE_LINE, PIECE_BYTES
-from fastclf.kernels.views import View, address_of, at, prefetch
+from fastclf.machinery.compiling import inline, routine
+from fastclf.machinery.shuffles import transpose_slab
+from fastclf.machinery.simd import broadcast, lanes, load, load_up_to, piece_lanes, store
+from fastclf.machinery.target import CACHE_LINE, PIECE_BYTES
+from fastclf.machinery.views import View, address_of, at, prefetch
 
 
 @inline

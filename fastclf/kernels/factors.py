@@ -2,9 +2,9 @@
 
 import math
 
-from fastclf.kernels.fortran import PLAIN, POTRF, TRTRI, UPPER, call_fortran
-from fastclf.kernels.launch import Kernel
-from fastclf.kernels.views import View, at
+from fastclf.machinery.fortran import PLAIN, POTRF, TRTRI, UPPER, call_fortran
+from fastclf.machinery.launch import Kernel
+from fastclf.machinery.views import View, at
 
 
 @Kernel

@@ -5,13 +5,13 @@ stored a column to a line, and are not centred. `functions` are then the address
 """
 
 from fastclf.kernels.centring import as_columns, as_rows
-from fastclf.kernels.jit import inline, routine
 from fastclf.kernels.products import add_centred_dots, add_dots, add_product, dots_pay, fill
 from fastclf.kernels.reading import BY_COLUMNS, call_address, fetch, upcoming
 from fastclf.kernels.residuals import INTERCEPT_GRADIENT, add_residuals
 from fastclf.kernels.scores import linear_scores, moving_lines, start_at_intercepts
-from fastclf.kernels.simd import lanes
-from fastclf.kernels.views import View, at
+from fastclf.machinery.compiling import inline, routine
+from fastclf.machinery.simd import lanes
+from fastclf.machinery.views import View, at
 
 # The areas that a logistic kernel's scratch starts with.
 STAGING, COLUMNS, ROWS, SCORES, RESIDUALS, FACTS, SPARE = range(7)

@@ -3,14 +3,14 @@
 import math
 
 from fastclf.kernels.centring import as_columns
-from fastclf.kernels.elementary import log1p
-from fastclf.kernels.jit import inline, routine
-from fastclf.kernels.launch import Kernel
 from fastclf.kernels.outputs import BEST, DOUBT, REACH, REST, TOP, has_doubts, rank, sum_the_rest
 from fastclf.kernels.products import add_product, fill
 from fastclf.kernels.reading import fetch, upcoming
-from fastclf.kernels.simd import lanes, load, store
-from fastclf.kernels.views import View, at, reshaped
+from fastclf.machinery.compiling import inline, routine
+from fastclf.machinery.elementary import log1p
+from fastclf.machinery.launch import Kernel
+from fastclf.machinery.simd import lanes, load, store
+from fastclf.machinery.views import View, at, reshaped
 
 STAGING, TILE, ROTATED, SQUARES, SCORE_LINES, NOTES = range(6)
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fastclf.kernels.jit import inline
-from fastclf.kernels.launch import Kernel
-from fastclf.kernels.views import View, at
+from fastclf.machinery.compiling import inline
+from fastclf.machinery.launch import Kernel
+from fastclf.machinery.views import View, at
 
 UNKNOWN = -1
 TASK_LABELS = 2**16

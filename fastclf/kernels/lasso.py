@@ -2,8 +2,8 @@
 
 import math
 
-from fastclf.kernels.launch import Kernel
-from fastclf.kernels.views import View, at
+from fastclf.machinery.launch import Kernel
+from fastclf.machinery.views import View, at
 
 
 @Kernel

@@ -25,15 +25,15 @@ from fastclf.kernels.gradients import (
     add_sparse_gradient,
     tiles_made,
 )
-from fastclf.kernels.jit import inline, routine
-from fastclf.kernels.launch import Kernel
-from fastclf.kernels.parts import part_of
 from fastclf.kernels.products import add_centred_squares, add_gram, fill
 from fastclf.kernels.reading import WIDTH, call_address, fetch
 from fastclf.kernels.residuals import CHANCE, LEVERAGE, SCALE, WEIGHT, read_labels
 from fastclf.kernels.scores import measure_reach, moving_lines
-from fastclf.kernels.simd import any_lane, broadcast, fma, lane_sum, lanes, load, minimum, select, store
-from fastclf.kernels.views import View, as_integers, at, lines_of, reshaped
+from fastclf.machinery.compiling import inline, routine
+from fastclf.machinery.launch import Kernel
+from fastclf.machinery.parts import part_of
+from fastclf.machinery.simd import any_lane, broadcast, fma, lane_sum, lanes, load, minimum, select, store
+from fastclf.machinery.views import View, as_integers, at, lines_of, reshaped
 
 # Which matrices to sum. SHARED: one, with h summed over the classes. BLOCKS: one for each class.
 # PAIRS: weight (p z)(p z)' for all classes side by side, whose blocks off the diagonal are the

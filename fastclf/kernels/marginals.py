@@ -15,9 +15,9 @@ digits, and the row's scores are left as NaN.
 
 import math
 
-from fastclf.kernels.jit import inline, routine
-from fastclf.kernels.simd import lanes, load, select, store
-from fastclf.kernels.views import View, as_integers, at
+from fastclf.machinery.compiling import inline, routine
+from fastclf.machinery.simd import lanes, load, select, store
+from fastclf.machinery.views import View, as_integers, at
 
 _LOG_2PI = math.log(2 * math.pi)
 # A pivot this small beside the original entry is what rounding left of zero.

@@ -11,14 +11,14 @@ from functools import cache
 import numpy as np
 
 from fastclf.kernels.centring import as_rows
-from fastclf.kernels.jit import inline, routine
-from fastclf.kernels.launch import Kernel
-from fastclf.kernels.parts import part_of
 from fastclf.kernels.products import add_gram, fill, prefetch_step
 from fastclf.kernels.reading import BY_COLUMNS, fetch, upcoming
-from fastclf.kernels.simd import add_to, broadcast, fma, lanes, load, load_up_to, select, store
-from fastclf.kernels.target import CACHE_LINE
-from fastclf.kernels.views import View, address_of, as_integers, at, prefetch
+from fastclf.machinery.compiling import inline, routine
+from fastclf.machinery.launch import Kernel
+from fastclf.machinery.parts import part_of
+from fastclf.machinery.simd import add_to, broadcast, fma, lanes, load, load_up_to, select, store
+from fastclf.machinery.target import CACHE_LINE
+from fastclf.machinery.views import View, address_of, as_integers, at, prefetch
 
 # Lines of the tallies, for each class: where its rows end in the block's order, and the rows in its tile.
 END, FILLED = range(2)

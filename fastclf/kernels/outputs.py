@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from fastclf.kernels.elementary import exp, log1p
-from fastclf.kernels.jit import inline, routine
-from fastclf.kernels.shuffles import transpose_slab
-from fastclf.kernels.simd import (
+from fastclf.machinery.compiling import inline, routine
+from fastclf.machinery.elementary import exp, log1p
+from fastclf.machinery.shuffles import transpose_slab
+from fastclf.machinery.simd import (
     Vector,
     absolute,
     any_lane,
@@ -23,8 +23,8 @@ from fastclf.kernels.simd import (
     sqrt,
     store,
 )
-from fastclf.kernels.target import PANEL
-from fastclf.kernels.views import View, address_of, at, itemsize, prefetch, reshaped
+from fastclf.machinery.target import PANEL
+from fastclf.machinery.views import View, address_of, at, itemsize, prefetch, reshaped
 
 # What to write. Those from SCORES on are not invariant to a constant added to all of a row's scores.
 LABELS, PROBABILITIES, LOG_PROBABILITIES, TOP_K, SCORES, MARGINS, DENSITIES = range(7)

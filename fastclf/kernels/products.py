@@ -5,10 +5,10 @@ receives whatever that of `b` leads to. `ahead` is the byte address of the rows 
 `n_ahead` their size; the product spreads their prefetches over its own running time.
 """
 
-from fastclf.kernels.jit import inline, routine
-from fastclf.kernels.simd import broadcast, lanes, store
-from fastclf.kernels.target import CACHE_LINE, DOT_LINES, TILE_HEIGHTS
-from fastclf.kernels.tiles import (
+from fastclf.machinery.compiling import inline, routine
+from fastclf.machinery.simd import broadcast, lanes, store
+from fastclf.machinery.target import CACHE_LINE, DOT_LINES, TILE_HEIGHTS
+from fastclf.machinery.tiles import (
     DOT_PREFETCHES,
     add_dots_tile,
     add_excess_squares,
@@ -18,7 +18,7 @@ from fastclf.kernels.tiles import (
     add_tile,
     add_wide_tile,
 )
-from fastclf.kernels.views import View, at
+from fastclf.machinery.views import View, at
 
 CORNER_HEIGHT, HEIGHT, WIDE_HEIGHT = TILE_HEIGHTS[1], TILE_HEIGHTS[2], TILE_HEIGHTS[4]
 

@@ -2,10 +2,10 @@
 
 import math
 
-from fastclf.kernels.fortran import LEFT, PLAIN, TRANSPOSED, TRSM, TRSV, UPPER, call_fortran
-from fastclf.kernels.jit import routine
-from fastclf.kernels.launch import Kernel
-from fastclf.kernels.views import View, at, reshaped
+from fastclf.machinery.compiling import routine
+from fastclf.machinery.fortran import LEFT, PLAIN, TRANSPOSED, TRSM, TRSV, UPPER, call_fortran
+from fastclf.machinery.launch import Kernel
+from fastclf.machinery.views import View, at, reshaped
 
 
 @Kernel

@@ -12,9 +12,9 @@ import numba
 import numpy as np
 from numba import types
 
-from fastclf.kernels.jit import call, compiled, define, inline, routine, widened
-from fastclf.kernels.target import CACHE_LINE
-from fastclf.kernels.views import View, ViewType, address_of, at, itemsize, prefetch, reshaped, view_at
+from fastclf.machinery.compiling import call, compiled, define, inline, routine, widened
+from fastclf.machinery.target import CACHE_LINE
+from fastclf.machinery.views import View, ViewType, address_of, at, itemsize, prefetch, reshaped, view_at
 
 # The fields of a run. Steps are in bytes. BY_COLUMNS says that the cells of a column lie closest.
 CONVERTER, BY_COLUMNS, WIDTH, ADDRESS, ROW_STEP, COLUMN_STEP = range(6)

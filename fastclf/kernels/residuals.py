@@ -1,11 +1,11 @@
 """From a tile of scores to the logistic loss and its residuals, with rows in the vector lanes."""
 
-from fastclf.kernels.elementary import log1p
-from fastclf.kernels.jit import routine
 from fastclf.kernels.outputs import exponentiate
-from fastclf.kernels.simd import broadcast, fma, lane_sum, lanes, load, maximum, select, store
-from fastclf.kernels.target import PANEL
-from fastclf.kernels.views import View, at
+from fastclf.machinery.compiling import routine
+from fastclf.machinery.elementary import log1p
+from fastclf.machinery.simd import broadcast, fma, lane_sum, lanes, load, maximum, select, store
+from fastclf.machinery.target import PANEL
+from fastclf.machinery.views import View, at
 
 # Lines of the facts, which hold one number for each row of the tile.
 LABEL, WEIGHT, SCALE, SHORTFALL, LEVERAGE, CHANCE = range(6)

@@ -5,11 +5,11 @@ each scorer's weights. All leave scores (K, T), short of each class's offset; th
 also d / 2 too high, which keeps them near zero, where float32 is most exact.
 """
 
-from fastclf.kernels.jit import inline, routine
 from fastclf.kernels.products import add_distances, add_product, fill, prefetch_step
-from fastclf.kernels.simd import add_to, broadcast, fma, lanes, load, store
-from fastclf.kernels.target import PANEL
-from fastclf.kernels.views import View, at, prefetch
+from fastclf.machinery.compiling import inline, routine
+from fastclf.machinery.simd import add_to, broadcast, fma, lanes, load, store
+from fastclf.machinery.target import PANEL
+from fastclf.machinery.views import View, at, prefetch
 
 # Columns of a panel that stay in the first-level cache while every class reads them.
 _CHUNK = 32

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import cache
 
 from fastclf.kernels.centring import as_columns
-from fastclf.kernels.jit import inline
-from fastclf.kernels.launch import Kernel
 from fastclf.kernels.marginals import fill_holes
 from fastclf.kernels.outputs import (
     DENSITIES,
@@ -20,8 +18,10 @@ from fastclf.kernels.outputs import (
 from fastclf.kernels.products import add_centred_dots, add_centred_squares, fill
 from fastclf.kernels.reading import BY_COLUMNS, CONVERTER, call_address, fetch, upcoming
 from fastclf.kernels.scores import linear_scores, measure_reach, moving_lines, start_at_intercepts
-from fastclf.kernels.simd import lanes
-from fastclf.kernels.views import View, at, itemsize
+from fastclf.machinery.compiling import inline
+from fastclf.machinery.launch import Kernel
+from fastclf.machinery.simd import lanes
+from fastclf.machinery.views import View, at, itemsize
 
 # The areas of the scratch. A stage fills SCORE_LINES for the given rows.
 STAGING, TILE, SCORE_LINES, NOTES, LEADERS, PACKED, WORK = range(7)

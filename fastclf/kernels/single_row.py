@@ -8,8 +8,8 @@ import numba
 import numpy as np
 from numba import types
 
-from fastclf.kernels.jit import POLICY, entry_point, inline
 from fastclf.kernels.outputs import LEAST_TOTAL, VAST_LEAD
+from fastclf.machinery.compiling import POLICY, entry_point, inline
 
 LINEAR, DIAGONAL, QUADRATIC, SHARED = range(4)
 

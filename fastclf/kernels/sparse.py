@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.kernels.jit import inline
-from fastclf.kernels.launch import Kernel
 from fastclf.kernels.reading import (
     ADDRESS,
     COLUMN_INDEXES,
@@ -20,9 +18,11 @@ from fastclf.kernels.reading import (
     cells_of,
     reader_address,
 )
-from fastclf.kernels.simd import fma, lanes, load, store
-from fastclf.kernels.target import VECTOR_BYTES, round_up
-from fastclf.kernels.views import View, at
+from fastclf.machinery.compiling import inline
+from fastclf.machinery.launch import Kernel
+from fastclf.machinery.simd import fma, lanes, load, store
+from fastclf.machinery.target import VECTOR_BYTES, round_up
+from fastclf.machinery.views import View, at
 
 
 class CsrTypes(NamedTuple):

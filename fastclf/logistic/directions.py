@@ -6,7 +6,6 @@ import numpy as np
 from scipy.linalg.lapack import dpotrs
 
 from fastclf.kernels.lasso import sweep
-from fastclf.kernels.launch import NO_SCRATCH
 from fastclf.linalg import cholesky, diagonal_of
 from fastclf.logistic.objective import Objective, Point
 from fastclf.logistic.plans import Plan
@@ -17,6 +16,7 @@ from fastclf.logistic.preconditioners import (
     loss_hessian,
     noise_of,
 )
+from fastclf.machinery.launch import NO_SCRATCH
 from fastclf.rows.base import Array
 
 # A proximal step alternates sweeps of coordinate descent with exact solves, until a round adds

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.kernels import ascent, residuals, target
-from fastclf.kernels.launch import scratch
-from fastclf.kernels.parts import zeroed_parts
-from fastclf.kernels.threads import CALL_WORK
+from fastclf.kernels import ascent, residuals
 from fastclf.logistic.objective import Objective, Point
 from fastclf.logistic.preconditioners import Preconditioner
+from fastclf.machinery import target
+from fastclf.machinery.launch import scratch
+from fastclf.machinery.parts import zeroed_parts
+from fastclf.machinery.threads import CALL_WORK
 from fastclf.rows.base import COPY_BYTES, Array, Block
 from fastclf.rows.labelled import Batch
 

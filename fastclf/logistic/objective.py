@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf.kernels import residuals
-from fastclf.kernels.launch import scratch
 from fastclf.kernels.quasi_newton import penalise
 from fastclf.logistic.passes import BatchPass, Curvature, Layout, Sums
 from fastclf.logistic.survey import Survey, quick_survey, survey
+from fastclf.machinery.launch import scratch
 from fastclf.rows.base import Array, Real
 from fastclf.rows.errors import check_finite
 from fastclf.rows.labelled import Batch, Dataset, thinned

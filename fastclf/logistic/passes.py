@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.kernels import gradients, logistic, residuals, target
-from fastclf.kernels.launch import NO_SCRATCH, Scratch, scratch
-from fastclf.kernels.parts import fold_products, part_count, zeroed_parts
+from fastclf.kernels import gradients, logistic, residuals
 from fastclf.kernels.sparse import by_column_width, sparse_product, sparse_sums
-from fastclf.kernels.threads import CALL_WORK, CELL_WORK
+from fastclf.machinery import target
+from fastclf.machinery.launch import NO_SCRATCH, Scratch, scratch
+from fastclf.machinery.parts import fold_products, part_count, zeroed_parts
+from fastclf.machinery.threads import CALL_WORK, CELL_WORK
 from fastclf.rows.base import Array, Block, Real
 from fastclf.rows.labelled import Batch
 from fastclf.rows.sparse import SparseRows, by_columns, sparse_row_work

@@ -5,13 +5,13 @@ import math
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
-from fastclf.kernels import fortran
-from fastclf.kernels.launch import NO_SCRATCH, scratch
 from fastclf.kernels.logistic import NONE, PAIRS, SHARED
 from fastclf.kernels.quasi_newton import assemble_hessian, find_descent
 from fastclf.linalg import cholesky
 from fastclf.logistic.objective import Objective, Point
 from fastclf.logistic.plans import whole_kind
+from fastclf.machinery import fortran
+from fastclf.machinery.launch import NO_SCRATCH, scratch
 from fastclf.rows.base import Array
 
 

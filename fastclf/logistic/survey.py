@@ -9,10 +9,10 @@ import numpy as np
 
 from fastclf.gaussian.accumulating import Covariance
 from fastclf.gaussian.moments import ClassMoments, moments_of
-from fastclf.kernels.launch import scratch
-from fastclf.kernels.parts import part_count
 from fastclf.kernels.sparse import add_column_sums, sparse_sums
-from fastclf.kernels.threads import CALL_WORK
+from fastclf.machinery.launch import scratch
+from fastclf.machinery.parts import part_count
+from fastclf.machinery.threads import CALL_WORK
 from fastclf.rows.base import Array
 from fastclf.rows.columns import Columns
 from fastclf.rows.errors import check_finite, overflow_error

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from fastclf.kernels.labels import TASK_LABELS, UNKNOWN, find_labels
-from fastclf.kernels.launch import scratch
 from fastclf.rows.base import Array, is_numpy_like
+from fastclf.machinery.launch import scratch
 from fastclf.rows.errors import BadRowError
 
 MAX_CLASSES = 2**16

@@ -18,7 +18,7 @@ from dask.core import flatten, istask
 from dask.optimization import cull
 from dask.task_spec import Alias, DataNode, Task, TaskRef
 
-from fastclf.kernels.threads import one_thread
+from fastclf.machinery.threads import one_thread
 from fastclf.rows.errors import BadRowError
 from fastclf.rows.pairing import index_of, with_repeatable_shuffles
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastclf.kernels.sparse import CsrTypes, by_column_width, sparse_converter
-from fastclf.kernels.threads import CELL_WORK
+from fastclf.machinery.threads import CELL_WORK
 from fastclf.rows.base import Array, Block, Real, Rows, readable
 
 

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.kernels import marginals, outputs, scores, target
-from fastclf.kernels.launch import Scratch, scratch
+from fastclf.kernels import marginals, outputs, scores
 from fastclf.kernels.reading import BY_COLUMNS
 from fastclf.kernels.scoring import from_dense, from_incomplete, from_linear, from_sparse, scoring_kernel
 from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, SHARED
 from fastclf.kernels.sparse import sparse_product
-from fastclf.kernels.threads import CALL_WORK, CELL_WORK, THREAD_WORK
+from fastclf.machinery import target
+from fastclf.machinery.launch import Scratch, scratch
+from fastclf.machinery.threads import CALL_WORK, CELL_WORK, THREAD_WORK
 from fastclf.rows.base import Array, Block, Real, Rows
 from fastclf.rows.sparse import SparseRows, by_columns
 from fastclf.scorers import Scorer

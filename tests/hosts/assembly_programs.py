@@ -4,8 +4,9 @@ import re
 
 from numba import types
 
-from fastclf.kernels import jit, products, target
-from fastclf.kernels.views import ViewType
+from fastclf.kernels import products
+from fastclf.machinery import compiling, target
+from fastclf.machinery.views import ViewType
 
 # A label, and a jump back to it with no other label between.
 _INNER_LOOP = re.compile(r"^(\.?LBB\w+):\n((?:\t.*\n)*?)\tj\w+\s+\1$", re.MULTILINE)
@@ -16,7 +17,7 @@ _SPILL = re.compile(r"^.*(?:%[xyz]mm\d+, \S*\(.*|\(%rsp\).*%[xyz]mm.*)$", re.MUL
 def inner_loops(routine, real):
     kinds = routine.__annotations__
     arguments = [types.int64 if kinds[name] is int else ViewType(real) for name in kinds if name != "return"]
-    assembly = jit.compiled(routine, tuple(arguments)).result.library.get_asm_str()
+    assembly = compiling.compiled(routine, tuple(arguments)).result.library.get_asm_str()
     return [body for _, body in _INNER_LOOP.findall(assembly) if "vfmadd" in body]
 
 
@@ -31,7 +32,7 @@ def tile_loops():
             report["accumulators"].append(max(map(len, sums), default=0))
             report["spills"] += [line for loop in loops for line in _SPILL.findall(loop)]
 
-    @jit.routine
+    @compiling.routine
     def too_tall(c: ViewType, a: ViewType, b: ViewType, depth: int) -> None:
         products.add_wide_tile(c, a, b, 9, depth, 0, 0)
 

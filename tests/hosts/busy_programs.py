@@ -17,8 +17,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from fastclf.kernels import threads
-from fastclf.kernels.launch import Kernel
+from fastclf.machinery import threads
+from fastclf.machinery.launch import Kernel
 from tests import datasets
 from tests.hosts.fresh_programs import started_layer
 from tests.lineup import ALL, EXACT, LDA, LOGISTIC, QDA, build

@@ -29,7 +29,7 @@ def exit_with_threads_used(steps):
     import numpy as np
 
     from fastclf import ClassMoments
-    from fastclf.kernels.launch import Kernel
+    from fastclf.machinery.launch import Kernel
 
     X, y = np.random.default_rng(0).standard_normal((200_000, 8)), np.arange(200_000) % 2
     with patch.object(Kernel, "_launch", autospec=True, side_effect=Kernel._launch) as launch:

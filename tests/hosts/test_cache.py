@@ -11,7 +11,9 @@ import pytest
 from tests.hosts import processes
 
 CACHE = "fastclf/kernels/__pycache__/compiled"
-LOAD_AND_SAVE = "from fastclf.kernels import cache; print(cache.load('entry')); cache.save('entry', 'stored')"
+LOAD_AND_SAVE = (
+    "from fastclf.machinery import cache; print(cache.load('entry')); cache.save('entry', 'stored')"
+)
 
 
 def start(folder, layer, *arguments, cache=None):
@@ -87,7 +89,7 @@ def test_no_cache_folder_can_be_made(warm, layers):
 
 def test_editing_a_callee_in_another_file_takes_effect(warm, layers):
     old = entries(warm)
-    with (warm / "fastclf/kernels/elementary.py").open("a") as source:
+    with (warm / "fastclf/machinery/elementary.py").open("a") as source:
         source.write("_LOG2_HIGH = 0.6875\n")
     assert 1e-4 < processes.result_of(start(warm, layers[0]))["error"] < 1e-2
     assert not any(path.exists() for path in old)
@@ -100,7 +102,7 @@ def install(folder, form, edit):
     shutil.copytree(
         processes.ROOT / "fastclf", site / "fastclf", ignore=shutil.ignore_patterns("__pycache__")
     )
-    with (site / "fastclf/kernels/elementary.py").open("a") as source:
+    with (site / "fastclf/machinery/elementary.py").open("a") as source:
         source.write(edit)
     if "bytecode" in form:
         compileall.compile_dir(site, legacy=True, quiet=1)
@@ -126,8 +128,10 @@ def test_an_upgrade_drops_the_old_code_however_the_package_is_installed(tmp_path
 
 def test_a_process_that_outlives_an_upgrade_leaves_no_old_code_for_the_new(tmp_path):
     site = install(tmp_path, "source", "")
-    upgrade = "open('site/fastclf/kernels/simd.py', 'a').write('# new')"
-    run_installed(tmp_path, site, f"from fastclf.kernels import cache; {upgrade}; cache.save('entry', 'old')")
+    upgrade = "open('site/fastclf/machinery/simd.py', 'a').write('# new')"
+    run_installed(
+        tmp_path, site, f"from fastclf.machinery import cache; {upgrade}; cache.save('entry', 'old')"
+    )
     assert run_installed(tmp_path, site, LOAD_AND_SAVE) == ["None"]
 
 
@@ -136,7 +140,7 @@ def test_kernels_whose_files_cannot_be_read_are_not_cached(tmp_path):
     code = (
         "import importlib.resources, numba, pathlib;"
         "importlib.resources.files = lambda _: pathlib.Path('absent');"
-        "from fastclf.kernels import cache; cache.save('entry', 'stored'); print(cache.load('entry'))"
+        "from fastclf.machinery import cache; cache.save('entry', 'stored'); print(cache.load('entry'))"
     )
     assert run_installed(tmp_path, install(tmp_path, "source", ""), code) == ["None"]
 

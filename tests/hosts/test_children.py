@@ -2,10 +2,10 @@
 
 import pytest
 
-from fastclf.kernels import forks
+from fastclf.machinery import forks
 from tests.hosts import processes
 
-KERNELS = "fastclf.kernels.threads"
+KERNELS = "fastclf.machinery.threads"
 
 
 @pytest.mark.parametrize(

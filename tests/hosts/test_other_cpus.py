@@ -5,7 +5,7 @@ import platform
 import pytest
 from numba.core.codegen import get_host_cpu_features
 
-from fastclf.kernels import target
+from fastclf.machinery import target
 from tests.hosts import processes
 
 pytestmark = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="needs x86-64")

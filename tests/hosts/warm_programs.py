@@ -10,7 +10,7 @@ import polars as pl
 from scipy import sparse
 
 import fastclf
-from fastclf.kernels import jit
+from fastclf.machinery import compiling
 from tests import datasets, lineup
 
 METHODS = [
@@ -20,9 +20,9 @@ METHODS = [
 
 
 def made_ready_by(action):
-    before = set(jit._compiled)
+    before = set(compiling._compiled)
     action()
-    return sorted(set(jit._compiled) - before)
+    return sorted(set(compiling._compiled) - before)
 
 
 def requests(dtypes, with_holes, with_sparse):

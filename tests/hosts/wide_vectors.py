@@ -7,4 +7,4 @@ from numba import config
 from numba.core.codegen import get_host_cpu_features
 
 with patch.object(config, "CPU_FEATURES", f"{get_host_cpu_features()},+avx512f"):
-    assert import_module("fastclf.kernels.target").VECTOR_BYTES == 64
+    assert import_module("fastclf.machinery.target").VECTOR_BYTES == 64

@@ -5,7 +5,7 @@ import signal
 import pytest
 from numba import types
 
-from fastclf.kernels import cache, jit
+from fastclf.machinery import cache, compiling
 
 
 def doubled(number):
@@ -19,8 +19,8 @@ def test_ctrl_c_waits_for_a_compilation(monkeypatch):
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            jit.compiled(doubled, (types.int64,))
+            compiling.compiled(doubled, (types.int64,))
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     finally:
         signal.signal(signal.SIGINT, previous)
-    assert saved == [jit.compiled(doubled, (types.int64,)).symbol]
+    assert saved == [compiling.compiled(doubled, (types.int64,)).symbol]

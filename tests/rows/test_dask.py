@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import PredefinedSplit, StratifiedKFold
 
 import fastclf
-from fastclf.kernels import threads
+from fastclf.machinery import threads
 from fastclf.rows import dask as dask_rows
 from fastclf.rows.sources import as_dataset
 from tests import datasets, lineup

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.kernels.jit import inline
-from fastclf.kernels.launch import Kernel
-from fastclf.kernels.target import CACHE_LINE
-from fastclf.kernels.threads import THREAD_WORK
-from fastclf.kernels.views import View, at
+from fastclf.machinery.compiling import inline
+from fastclf.machinery.launch import Kernel
+from fastclf.machinery.target import CACHE_LINE
+from fastclf.machinery.threads import THREAD_WORK
+from fastclf.machinery.views import View, at
 
 # Threads that write within a few cache lines of each other take those lines from each other.
 _GAP_BYTES = 8 * CACHE_LINE

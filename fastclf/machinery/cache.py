@@ -23,9 +23,9 @@ from numba.core import serialize
 from numba.misc.appdirs import AppDirs
 
 from fastclf.atomic import replacing
-from fastclf.kernels.target import CPU_FEATURES, CPU_NAME
+from fastclf.machinery.target import CPU_FEATURES, CPU_NAME
 
-_PACKAGE = Path(__file__).parent
+_KERNELS = Path(__file__).parents[1] / "kernels"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -36,7 +36,11 @@ def digest(*parts: object) -> str:
 def _digest_of_sources() -> str | None:
     """Of the kernels as installed: source or bytecode, in a folder or a zip. None if they cannot be read."""
     with suppress(OSError):
-        files = resources.files(__package__).iterdir()
+        files = [
+            file
+            for name in ("machinery", "kernels")
+            for file in (resources.files("fastclf") / name).iterdir()
+        ]
         modules = sorted(
             (file.name, file.read_bytes()) for file in files if file.name.endswith((".py", ".pyc"))
         )
@@ -57,12 +61,12 @@ def _folders() -> list[Path]:
     versions = sys.version, sys.platform, numba.__version__, llvmlite.__version__, np.__version__
     flags = config.BOUNDSCHECK, int(config.OPT), config.LOOP_VECTORIZE, config.DEBUGINFO_DEFAULT
     toolchain = digest(versions, flags, CPU_NAME, CPU_FEATURES)
-    installation = f"fastclf-{digest(str(_PACKAGE))}"
+    installation = f"fastclf-{digest(str(_KERNELS))}"
     if config.CACHE_DIR:
         roots = [Path(config.CACHE_DIR) / installation]
     else:
         user_cache = Path(AppDirs(appname="numba", appauthor=False).user_cache_dir)
-        roots = [_PACKAGE / "__pycache__" / "compiled", user_cache / installation]
+        roots = [_KERNELS / "__pycache__" / "compiled", user_cache / installation]
     return [root / _SOURCES / toolchain for root in roots]
 
 

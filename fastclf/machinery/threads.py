@@ -14,9 +14,9 @@ import numba
 from llvmlite import ir
 from numba import types
 
-from fastclf.kernels.forks import threads_are_inherited
-from fastclf.kernels.jit import compiled, primitive
-from fastclf.kernels.views import INT
+from fastclf.machinery.compiling import compiled, primitive
+from fastclf.machinery.forks import threads_are_inherited
+from fastclf.machinery.views import INT
 
 # Work is counted in flops, with a cell read from memory costing as much as this many.
 CELL_WORK = 24

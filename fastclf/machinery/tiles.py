@@ -6,11 +6,19 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 
-from fastclf.kernels.jit import primitive
-from fastclf.kernels.shuffles import emit_lane_sums
-from fastclf.kernels.simd import converted, emit_add_to, emit_load, emit_store, keep_rolled, llvm, vector_type
-from fastclf.kernels.target import CACHE_LINE, DOT_LINES, TILE_HEIGHTS, VECTOR_BYTES
-from fastclf.kernels.views import INT, emit_prefetch, pointer
+from fastclf.machinery.compiling import primitive
+from fastclf.machinery.shuffles import emit_lane_sums
+from fastclf.machinery.simd import (
+    converted,
+    emit_add_to,
+    emit_load,
+    emit_store,
+    keep_rolled,
+    llvm,
+    vector_type,
+)
+from fastclf.machinery.target import CACHE_LINE, DOT_LINES, TILE_HEIGHTS, VECTOR_BYTES
+from fastclf.machinery.views import INT, emit_prefetch, pointer
 
 # The cache lines that a tile of dot products reads for each register of depth.
 DOT_PREFETCHES = DOT_LINES * VECTOR_BYTES // CACHE_LINE

@@ -11,10 +11,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from fastclf.kernels import threads
-from fastclf.kernels.jit import call, compiled, entry_point
-from fastclf.kernels.target import CACHE_LINE, round_up
-from fastclf.kernels.views import INT, ViewType, make_view, pointer
+from fastclf.machinery import threads
+from fastclf.machinery.compiling import call, compiled, entry_point
+from fastclf.machinery.target import CACHE_LINE, round_up
+from fastclf.machinery.views import INT, ViewType, make_view, pointer
 
 
 class Scratch(NamedTuple):

@@ -12,8 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address
 
-from fastclf.kernels.jit import primitive
-from fastclf.kernels.views import BYTES, INT
+from fastclf.machinery.compiling import primitive
+from fastclf.machinery.views import BYTES, INT
 
 # Places in `addresses()`.
 POTRF, TRTRI, TRSV, TRSM = range(4)

@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import make_attribute_wrapper, models, register_model
 
-from fastclf.kernels.jit import define, primitive
+from fastclf.machinery.compiling import define, primitive
 
 View: TypeAlias = Any
 INT = ir.IntType(64)

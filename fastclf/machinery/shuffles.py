@@ -6,10 +6,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from fastclf.kernels.jit import primitive
-from fastclf.kernels.simd import emit_load, emit_store, vector_type
-from fastclf.kernels.target import PIECE_BYTES, VECTOR_BYTES
-from fastclf.kernels.views import INT, INT32, cell_bytes, pointer
+from fastclf.machinery.compiling import primitive
+from fastclf.machinery.simd import emit_load, emit_store, vector_type
+from fastclf.machinery.target import PIECE_BYTES, VECTOR_BYTES
+from fastclf.machinery.views import INT, INT32, cell_bytes, pointer
 
 
 def _shuffle(builder: Any, a: Any, b: Any, indexes: Iterable[int]) -> Any:

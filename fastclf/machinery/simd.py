@@ -14,9 +14,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from fastclf.kernels.jit import define, primitive, widened
-from fastclf.kernels.target import PIECE_BYTES, VECTOR_BYTES
-from fastclf.kernels.views import INT, INT32, cell_bytes, cell_type, pointer
+from fastclf.machinery.compiling import define, primitive, widened
+from fastclf.machinery.target import PIECE_BYTES, VECTOR_BYTES
+from fastclf.machinery.views import INT, INT32, cell_bytes, cell_type, pointer
 
 Vector: TypeAlias = Any
 

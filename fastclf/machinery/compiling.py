@@ -29,7 +29,7 @@ from numba.core.runtime import rtsys
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, register_jitable
 
-from fastclf.kernels import cache
+from fastclf.machinery import cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from fastclf.kernels.jit import primitive
-from fastclf.kernels.simd import llvm
+from fastclf.machinery.compiling import primitive
+from fastclf.machinery.simd import llvm
 
 # log 2 in two parts. The first has so few bits that its product with an exponent is exact.
 _LOG2_HIGH = 0.693359375
