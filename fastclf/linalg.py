@@ -1,17 +1,15 @@
 """The factorisations that fits need. Call them under `fastclf.blas.serial_blas`."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastclf.kernels.factors import factorise
+from fastclf.arrays import Array
+from fastclf.kernels.factors import Factorising, factorise
 from fastclf.kernels.marginals import NEGLIGIBLE
 from fastclf.machinery import fortran
-from fastclf.machinery.launch import NO_SCRATCH
+from fastclf.machinery.records import NO_SCRATCH
 from fastclf.machinery.threads import CALL_WORK, CELL_WORK
-
-Array = NDArray[Any]
 
 
 class Factors(NamedTuple):
@@ -45,14 +43,18 @@ def cholesky(
     step = CALL_WORK // work + 1
     for start in range(0, count, step):
         part = slice(start, start + step)
-        given = (
-            np.ascontiguousarray(matrices[part]),
-            is_kept,
-            growth,
-            added[part] if len(added) > 1 else added,
+        given = Factorising(
+            routines=fortran.addresses(),
+            matrices=np.ascontiguousarray(matrices[part]),
+            is_kept=is_kept,
+            growth=growth,
+            added=added[part] if len(added) > 1 else added,
+            inverted=inverted,
+            factors=out[part],
+            is_definite=is_definite[part],
         )
-        size, written = len(given[0]), (out[part], is_definite[part])
-        factorise.run(size, size * work, n_jobs, NO_SCRATCH, fortran.addresses(), *given, inverted, *written)
+        size = min(step, count - start)
+        factorise.run(NO_SCRATCH, given, n_tasks=size, work=size * work, n_jobs=n_jobs)
     return Factors(out[:, :, out.shape[2] - n :], is_definite)
 
 
@@ -74,7 +76,7 @@ def triangular(factor: Array, n_leading: int = 0) -> Array:
 
 
 def last_columns(redundancies: Array) -> Array:
-    """A mask of the columns that follow from earlier ones: one for each line of `redundancies`.
+    """A mask of the columns that follow from earlier ones: one for each row of `redundancies`.
 
     This is the one rule for which of several redundant columns counts as the extra one.
     """

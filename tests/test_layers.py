@@ -20,7 +20,7 @@ LAYERS = [
     ["rows", "linalg"],
     ["kernels", "tables"],
     ["machinery"],
-    ["atomic", "blas"],
+    ["arrays", "atomic", "blas"],
 ]
 DEPTHS = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 HOMES = {"numba": {"machinery", "kernels"}, "llvmlite": {"machinery"}, "sklearn": {"estimators"}}

@@ -15,7 +15,7 @@ from benchmarks.lines import Case, Line, Options
 from benchmarks.stopwatch import Call, measure_ours
 from benchmarks.workloads import WORKLOADS, Data, Workload, generate
 from fastclf.logistic.objective import Problem, objective_of
-from fastclf.logistic.survey import survey
+from fastclf.logistic.statistics import statistics_of
 from fastclf.rows.labelled import as_batch
 
 JOBS = [(model, job) for job in ("fit", "score") for model in jobs.GAUSSIAN_MODELS] + [("logistic", "pass")]
@@ -42,7 +42,7 @@ def logistic_pass(data: Data, options: Options) -> Call:
     """One evaluation of the loss and its gradient over all rows, as the exact solver makes it."""
     batch = as_batch(data.X, data.y)
     objective = objective_of(
-        batch, survey(batch, options.threads), Problem(1.0, 0.0, True, None, options.threads)
+        batch, statistics_of(batch, options.threads), Problem(1.0, 0.0, True, None, options.threads)
     )
     return partial(objective.evaluate, np.random.default_rng(0).normal(0, 0.05, objective.shape))
 

@@ -4,10 +4,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fastclf.kernels import moments
+from fastclf.kernels.folding import Folding, fold_products
+from fastclf.kernels.moments import Measuring, moment_areas, moments_kernel
 from fastclf.machinery import target
-from fastclf.machinery.launch import NO_SCRATCH, scratch
-from fastclf.machinery.parts import fold_products, part_count, total_of, zeroed_parts
+from fastclf.machinery.parts import part_count, total_of, zeroed_parts
+from fastclf.machinery.records import NO_SCRATCH, scratch
 from fastclf.machinery.threads import CALL_WORK, CELL_WORK
 from fastclf.rows.base import Array, Real
 from fastclf.rows.labelled import Batch
@@ -64,17 +65,8 @@ def accumulate(
     n_tiles = group_size if n_matrices > 1 else n_matrices
     if n_tiles > 1:
         depth = min(depth, max(32, _TILES_BYTES // (n_tiles * tile_stride * itemsize)), n_rows)
-    read_rows = _block_rows(d * itemsize, n_classes, n_rows)
-    areas = scratch(
-        real,
-        (read_rows, d),
-        (read_rows, tile_stride),
-        (n_tiles * depth, tile_stride),
-        (2, target.padded(group_size + 1, itemsize)),
-        (2, read_rows + 1),
-        (1, width),
-        (1, target.padded(read_rows, itemsize)),
-    )
+    block_rows = _block_rows(d * itemsize, n_classes, n_rows)
+    areas = scratch(real, moment_areas(block_rows, d, group_size, n_tiles, depth, itemsize))
 
     padded_shifts = np.zeros((n_classes, width), real)
     padded_shifts[:, :d] = shifts
@@ -82,13 +74,24 @@ def accumulate(
     unit = float(batch.weights.max(initial=0)) or 1.0
     counts, sums = zeroed_parts(n_parts, 1, n_classes), zeroed_parts(n_parts, n_classes * n_sums, width)
     products = zeroed_parts(n_parts, n_matrices * d, width)
-    kernel = moments.moments_kernel(n_matrices > 0, allow_nan)
+    kernel = moments_kernel(n_matrices > 0, allow_nan)
     for start, stop, source, _ in batch.rows.blocks(real, 2 * CALL_WORK // row_work + 1):
-        rows = source, d, batch.codes[start:stop], batch.weights[start:stop], unit, padded_shifts
-        work, written = (stop - start) * row_work, (counts, sums, products)
-        kernel.run(
-            n_parts * n_groups, work, n_jobs, areas, *rows, n_parts, n_groups, n_matrices, depth, *written
+        given = Measuring(
+            source=source,
+            n_columns=d,
+            codes=batch.codes[start:stop],
+            weights=batch.weights[start:stop],
+            weight_unit=unit,
+            shifts=padded_shifts,
+            n_parts=n_parts,
+            n_groups=n_groups,
+            n_matrices=n_matrices,
+            depth=depth,
+            counts=counts,
+            sums=sums,
+            products=products,
         )
+        kernel.run(areas, given, n_tasks=n_parts * n_groups, work=(stop - start) * row_work, n_jobs=n_jobs)
 
     counts = total_of(counts, 1)[0]
     sums = total_of(sums, n_classes * n_sums).reshape(n_classes, n_sums, width)[:, :, :d]
@@ -100,16 +103,9 @@ def accumulate(
     else:
         scatter = np.empty((n_matrices, d, d))
         own_drift = drift if covariance == "full" else np.zeros((1, d))
+        folding = Folding(parts=products, n_parts=n_parts, drift=own_drift, scale=unit, out=scatter)
         fold_products.run(
-            n_matrices,
-            CELL_WORK * 4 * products.size,
-            n_jobs,
-            NO_SCRATCH,
-            products,
-            n_parts,
-            own_drift,
-            unit,
-            scatter,
+            NO_SCRATCH, folding, n_tasks=n_matrices, work=4 * CELL_WORK * products.size, n_jobs=n_jobs
         )
         if covariance == "pooled":
             scatter = scatter[0]

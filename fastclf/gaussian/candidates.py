@@ -36,7 +36,7 @@ class Family(NamedTuple):
     """Member s scores class k by offsets[s, k] - gains[k, s] . (bases[k] (x - centre) + shifts[k])^2 / 2.
 
     `members` are the candidates' numbers. `bases` is (K, r, d), or (1, r, d) if the classes share one.
-    `reach` is the typical size of the terms that a score adds up, which says whether float32 will do.
+    `term_size` is the typical size of the terms that a score adds up, which says whether float32 will do.
     """
 
     members: Array
@@ -45,7 +45,7 @@ class Family(NamedTuple):
     shifts: Array
     gains: Array
     offsets: Array
-    reach: float
+    term_size: float
 
 
 @serial_blas
@@ -112,8 +112,8 @@ def _family_of_one(
     blocks = scorer.weights.reshape(n_classes, d, 1 + d)
     blocks = blocks[:, blocks.any(axis=(0, 2))]
     bases = blocks[: 1 if pooling == 1 else n_classes, :, 1:]
-    reach = np.linalg.norm(bases[:, :, columns.varies] * columns.scale, axis=(1, 2)).max()
+    term_size = np.linalg.norm(bases[:, :, columns.varies] * columns.scale, axis=(1, 2)).max()
     gains = np.ones((n_classes, 1, blocks.shape[1]))
     return Family(
-        np.array([member]), scorer.centre, bases, blocks[:, :, 0], gains, scorer.offsets[None], reach
+        np.array([member]), scorer.centre, bases, blocks[:, :, 0], gains, scorer.offsets[None], term_size
     )

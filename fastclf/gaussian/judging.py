@@ -6,16 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf.gaussian.candidates import Family
-from fastclf.kernels import outputs
-from fastclf.kernels.held_out import judge_rows
+from fastclf.kernels.held_out import Judging, PackedFamily, judge_rows, judging_areas
 from fastclf.machinery import target
-from fastclf.machinery.launch import scratch
+from fastclf.machinery.records import scratch
 from fastclf.machinery.threads import CALL_WORK, CELL_WORK, THREAD_WORK
 from fastclf.rows.base import COPY_BYTES, Array, Real, Rows
 from fastclf.rows.labelled import Batch
 
 # With terms of this size, float32 leaves about 1e-5 in a row's score, and far less in a mean over rows.
-_SINGLE_REACH = 200.0
+_MOST_SINGLE_TERM = 200.0
 _MOST_TASKS = 64
 
 
@@ -44,7 +43,7 @@ def total_scores(
         weights = part.weights if len(part.weights) else np.ones(part.rows.n_rows)
         held_out = part.rows, label_of[part.codes], weights, clip, n_jobs
         for family in families:
-            real = part.real if family.reach < _SINGLE_REACH else np.float64
+            real = part.real if family.term_size < _MOST_SINGLE_TERM else np.float64
             sums = _judge(family, real, *held_out)
             if real is np.float32 and np.isnan(sums).any():
                 sums = _judge(family, np.float64, *held_out)
@@ -53,33 +52,45 @@ def total_scores(
     return totals
 
 
-def _laid_out(family: Family, real: Real) -> list[Array]:
-    """The kernel's centre, bases, shifts, gains and offsets."""
+def _packed(family: Family, real: Real) -> PackedFamily:
     d = len(family.centre)
     centre = np.zeros(target.padded(d, np.dtype(real).itemsize), real)
     centre[:d] = family.centre
     shifts = family.shifts + np.einsum("kij,j->ki", family.bases, centre[:d] - family.centre)
     offsets = family.offsets - family.offsets.max(axis=1, keepdims=True)
     with np.errstate(over="ignore"):
-        arrays = centre, family.bases, shifts, family.gains / -2, offsets
-        return [np.ascontiguousarray(array, real) for array in arrays]
+        return PackedFamily(
+            centre=centre,
+            bases=np.ascontiguousarray(family.bases, real),
+            shifts=np.ascontiguousarray(shifts, real),
+            gains=np.ascontiguousarray(family.gains / -2, real),
+            offsets=np.ascontiguousarray(offsets, real),
+        )
 
 
 def _judge(
     family: Family, real: Real, rows: Rows, labels: Array, weights: Array, clip: float, n_jobs: int | None
 ) -> Array:
     (n_classes, n_members, rank), d, itemsize = family.gains.shape, rows.n_columns, np.dtype(real).itemsize
-    tile_rows, width = target.tile_rows(d, itemsize), target.padded(d, itemsize)
-    heights = width, width, rank, rank, n_classes * n_members, outputs.N_NOTES
-    areas = scratch(real, *[(height, tile_rows) for height in heights])
+    tile_rows = target.tile_rows(d, itemsize)
+    areas = scratch(real, judging_areas(tile_rows, d, rank, n_classes * n_members, itemsize))
     row_work = (family.bases.size + family.gains.size + CELL_WORK * (d + family.offsets.size)) * itemsize // 2
-    limits = (-math.log1p(-clip), -math.log(clip)) if clip else (0.0, 0.0)
-    model, sums = _laid_out(family, real), np.zeros(n_members)
+    least_loss, most_loss = (-math.log1p(-clip), -math.log(clip)) if clip else (0.0, 0.0)
+    packed, sums = _packed(family, real), np.zeros(n_members)
     for start, stop, source, _ in rows.blocks(real, CALL_WORK // row_work + 2 * tile_rows):
         n_rows = stop - start
         task_rows = target.round_up(max(THREAD_WORK // row_work, n_rows // _MOST_TASKS, 1), tile_rows)
         parts = np.zeros((-(-n_rows // task_rows), n_members))
-        held_out = source, task_rows, labels[start:stop], weights[start:stop]
-        judge_rows.run(len(parts), n_rows * row_work, n_jobs, areas, *held_out, *model, *limits, parts)
+        given = Judging(
+            source=source,
+            task_rows=task_rows,
+            labels=labels[start:stop],
+            weights=weights[start:stop],
+            family=packed,
+            least_loss=least_loss,
+            most_loss=most_loss,
+            totals=parts,
+        )
+        judge_rows.run(areas, given, n_tasks=len(parts), work=n_rows * row_work, n_jobs=n_jobs)
         sums += parts.sum(axis=0)
     return sums

@@ -24,10 +24,7 @@ from fastclf.gaussian.search_results import SearchResults
 from fastclf.rows.base import Array
 from fastclf.rows.labelled import Batch, Dataset
 from fastclf.rows.labels import require_two_classes
-from fastclf.rows.rotated import rotated
-
-# Gives the moments of all rows, and those of each training set.
-Measure = Callable[[Dataset], tuple[ClassMoments, Iterable[ClassMoments]]]
+from fastclf.rows.rotated import Data, rotated
 
 
 class Searched(NamedTuple):
@@ -61,8 +58,7 @@ class Search(NamedTuple):
 
         check_size("full", 1, data.columns.n_features)
         whole, checked, fits = self._fits(data, measure)
-        # In memory, one fold's models can go before the next one's are made.
-        judge = partial(self._judge_folds, n_folds, fits if isinstance(data, Batch) else list(fits))
+        judge = partial(self._judge_folds, n_folds, data.for_each_batch(fits))
         return Searched(whole, checked, self._results(data.total(judge)))
 
     def on_splits(self, batch: Batch, splits: Sequence[Split]) -> Searched:
@@ -72,8 +68,7 @@ class Search(NamedTuple):
         splits = [(every_row[train], every_row[test]) for train, test in splits]
         folds = folds_of(splits, len(every_row)) if len(splits) > 1 else None
 
-        def measure(batch: Dataset) -> tuple[ClassMoments, Iterable[ClassMoments]]:
-            assert isinstance(batch, Batch)
+        def measure(batch: Batch) -> tuple[ClassMoments, Iterable[ClassMoments]]:
             if folds is None:
                 whole = moments_of(batch, "full", self.n_jobs, nan_advice=self.nan_advice)
                 return whole, (moments_of_rows(batch, train, self.n_jobs) for train, _ in splits)
@@ -87,9 +82,12 @@ class Search(NamedTuple):
         return fold_moments(batch, stratified_folds(batch, n_folds), n_folds, self.n_jobs, self.nan_advice)
 
     def _fits(
-        self, data: Dataset, measure: Measure
+        self, data: Data, measure: Callable[[Data], tuple[ClassMoments, Iterable[ClassMoments]]]
     ) -> tuple[ClassMoments, Checked | None, Iterator[Candidates]]:
-        """Columns that look redundant are checked once, on all rows, and that serves every training set."""
+        """Columns that look redundant are checked once, on all rows, and that serves every training set.
+
+        `measure` gives the moments of all rows, and those of each training set.
+        """
         whole, training = measure(data)
         require_two_classes(whole.classes)
         given, basis = (

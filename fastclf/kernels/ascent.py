@@ -1,204 +1,209 @@
-"""The epoch loop of mini-batch gradient ascent."""
+"""The epoch loop of mini-batch gradient ascent.
+
+A *chain* is one sequence of steps. Several take their own shares of the rows from the same start, so that
+threads can help. A *run* is some consecutive rows, and a batch is made of runs from all parts of the data.
+"""
 
 import math
 from collections.abc import Callable
 from functools import cache
 
-from fastclf.kernels.gradients import FACTS, N_AREAS, add_dense_gradient, add_slopes, add_sparse_gradient
+from fastclf.kernels.gradients import gradient_adder, slopes_adder
 from fastclf.kernels.products import add_product, fill
-from fastclf.kernels.residuals import LOSS, N_TALLIES, TOTAL_WEIGHT, read_labels
-from fastclf.machinery.compiling import routine
+from fastclf.kernels.residuals import LOSS, TOTAL_WEIGHT, Labels
+from fastclf.kernels.segment import GradientAreas, SegmentKernels, Span
+from fastclf.machinery import target
+from fastclf.machinery.compiling import inline, routine
 from fastclf.machinery.launch import Kernel
 from fastclf.machinery.parts import part_of
-from fastclf.machinery.views import View, address_of, at, lines_of, prefetch, reshaped
+from fastclf.machinery.records import Area, record
+from fastclf.machinery.views import View, address_of, at, prefetch, reshaped, rows_of
 
-WEIGHTS, SLOPES, STEPS = range(N_AREAS, N_AREAS + 3)
-# The settings. Step t has the rate RATE / (1 + DECAY t). The average starts at step AVERAGE_FROM, and
-# leans to recent steps if RECENCY is above 1. A DIVISOR of 0 stands for the batch's own weight.
-RATE, DECAY, AVERAGE_FROM, RECENCY, DIVISOR, RIDGE, LONGEST_STEP = range(7)
-# What a chain has seen so far, and the rows in its present batch.
+# The cells of a chain's progress: what it has seen so far, and the rows in its present batch.
 N_STEPS, SEEN_LOSS, SEEN_WEIGHT, IN_BATCH = range(4)
+N_PROGRESS = 4
+# A run of this length ends the batch, full or not.
+CLOSING = -1
 
 
-@routine
-def _publish(theta: View, centre: View, is_sparse: bool, weights: View) -> None:
-    for k in range(theta.rows):
-        if is_sparse:
-            shift = 0.0
-            for j in range(1, theta.stride):
-                weights[j, k] = theta[k, j]
-                shift += theta[k, j] * centre[j - 1]
-            weights[0, k] = theta[k, 0] - shift
-        else:
-            for j in range(theta.stride):
-                weights[k, j] = theta[k, j]
+@record
+class Rule:
+    """Step t goes down the batch's mean gradient + pull + ridge theta, by rate / (1 + decay t)."""
+
+    batch_rows: int
+    rate: float
+    decay: float
+    ridge: float
+    # Whether the mean is over the batch's own weight. If not, it is over its rows, and a short batch's
+    # step is short too.
+    is_plain: bool
+    # The average of the steps starts at this one, and leans to recent steps if `recency` is above 1.
+    average_from: float
+    recency: float
+    # Weights whose gradient is taken off each batch's, or none; and that of all rows there, (logits, 1 + d).
+    anchor: View
+    pull: View
 
 
-@routine
-def _collect(
-    gradient: View,
-    tallies: View,
-    centre: View,
-    is_sparse: bool,
-    scale: float,
-    theta: View,
-    pull: View,
-    ridge: float,
-    slopes: View,
-) -> None:
-    """slopes = scale (the batch's gradient) + pull + ridge theta, flat, and clear the gradient."""
-    lines = reshaped(slopes, theta.rows, theta.stride)
-    for k in range(theta.rows):
-        lines[k, 0] = pull[k, 0]
-        for j in range(1, theta.stride):
-            lines[k, j] = pull[k, j] + ridge * theta[k, j]
-    add_slopes(lines, gradient, tallies, centre, is_sparse, scale)
-    for cell in range(gradient.rows * gradient.stride):
-        gradient[cell] = 0.0
+@record
+class Preconditioning:
+    """A step is `scales` (M slopes), over theta flattened and cut into blocks of `size`.
 
-
-@routine
-def _descend(
-    theta: View,
-    slopes: View,
-    inverses: View,
-    size: int,
-    scales: View,
-    rate: float,
-    longest: float,
-    steps: View,
-) -> None:
-    """theta -= rate scales (M slopes).
-
-    M is the identity, one of `inverses` repeated, or all of them in turn. The rate is cut where the step's
-    squared length, in the metric that M inverts, would pass `longest`.
+    M is the identity, the only one of the `inverses` for each block, or each of them in turn. A step is cut
+    where its squared length, in the metric that M inverts, would pass `longest_step`.
     """
-    n_segments = theta.rows * theta.stride // size
+
+    inverses: View
+    size: int
+    scales: View
+    longest_step: float
+
+
+@record
+class Chains:
+    """Each view has a part for each chain. A batch that is not yet full stays in `gradients` and `totals`."""
+
+    n_chains: int
+    iterates: View
+    averages: View
+    progress: View
+    gradients: View
+    totals: View
+
+
+@record
+class Ascent:
+    source: View
+    centre: View
+    labels: Labels
+    # (chains, count, 2): each run's first row and length.
+    runs: View
+    rule: Rule
+    preconditioning: Preconditioning
+    chains: Chains
+
+
+@record
+class AscentAreas:
+    tiles: GradientAreas
+    # The present theta, in the segment's layout.
+    weights: Area
+    slopes: Area
+    steps: Area
+
+
+def ascent_areas(
+    tiles: GradientAreas, weights_shape: tuple[int, int], theta_size: int, block_size: int, itemsize: int
+) -> AscentAreas:
+    steps = theta_size // block_size, target.padded(block_size, itemsize)
+    return AscentAreas(tiles=tiles, weights=weights_shape, slopes=(1, theta_size), steps=steps)
+
+
+@inline
+def _clear(view: View) -> None:
+    for cell in range(view.rows * view.stride):
+        view[cell] = 0.0
+
+
+@routine
+def _descend(theta: View, slopes: View, rate: float, preconditioning: Preconditioning, steps: View) -> None:
+    """theta -= rate times the preconditioned slopes."""
+    inverses, size, scales = preconditioning.inverses, preconditioning.size, preconditioning.scales
+    n_blocks = theta.rows * theta.stride // size
     if inverses.rows:
-        fill(steps, n_segments, size, 0.0)
-        height = n_segments if inverses.rows == size else 1
-        for segment in range(0, n_segments, height):
-            parts = reshaped(at(slopes, 0, segment * size), height, size)
-            add_product(
-                at(steps, segment, 0), parts, at(inverses, segment * size, 0), height, size, size, 0, 0
-            )
-    length = 0.0
-    for segment in range(n_segments if longest < math.inf else 0):
-        step = at(steps, segment, 0) if inverses.rows else at(slopes, 0, segment * size)
+        fill(steps, n_blocks, size, 0.0)
+        height = n_blocks if inverses.rows == size else 1
+        for block in range(0, n_blocks, height):
+            blocks = reshaped(at(slopes, 0, block * size), height, size)
+            add_product(at(steps, block, 0), blocks, at(inverses, block * size, 0), height, size, size, 0, 0)
+    length, longest = 0.0, preconditioning.longest_step
+    for block in range(n_blocks if longest < math.inf else 0):
+        step = at(steps, block, 0) if inverses.rows else at(slopes, 0, block * size)
         for j in range(size):
-            length += scales[segment * size + j] * step[j] * slopes[segment * size + j]
+            length += scales[block * size + j] * step[j] * slopes[block * size + j]
     if rate * rate * length > longest:
         rate = math.sqrt(longest / length)
-    for segment in range(n_segments):
-        step = at(steps, segment, 0) if inverses.rows else at(slopes, 0, segment * size)
+    for block in range(n_blocks):
+        step = at(steps, block, 0) if inverses.rows else at(slopes, 0, block * size)
         for j in range(size):
-            theta[segment * size + j] -= rate * scales[segment * size + j] * step[j]
+            theta[block * size + j] -= rate * scales[block * size + j] * step[j]
 
 
 @cache
-def ascent_kernel(is_sparse: bool) -> Kernel:
-    add_gradient: Callable[..., None] = add_sparse_gradient if is_sparse else add_dense_gradient
+def _stepper(segment: SegmentKernels) -> Callable[[int, View, View, View, AscentAreas, Ascent], None]:
+    add_slopes, lay_out = slopes_adder(segment), segment.lay_out
+
+    @inline
+    def take_step(
+        chain: int, theta: View, gradient: View, totals: View, scratch: AscentAreas, given: Ascent
+    ) -> None:
+        """Step on the batch that has been added up, and bring the chain's average up to date."""
+        rule, chains = given.rule, given.chains
+        progress = part_of(chains.progress, chain, chains.n_chains)
+        share = 1.0 if rule.is_plain else progress[IN_BATCH] / rule.batch_rows
+        slopes = reshaped(scratch.slopes, theta.rows, theta.stride)
+        for k in range(theta.rows):
+            slopes[k, 0] = rule.pull[k, 0]
+            for j in range(1, theta.stride):
+                slopes[k, j] = rule.pull[k, j] + rule.ridge * theta[k, j]
+        divisor = totals[TOTAL_WEIGHT] if rule.is_plain else share * rule.batch_rows
+        add_slopes(slopes, gradient, totals, given.centre, 1.0 / divisor)
+        _clear(gradient)
+
+        rate = share * rule.rate / (1.0 + rule.decay * progress[N_STEPS])
+        _descend(theta, scratch.slopes, rate, given.preconditioning, scratch.steps)
+        lay_out(theta, given.centre, scratch.weights)
+
+        average, later = (
+            part_of(chains.averages, chain, chains.n_chains),
+            max(0.0, progress[N_STEPS] - rule.average_from),
+        )
+        blend = share * rule.recency / (later + share * rule.recency)
+        for cell in range(theta.rows * theta.stride):
+            average[cell] = theta[cell] + (1.0 - blend) * (average[cell] - theta[cell])
+        progress[N_STEPS] += share
+
+    return take_step
+
+
+@cache
+def ascent_kernel(segment: SegmentKernels) -> Kernel[AscentAreas, Ascent]:
+    add_gradient, take_step, lay_out = gradient_adder(segment), _stepper(segment), segment.lay_out
 
     @Kernel
-    def ascend(
-        task: int,
-        scratch: tuple[View, ...],
-        source: View,
-        functions: View,
-        codes: View,
-        row_weights: View,
-        lookup: View,
-        centre: View,
-        runs: View,
-        batch_rows: int,
-        settings: View,
-        anchor: View,
-        pull: View,
-        inverses: View,
-        size: int,
-        scales: View,
-        n_chains: int,
-        iterates: View,
-        averages: View,
-        progress: View,
-        gradients: View,
-        tallies: View,
-    ) -> None:
-        """Take chain number `task` through its runs (chains, count, 2), each a first row and a length.
-
-        After every `batch_rows` rows it steps down the batch's gradient, less that at `anchor`, plus `pull`
-        and the penalty's. iterates and averages are (chains, lines, 1 + d). A batch that is not yet full
-        stays in gradients and tallies, and a run of length -1 ends it.
-        """
-        n_lines, facts, count, weights = pull.rows, scratch[FACTS], runs.rows // n_chains, scratch[WEIGHTS]
-        theta = lines_of(part_of(iterates, task, n_chains), 0, n_lines)
-        average = part_of(averages, task, n_chains)
-        gradient = lines_of(part_of(gradients, task, n_chains), 0, pull.stride - 1 if is_sparse else n_lines)
-        tallies, seen = part_of(tallies, task, n_chains), part_of(progress, task, n_chains)
-        runs = part_of(runs, task, n_chains)
-        fill(weights, 1, weights.rows * weights.stride, 0.0)
-        _publish(theta, centre, is_sparse, weights)
-        for run in range(count):
+    def ascend(task: int, scratch: AscentAreas, given: Ascent) -> None:
+        """Take chain number `task` through its runs, a tile at a time, and step when a batch is full."""
+        rule, chains, n_chains = given.rule, given.chains, given.chains.n_chains
+        theta = rows_of(part_of(chains.iterates, task, n_chains), 0, rule.pull.rows)
+        totals = rows_of(part_of(chains.totals, task, n_chains), 0, theta.rows)
+        gradient, progress = (
+            part_of(chains.gradients, task, n_chains),
+            part_of(chains.progress, task, n_chains),
+        )
+        runs, tile_rows = part_of(given.runs, task, n_chains), scratch.tiles.scores.stride
+        _clear(scratch.weights)
+        lay_out(theta, given.centre, scratch.weights)
+        for run in range(runs.rows):
             first, left = runs[run, 0], runs[run, 1]
             while left:
-                n_rows = max(0, min(left, facts.stride, batch_rows - int(seen[IN_BATCH])))
+                n_rows = (
+                    0 if left == CLOSING else min(left, tile_rows, rule.batch_rows - int(progress[IN_BATCH]))
+                )
                 if n_rows:
-                    following = first + n_rows if n_rows < left else runs[min(run + 1, count - 1), 0]
-                    prefetch(address_of(at(codes, 0, following)))
-                    read_labels(codes, row_weights, lookup, first, n_rows, facts)
+                    following = first + n_rows if n_rows < left else runs[min(run + 1, runs.rows - 1), 0]
+                    prefetch(address_of(at(given.labels.codes, 0, following)))
+                    span = Span(given.source, first, n_rows, following, given.centre)
                     add_gradient(
-                        source,
-                        functions,
-                        first,
-                        n_rows,
-                        following,
-                        centre,
-                        weights,
-                        anchor,
-                        scratch[:N_AREAS],
-                        gradient,
-                        tallies,
+                        span, given.labels, scratch.weights, rule.anchor, scratch.tiles, gradient, totals
                     )
+                    progress[IN_BATCH] += n_rows
+                if left == CLOSING or progress[IN_BATCH] == rule.batch_rows:
+                    if totals[TOTAL_WEIGHT] > 0.0:
+                        take_step(task, theta, gradient, totals, scratch, given)
+                    progress[SEEN_LOSS] += totals[LOSS]
+                    progress[SEEN_WEIGHT] += totals[TOTAL_WEIGHT]
+                    progress[IN_BATCH] = 0.0
+                    _clear(totals)
                 first, left = first + n_rows, max(0, left - n_rows)
-                seen[IN_BATCH] += n_rows
-                if n_rows and seen[IN_BATCH] < batch_rows:
-                    continue
-                if tallies[TOTAL_WEIGHT] > 0.0:
-                    # A short batch takes a short step, unless the rule says that every batch is a mean.
-                    share = seen[IN_BATCH] / batch_rows if settings[DIVISOR] else 1.0
-                    scale = 1.0 / (share * settings[DIVISOR] if settings[DIVISOR] else tallies[TOTAL_WEIGHT])
-                    _collect(
-                        gradient,
-                        tallies,
-                        centre,
-                        is_sparse,
-                        scale,
-                        theta,
-                        pull,
-                        settings[RIDGE],
-                        scratch[SLOPES],
-                    )
-                    rate = share * settings[RATE] / (1.0 + settings[DECAY] * seen[N_STEPS])
-                    _descend(
-                        theta,
-                        scratch[SLOPES],
-                        inverses,
-                        size,
-                        scales,
-                        rate,
-                        settings[LONGEST_STEP],
-                        scratch[STEPS],
-                    )
-                    _publish(theta, centre, is_sparse, weights)
-                    later = max(0.0, seen[N_STEPS] - settings[AVERAGE_FROM])
-                    blend = share * settings[RECENCY] / (later + share * settings[RECENCY])
-                    for cell in range(n_lines * theta.stride):
-                        average[cell] = theta[cell] + (1.0 - blend) * (average[cell] - theta[cell])
-                    seen[N_STEPS] += share
-                seen[SEEN_LOSS] += tallies[LOSS]
-                seen[SEEN_WEIGHT] += tallies[TOTAL_WEIGHT]
-                seen[IN_BATCH] = 0.0
-                for cell in range(n_lines * N_TALLIES):
-                    tallies[cell] = 0.0
 
     return ascend

@@ -13,25 +13,23 @@ from fastclf.machinery.views import View, address_of, at, prefetch
 
 
 @inline
-def _copy_lines(source: View, n_lines: int, length: int, centre: View, by_line: bool, tile: View) -> None:
-    """tile[i, j] = source[i, j] less centre[i] if `by_line`, when each line prefetches its next stretch.
+def _copy_rows(source: View, height: int, length: int, centre: View, by_row: bool, tile: View) -> None:
+    """tile[i, j] = source[i, j] less centre[i] if `by_row`, when each row prefetches its next stretch.
 
     Otherwise it is less centre[j].
     """
     span = 2 * lanes(tile)
     whole = length // span * span
-    for i in range(n_lines):
-        line, target, j = at(source, i, 0), at(tile, i, 0), 0
-        own = broadcast(tile, centre[i] if by_line else 0.0, 2)
+    for i in range(height):
+        row, target, j = at(source, i, 0), at(tile, i, 0), 0
+        own = broadcast(tile, centre[i] if by_row else 0.0, 2)
         while j < whole:
-            if by_line:
-                prefetch(address_of(at(line, 0, j + length)))
-            store(target, 0, j, load(line, 0, j, 2) - (own if by_line else load(centre, 0, j, 2)))
+            if by_row:
+                prefetch(address_of(at(row, 0, j + length)))
+            store(target, 0, j, load(row, 0, j, 2) - (own if by_row else load(centre, 0, j, 2)))
             j += span
         if j < length:
-            store(
-                target, 0, j, load_up_to(line, 0, j, length, 2) - (own if by_line else load(centre, 0, j, 2))
-            )
+            store(target, 0, j, load_up_to(row, 0, j, length, 2) - (own if by_row else load(centre, 0, j, 2)))
 
 
 @routine
@@ -48,12 +46,12 @@ def as_columns(
     """tile[j, i] = row i, column j, less centre[j]."""
     size, piece = lanes(tile), piece_lanes(tile)
     if source[BY_COLUMNS]:
-        _copy_lines(fetched, n_columns, n_rows, centre, True, tile)
+        _copy_rows(fetched, n_columns, n_rows, centre, True, tile)
     elif n_rows < size or n_columns < piece:
         for j in range(n_columns):
-            line, shift = at(tile, j, 0), centre[j]
+            row, shift = at(tile, j, 0), centre[j]
             for i in range(n_rows):
-                line[i] = fetched[i, j] - shift
+                row[i] = fetched[i, j] - shift
     else:
         step = prefetch_step(n_ahead, n_rows * n_columns // (size * piece))
         # The last slab each way is moved back, to overlap the one before.
@@ -74,12 +72,12 @@ def as_rows(source: View, fetched: View, n_rows: int, n_columns: int, centre: Vi
     """tile[i, j] = row i, column j, less centre[j]."""
     size, piece = lanes(tile), piece_lanes(tile)
     if not source[BY_COLUMNS]:
-        _copy_lines(fetched, n_rows, n_columns, centre, False, tile)
+        _copy_rows(fetched, n_rows, n_columns, centre, False, tile)
     elif n_columns < size or n_rows < piece:
         for j in range(n_columns):
-            line, shift = at(fetched, j, 0), centre[j]
+            row, shift = at(fetched, j, 0), centre[j]
             for i in range(n_rows):
-                tile[i, j] = line[i] - shift
+                tile[i, j] = row[i] - shift
     else:
         per_line = CACHE_LINE // PIECE_BYTES
         for first in range(0, n_columns, size):

@@ -1,121 +1,75 @@
-"""The logistic loss and gradient of a few consecutive rows, which the exact and mini-batch fits share.
+"""The logistic loss and gradient of a few consecutive rows, which the exact and mini-batch fits share."""
 
-`weights` are (lines, 1 + d) on centred rows and `gradient` is (lines, padded d). For sparse rows both are
-stored a column to a line, and are not centred. `functions` are then the addresses of the matrix's functions.
-"""
+from collections.abc import Callable
+from functools import cache
 
-from fastclf.kernels.centring import as_columns, as_rows
-from fastclf.kernels.products import add_centred_dots, add_dots, add_product, dots_pay, fill
-from fastclf.kernels.reading import BY_COLUMNS, call_address, fetch, upcoming
-from fastclf.kernels.residuals import INTERCEPT_GRADIENT, add_residuals
-from fastclf.kernels.scores import linear_scores, moving_lines, start_at_intercepts
-from fastclf.machinery.compiling import inline, routine
-from fastclf.machinery.simd import lanes
+from fastclf.kernels.residuals import INTERCEPT_GRADIENT, N_PER_ROW, Labels, add_residuals, read_labels
+from fastclf.kernels.segment import GradientAreas, SegmentKernels, Span
+from fastclf.machinery import target
+from fastclf.machinery.compiling import inline
 from fastclf.machinery.views import View, at
 
-# The areas that a logistic kernel's scratch starts with.
-STAGING, COLUMNS, ROWS, SCORES, RESIDUALS, FACTS, SPARE = range(7)
-N_AREAS = 7
-PRODUCT, SUMS, SQUARED_PRODUCT = range(3)
+# A tile of this many cells leaves room in the first-level cache for its transpose and its scores.
+_TILE_CELLS = 4096
 
 
-@inline
-def tiles_made(source: View, scratch: tuple[View, ...]) -> tuple[bool, bool]:
-    """Whether a dense pass fills ROWS, and COLUMNS. With few lines or columns, one serves both products."""
-    n_lines, n_columns, columns = scratch[RESIDUALS].rows, scratch[STAGING].stride, scratch[COLUMNS]
-    if n_columns <= lanes(columns) or (source[BY_COLUMNS] and dots_pay(n_lines, columns.stride, columns)):
-        return False, True
-    return True, source[BY_COLUMNS] != 0 or not dots_pay(n_lines, n_columns, columns)
+def tile_rows(tile_columns: int, n_classes: int, itemsize: int) -> int:
+    return target.tile_rows(max(tile_columns, n_classes), itemsize, _TILE_CELLS * itemsize)
 
 
-@routine
-def add_dense_gradient(
-    source: View,
-    functions: View,
-    first: int,
-    n_rows: int,
-    following: int,
-    centre: View,
-    weights: View,
-    anchor: View,
-    scratch: tuple[View, ...],
-    gradient: View,
-    tallies: View,
-) -> None:
-    """Add the rows' gradient at `weights`, less that at `anchor` if there is one.
-
-    Row `following` is read soon.
-    """
-    columns, rows, scores, residuals = scratch[COLUMNS], scratch[ROWS], scratch[SCORES], scratch[RESIDUALS]
-    n_columns, fetched = weights.stride - 1, fetch(source, first, n_rows, scratch[STAGING])
-    has_rows, has_columns = tiles_made(source, scratch)
-    ahead, n_ahead = upcoming(source, following, n_rows)
-    share = n_ahead // 3
-    if has_columns:
-        fill(columns, 1, n_rows, 1.0)
-        as_columns(source, fetched, n_rows, n_columns, centre, at(columns, 1, 0), ahead, share)
-        if has_rows:
-            as_rows(source, fetched, n_rows, n_columns, centre, rows)
-    for is_anchor in range(2 if anchor.rows else 1):
-        model = anchor if is_anchor else weights
-        if has_columns:
-            linear_scores(scores, model, columns, n_rows, ahead + share, share)
-        else:
-            # The first line's product also centres the rows, for the other lines and for the gradient.
-            lines, slopes = start_at_intercepts(scores, model, n_rows), at(model, 0, 1)
-            early = 2 * share // model.rows
-            add_centred_dots(lines, slopes, fetched, n_rows, n_columns, centre, rows, ahead, early)
-            lines, slopes = at(lines, 1, 0), at(slopes, 1, 0)
-            add_dots(lines, slopes, rows, lines.rows, n_rows, n_columns, ahead + early, 2 * share - early)
-        add_residuals(scores, scratch[FACTS], n_rows, residuals, tallies, is_anchor == 1)
-    ahead += 2 * share
-    if has_rows:
-        add_product(gradient, residuals, rows, residuals.rows, n_columns, n_rows, ahead, share)
-    else:
-        add_dots(gradient, residuals, at(columns, 1, 0), residuals.rows, n_columns, n_rows, ahead, share)
+def gradient_areas(
+    n_columns: int, tile_columns: int, n_classes: int, itemsize: int, needs_dense_row: bool = False
+) -> GradientAreas:
+    """A segment that makes no tiles has no `tile_columns`, and then room for one dense row at most."""
+    n_rows = tile_rows(tile_columns, n_classes, itemsize)
+    n_dense = n_rows if tile_columns else int(needs_dense_row)
+    return GradientAreas(
+        staging=(n_dense, n_columns),
+        columns=(1 + target.padded(tile_columns, itemsize), n_rows),
+        rows=(n_dense, target.staggered(n_columns, itemsize)),
+        scores=(n_classes, n_rows),
+        residuals=(1 if n_classes == 2 else n_classes, n_rows),
+        per_row=(N_PER_ROW, n_rows),
+        per_class=(1, target.padded(n_classes, itemsize)),
+    )
 
 
-@routine
-def add_slopes(
-    slopes: View, gradient: View, tallies: View, centre: View, is_sparse: bool, scale: float
-) -> None:
-    """slopes (lines, 1 + d) += scale times the gradient on centred rows, from what the rows added up."""
-    for k in range(slopes.rows):
-        line, at_intercept = at(slopes, k, 0), tallies[k, INTERCEPT_GRADIENT]
-        line[0] += scale * at_intercept
-        for j in range(slopes.stride - 1):
-            line[1 + j] += scale * (
-                gradient[j, k] - at_intercept * centre[j] if is_sparse else gradient[k, j]
-            )
+@cache
+def gradient_adder(
+    segment: SegmentKernels,
+) -> Callable[[Span, Labels, View, View, GradientAreas, View, View], None]:
+    multiply, add_transposed = segment.multiply, segment.add_transposed
+
+    @inline
+    def add_gradient(
+        span: Span,
+        labels: Labels,
+        weights: View,
+        anchor: View,
+        scratch: GradientAreas,
+        gradient: View,
+        totals: View,
+    ) -> None:
+        """Add the rows' gradient at `weights`, less that at `anchor` if it has any rows, and their totals."""
+        read_labels(labels, span.first, span.n_rows, scratch.per_row)
+        for turn in range(2 if anchor.rows else 1):
+            is_anchor = turn == 1
+            multiply(span, anchor if is_anchor else weights, is_anchor, scratch)
+            add_residuals(scratch.scores, scratch.per_row, span.n_rows, scratch.residuals, totals, is_anchor)
+        add_transposed(span, scratch, gradient)
+
+    return add_gradient
 
 
-@inline
-def _sparse_scores(
-    source: View, functions: View, first: int, n_rows: int, weights: View, scratch: tuple[View, ...]
-) -> None:
-    scores = scratch[SCORES]
-    fill(scores, scores.rows, n_rows, 0.0)
-    call_address(functions[PRODUCT], source, first, n_rows, weights, moving_lines(scores), scratch[SPARE])
+@cache
+def slopes_adder(segment: SegmentKernels) -> Callable[[View, View, View, View, float], None]:
+    add_column_slopes = segment.add_slopes
 
+    @inline
+    def add_slopes(slopes: View, gradient: View, totals: View, centre: View, scale: float) -> None:
+        """slopes (logits, 1 + d) += scale times the gradient of theta, from what the rows added up."""
+        for k in range(slopes.rows):
+            slopes[k, 0] += scale * totals[k, INTERCEPT_GRADIENT]
+            add_column_slopes(at(slopes, k, 1), gradient, k, totals[k, INTERCEPT_GRADIENT], centre, scale)
 
-@routine
-def add_sparse_gradient(
-    source: View,
-    functions: View,
-    first: int,
-    n_rows: int,
-    following: int,
-    centre: View,
-    weights: View,
-    anchor: View,
-    scratch: tuple[View, ...],
-    gradient: View,
-    tallies: View,
-) -> None:
-    scores, residuals = scratch[SCORES], scratch[RESIDUALS]
-    _sparse_scores(source, functions, first, n_rows, weights, scratch)
-    add_residuals(scores, scratch[FACTS], n_rows, residuals, tallies, False)
-    if anchor.rows:
-        _sparse_scores(source, functions, first, n_rows, anchor, scratch)
-        add_residuals(scores, scratch[FACTS], n_rows, residuals, tallies, True)
-    call_address(functions[SUMS], source, first, n_rows, residuals, gradient, scratch[SPARE])
+    return add_slopes

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastclf.machinery.compiling import inline
 from fastclf.machinery.launch import Kernel
+from fastclf.machinery.records import Area, record
 from fastclf.machinery.views import View, at
 
 UNKNOWN = -1
@@ -29,7 +30,7 @@ def _find(labels: View, row: int, classes: View, n_words: int, slots: View, bits
         if not differs:
             break
         slot = (slot + 1) & (slots.stride - 1)
-    return slots[slot]  # type: ignore[no-any-return]
+    return int(slots[slot])
 
 
 @inline
@@ -38,7 +39,7 @@ def _is_range(classes: View) -> bool:
     is_range = classes.stride == 1
     for k in range(classes.rows):
         is_range &= np.int64(classes[k]) - np.int64(classes[0]) == k
-    return is_range  # type: ignore[no-any-return]
+    return is_range
 
 
 @inline
@@ -52,18 +53,30 @@ def _subtract(labels: View, count: int, classes: View, codes: View) -> int:
     return n_missed
 
 
-@Kernel
-def find_labels(
-    task: int, scratch: tuple[View], labels: View, classes: View, bits: int, codes: View, misses: View
-) -> None:
-    """codes[i] = the row of `classes` that equals labels[i], or UNKNOWN, which misses[task] counts.
+@record
+class LabelSearch:
+    """Both hold one label to a row, as machine words."""
 
-    Both hold one label to a row, as machine words. The scratch is a hash table of 2^bits slots.
-    """
-    (slots,) = scratch
+    labels: View
+    classes: View
+    bits: int
+    codes: View
+    misses: View
+
+
+@record
+class LabelAreas:
+    # A hash table of 2^bits slots.
+    slots: Area
+
+
+@Kernel
+def find_labels(task: int, scratch: LabelAreas, given: LabelSearch) -> None:
+    """codes[i] = the row of `classes` that equals labels[i], or UNKNOWN, which misses[task] counts."""
+    labels, classes, bits, codes, slots = given.labels, given.classes, given.bits, given.codes, scratch.slots
     start, stop = task * TASK_LABELS, min((task + 1) * TASK_LABELS, labels.rows)
     if _is_range(classes):
-        misses[task] = _subtract(at(labels, start, 0), stop - start, classes, at(codes, 0, start))
+        given.misses[task] = _subtract(at(labels, start, 0), stop - start, classes, at(codes, 0, start))
         return
     for slot in range(slots.stride):
         slots[slot] = UNKNOWN
@@ -81,4 +94,4 @@ def find_labels(
             code = _find(labels, i, classes, labels.stride, slots, bits)
         codes[i] = code
         n_missed += code == UNKNOWN
-    misses[task] = n_missed
+    given.misses[task] = n_missed

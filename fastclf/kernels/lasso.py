@@ -3,23 +3,30 @@
 import math
 
 from fastclf.machinery.launch import Kernel
+from fastclf.machinery.records import NoAreas, record
 from fastclf.machinery.views import View, at
 
 
-@Kernel
-def sweep(
-    task: int, scratch: tuple[View], hessian: View, penalties: View, n_sweeps: int, theta: View, slopes: View
-) -> None:
-    """Minimise along each coordinate in turn.
+@record
+class Sweeps:
+    hessian: View
+    penalties: View
+    n_sweeps: int
+    theta: View
+    # The quadratic's gradient at theta, which is kept so.
+    slopes: View
 
-    `slopes` is the quadratic's gradient at theta, and is kept so.
-    """
-    for _ in range(n_sweeps):
+
+@Kernel
+def sweep(task: int, scratch: NoAreas, given: Sweeps) -> None:
+    """Minimise along each coordinate in turn."""
+    hessian, penalties, theta, slopes = given.hessian, given.penalties, given.theta, given.slopes
+    for _ in range(given.n_sweeps):
         for j in range(theta.stride):
-            line = at(hessian, j, 0)
-            unpenalised = theta[j] - slopes[j] / line[j]
-            value = math.copysign(max(0.0, abs(unpenalised) - penalties[j] / line[j]), unpenalised) + 0.0
+            row = at(hessian, j, 0)
+            unpenalised = theta[j] - slopes[j] / row[j]
+            value = math.copysign(max(0.0, abs(unpenalised) - penalties[j] / row[j]), unpenalised) + 0.0
             change, theta[j] = value - theta[j], value
             if change:
                 for i in range(theta.stride):
-                    slopes[i] += change * line[i]
+                    slopes[i] += change * row[i]

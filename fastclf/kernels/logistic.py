@@ -9,112 +9,104 @@ import math
 from collections.abc import Callable
 from functools import cache
 
-from fastclf.kernels.centring import as_rows
-from fastclf.kernels.gradients import (
-    COLUMNS,
-    FACTS,
-    N_AREAS,
-    RESIDUALS,
-    ROWS,
-    SCORES,
-    SPARE,
-    SQUARED_PRODUCT,
-    STAGING,
-    add_dense_gradient,
-    add_slopes,
-    add_sparse_gradient,
-    tiles_made,
-)
-from fastclf.kernels.products import add_centred_squares, add_gram, fill
-from fastclf.kernels.reading import WIDTH, call_address, fetch
-from fastclf.kernels.residuals import CHANCE, LEVERAGE, SCALE, WEIGHT, read_labels
-from fastclf.kernels.scores import measure_reach, moving_lines
+from fastclf.kernels.gradients import gradient_adder, slopes_adder
+from fastclf.kernels.products import add_gram, fill
+from fastclf.kernels.residuals import CHANCE, LEVERAGE, SCALE, WEIGHT, Labels
+from fastclf.kernels.scores import logits_of
+from fastclf.kernels.segment import GradientAreas, SegmentKernels, Span
+from fastclf.machinery import target
 from fastclf.machinery.compiling import inline, routine
 from fastclf.machinery.launch import Kernel
 from fastclf.machinery.parts import part_of
+from fastclf.machinery.records import Area, NoAreas, record
 from fastclf.machinery.simd import any_lane, broadcast, fma, lane_sum, lanes, load, minimum, select, store
-from fastclf.machinery.views import View, as_integers, at, lines_of, reshaped
+from fastclf.machinery.views import View, as_integers, at, rows_of
 
-# Which matrices to sum. SHARED: one, with h summed over the classes. BLOCKS: one for each class.
-# PAIRS: weight (p z)(p z)' for all classes side by side, whose blocks off the diagonal are the
+# Which matrices to sum. POOLED: one, with h summed over the classes. PER_CLASS: one for each class.
+# CROSSED: weight (p z)(p z)' for all classes side by side, whose blocks off the diagonal are the
 # Hessian's, negated.
-NONE, SHARED, BLOCKS, PAIRS = range(4)
-PICKED, PICKS, CHANCES = range(N_AREAS, N_AREAS + 3)
-# Lines of the chances, for each matrix: their sum less the rows taken, and the rows waiting in its tile.
-OWED, FILLED = range(2)
+NO_HESSIAN, POOLED, PER_CLASS, CROSSED = range(4)
 # Smaller factors would make subnormal products, which are slow.
 _NEGLIGIBLE = 1e-15
 
 
-@inline
-def _dense_leverage(
-    source: View, functions: View, first: int, n_rows: int, gains: View, scratch: tuple[View, ...]
-) -> None:
-    leverage, (_, has_columns) = at(scratch[FACTS], LEVERAGE, 0), tiles_made(source, scratch)
-    if has_columns:
-        measure_reach(leverage, at(gains, 0, 1), scratch[COLUMNS], gains.stride - 1, n_rows)
-    else:
-        fill(leverage, 1, n_rows, 0.0)
-        add_centred_squares(leverage, at(gains, 0, 1), scratch[ROWS], n_rows, gains.stride - 1, None, 0, 0)
+@record
+class HessianSample:
+    kind: int
+    # A row's chance is weight h (1/2 + its leverage) / threshold, up to 1. A threshold of 0 takes every row.
+    threshold: float
+    # A row's leverage is the sum of gains[1 + j] x_j^2.
+    gains: View
+    # Of each matrix.
+    size: int
 
 
-@inline
-def _sparse_leverage(
-    source: View, functions: View, first: int, n_rows: int, gains: View, scratch: tuple[View, ...]
-) -> None:
-    leverage = lines_of(scratch[FACTS], LEVERAGE, LEVERAGE + 1)
-    call_address(
-        functions[SQUARED_PRODUCT],
-        source,
-        first,
-        n_rows,
-        reshaped(gains, gains.stride, 1),
-        leverage,
-        scratch[SPARE],
+@record
+class PassSums:
+    """Each view has a part for each task. A part of the matrices is (count, size, padded size)."""
+
+    n_parts: int
+    totals: View
+    gradients: View
+    matrices: View
+
+
+@record
+class LogisticPass:
+    source: View
+    centre: View
+    labels: Labels
+    weights: View
+    sample: HessianSample
+    sums: PassSums
+
+
+@record
+class PassAreas:
+    tiles: GradientAreas
+    # For each matrix: its rows that wait for a product, their number, and its chances less the rows taken.
+    picked: Area
+    n_waiting: Area
+    owed: Area
+    # Which of a tile's rows are taken.
+    picks: Area
+
+
+def pass_areas(
+    tiles: GradientAreas, tile_rows: int, n_matrices: int, size: int, depth: int, itemsize: int
+) -> PassAreas:
+    """Each product of a Hessian takes `depth` rows."""
+    per_matrix = 1, target.padded(n_matrices, itemsize)
+    picked = n_matrices * depth, target.staggered(size + target.padded(1, itemsize), itemsize)
+    return PassAreas(
+        tiles=tiles, picked=picked, n_waiting=per_matrix, owed=per_matrix, picks=(1, tile_rows + 1)
     )
 
 
-@inline
-def _dense_row(source: View, first: int, i: int, centre: View, scratch: tuple[View, ...]) -> View:
-    row, columns = at(scratch[ROWS], i, 0), scratch[COLUMNS]
-    has_rows, _ = tiles_made(source, scratch)
-    if not has_rows:
-        for j in range(scratch[STAGING].stride):
-            row[j] = columns[1 + j, i]
-    return row
-
-
-@inline
-def _sparse_row(source: View, first: int, i: int, centre: View, scratch: tuple[View, ...]) -> View:
-    fetched = fetch(source, first + i, 1, scratch[STAGING])
-    as_rows(source, fetched, 1, source[WIDTH], centre, scratch[ROWS])
-    return scratch[ROWS]
-
-
 @routine
-def _weigh_rows(p: View, n_rows: int, threshold: float, is_paired: bool, facts: View) -> float:
-    """Note each row's CHANCE, and the SCALE of its line if it is taken. Gives the chances' sum."""
+def _weigh_rows(p: View, n_rows: int, threshold: float, is_crossed: bool, per_row: View) -> float:
+    """Note each row's CHANCE, and the SCALE of its z if it is taken. Gives the chances' sum."""
     total = broadcast(p, 0.0, 2)
     for i in range(0, n_rows, 2 * lanes(p)):
-        h, weight = broadcast(p, 0.0, 2), load(facts, WEIGHT, i, 2)
+        h, weight = broadcast(p, 0.0, 2), load(per_row, WEIGHT, i, 2)
         for k in range(p.rows):
             h = fma(load(p, k, i, 2), 1.0 - load(p, k, i, 2), h)
         chance = broadcast(p, 1.0, 2)
         if threshold:
-            chance = minimum(weight * h * (0.5 + load(facts, LEVERAGE, i, 2)) * (1.0 / threshold), chance)
+            chance = minimum(weight * h * (0.5 + load(per_row, LEVERAGE, i, 2)) * (1.0 / threshold), chance)
         chance = select(weight * h > 0.0, chance, 0.0)
-        store(facts, CHANCE, i, chance)
-        store(facts, SCALE, i, weight if is_paired else weight * h)
+        store(per_row, CHANCE, i, chance)
+        store(per_row, SCALE, i, weight if is_crossed else weight * h)
         total += chance
-    return lane_sum(total)  # type: ignore[no-any-return]
+    return lane_sum(total)
 
 
 @routine
-def _pick(facts: View, n_rows: int, owed: float, picks: View) -> int:
+def _pick(per_row: View, n_rows: int, owed: float, picks: View) -> int:
     """List the rows at which the running sum of chances, which starts at `owed`, passes a half."""
-    count, span = 0, 2 * lanes(facts)
+    count, span = 0, 2 * lanes(per_row)
     for start in range(0, n_rows, span):
-        chances = load(facts, CHANCE, start, 2)
+        chances = load(per_row, CHANCE, start, 2)
         after, before = owed + lane_sum(chances), count
         if not any_lane(chances != 1.0):
             for i in range(span):
@@ -122,19 +114,19 @@ def _pick(facts: View, n_rows: int, owed: float, picks: View) -> int:
             count += span
         elif after > 0.5:
             for i in range(start, start + span):
-                owed += facts[CHANCE, i]
+                owed += per_row[CHANCE, i]
                 picks[count] = i
-                count += (owed - 0.5 > count - before) & (facts[CHANCE, i] > 0.0)
+                count += (owed - 0.5 > count - before) & (per_row[CHANCE, i] > 0.0)
         owed = after - (count - before)
     return count
 
 
 @inline
-def _write_scaled(line: View, row: View, n_columns: int, p: View, i: int, root: float) -> None:
-    """line = root (p[0] z, p[1] z, ...), or root z if p has no lines. It may write two registers beyond."""
+def _write_scaled(out: View, row: View, n_columns: int, p: View, i: int, root: float) -> None:
+    """out = root (p[0] z, p[1] z, ...), or root z if p has no rows. It may write two registers beyond."""
     for k in range(max(1, p.rows)):
         factor = root if not p.rows else root * p[k, i] if p[k, i] > _NEGLIGIBLE else 0.0
-        part, j = at(line, 0, k * (1 + n_columns)), 0
+        part, j = at(out, 0, k * (1 + n_columns)), 0
         part[0] = factor
         while j < n_columns:
             store(part, 0, 1 + j, load(row, 0, j, 2) * factor)
@@ -142,120 +134,90 @@ def _write_scaled(line: View, row: View, n_columns: int, p: View, i: int, root: 
 
 
 @cache
-def logistic_kernel(is_sparse: bool) -> Kernel:
-    add_gradient: Callable[..., None] = add_sparse_gradient if is_sparse else add_dense_gradient
-    measure_leverage = _sparse_leverage if is_sparse else _dense_leverage
-    centred_row = _sparse_row if is_sparse else _dense_row
+def _curvature_adder(segment: SegmentKernels) -> Callable[[Span, HessianSample, PassAreas, View], None]:
+    weigh_squares, centred_row = segment.weigh_squares, segment.centred_row
 
     @inline
-    def add_curvature(
-        source: View,
-        first: int,
-        n_rows: int,
-        centre: View,
-        kind: int,
-        threshold: float,
-        size: int,
-        scratch: tuple[View, ...],
-        matrices: View,
-    ) -> None:
-        p = moving_lines(scratch[SCORES])
-        facts = scratch[FACTS]
-        picked = scratch[PICKED]
-        chances = scratch[CHANCES]
-        n_matrices = p.rows if kind == BLOCKS else 1
-        depth, factors = picked.rows // n_matrices, lines_of(p, 0, p.rows if kind == PAIRS else 0)
-        picks, n_columns = as_integers(scratch[PICKS]), scratch[STAGING].stride
+    def add_curvature(span: Span, sample: HessianSample, scratch: PassAreas, matrices: View) -> None:
+        """Pick some of the rows, whose probabilities are in the scores, and multiply whenever enough wait."""
+        tiles, kind, size = scratch.tiles, sample.kind, sample.size
+        p, per_row, picks = logits_of(tiles.scores), tiles.per_row, as_integers(scratch.picks)
+        if sample.threshold:
+            weigh_squares(span, sample.gains, tiles, at(per_row, LEVERAGE, 0))
+        n_matrices, factors = (
+            p.rows if kind == PER_CLASS else 1,
+            rows_of(p, 0, p.rows if kind == CROSSED else 0),
+        )
         for m in range(n_matrices):
-            lines = lines_of(p, m, m + 1) if kind == BLOCKS else p
-            owed = chances[OWED, m] + _weigh_rows(lines, n_rows, threshold, kind == PAIRS, facts)
-            count = _pick(facts, n_rows, chances[OWED, m], picks) if owed > 0.5 else 0
-            tile, filled = at(picked, m * depth, 0), int(chances[FILLED, m])
+            own = rows_of(p, m, m + 1) if kind == PER_CLASS else p
+            owed = scratch.owed[m] + _weigh_rows(own, span.n_rows, sample.threshold, kind == CROSSED, per_row)
+            count = _pick(per_row, span.n_rows, scratch.owed[m], picks) if owed > 0.5 else 0
+            picked, n_waiting = part_of(scratch.picked, m, n_matrices), int(scratch.n_waiting[m])
             for pick in range(count):
                 i = picks[pick]
-                row = centred_row(source, first, i, centre, scratch)
-                root = math.sqrt(facts[SCALE, i] / facts[CHANCE, i])
-                _write_scaled(at(tile, filled, 0), row, n_columns, factors, i, root)
-                filled += 1
-                if filled == depth:
-                    add_gram(at(matrices, m * size, 0), tile, size, depth, 0, 0)
-                    filled = 0
-            chances[OWED, m], chances[FILLED, m] = owed - count, filled
+                row, root = centred_row(span, i, tiles), math.sqrt(per_row[SCALE, i] / per_row[CHANCE, i])
+                _write_scaled(at(picked, n_waiting, 0), row, tiles.staging.stride, factors, i, root)
+                n_waiting += 1
+                if n_waiting == picked.rows:
+                    add_gram(at(matrices, m * size, 0), picked, size, n_waiting, 0, 0)
+                    n_waiting = 0
+            scratch.owed[m], scratch.n_waiting[m] = owed - count, n_waiting
+
+    return add_curvature
+
+
+@cache
+def logistic_kernel(segment: SegmentKernels) -> Kernel[PassAreas, LogisticPass]:
+    add_gradient, add_curvature = gradient_adder(segment), _curvature_adder(segment)
 
     @Kernel
-    def add_logistic(
-        task: int,
-        scratch: tuple[View, ...],
-        source: View,
-        functions: View,
-        codes: View,
-        row_weights: View,
-        lookup: View,
-        centre: View,
-        weights: View,
-        n_parts: int,
-        kind: int,
-        threshold: float,
-        size: int,
-        gains: View,
-        tallies: View,
-        gradients: View,
-        matrices: View,
-    ) -> None:
-        """Add one part of the rows to that part's tallies, gradient and matrices.
-
-        matrices is (parts, count, size, padded size).
-        A row's leverage is the sum of gains[1 + j] x_j^2. A `threshold` of 0 takes every row.
-        """
-        tallies, gradient = part_of(tallies, task, n_parts), part_of(gradients, task, n_parts)
-        matrices = part_of(matrices, task, n_parts)
-        n_matrices = scratch[RESIDUALS].rows if kind == BLOCKS else int(kind != NONE)
-        chances = scratch[CHANCES]
-        picked = scratch[PICKED]
-        fill(chances, 2, chances.stride, 0.0)
-        stop, tile_rows = (task + 1) * codes.stride // n_parts, scratch[FACTS].stride
-        for first in range(task * codes.stride // n_parts, stop, tile_rows):
-            n_rows, anchor = min(tile_rows, stop - first), lines_of(weights, 0, 0)
-            read_labels(codes, row_weights, lookup, first, n_rows, scratch[FACTS])
-            add_gradient(
-                source,
-                functions,
-                first,
-                n_rows,
-                first + 2 * n_rows,
-                centre,
-                weights,
-                anchor,
-                scratch[:N_AREAS],
-                gradient,
-                tallies,
-            )
-            if kind != NONE:
-                if threshold:
-                    measure_leverage(source, functions, first, n_rows, gains, scratch)
-                add_curvature(source, first, n_rows, centre, kind, threshold, size, scratch, matrices)
+    def add_logistic(task: int, scratch: PassAreas, given: LogisticPass) -> None:
+        """Add one part of the rows to that part's totals, gradient and matrices."""
+        sums, n_parts, kind, size = given.sums, given.sums.n_parts, given.sample.kind, given.sample.size
+        totals, gradient = part_of(sums.totals, task, n_parts), part_of(sums.gradients, task, n_parts)
+        matrices, no_anchor = part_of(sums.matrices, task, n_parts), rows_of(given.weights, 0, 0)
+        for area in scratch.owed, scratch.n_waiting:
+            fill(area, 1, area.stride, 0.0)
+        n_all, tile_rows = given.labels.codes.stride, scratch.tiles.scores.stride
+        stop = (task + 1) * n_all // n_parts
+        for first in range(task * n_all // n_parts, stop, tile_rows):
+            n_rows = min(tile_rows, stop - first)
+            span = Span(given.source, first, n_rows, first + 2 * n_rows, given.centre)
+            add_gradient(span, given.labels, given.weights, no_anchor, scratch.tiles, gradient, totals)
+            if kind != NO_HESSIAN:
+                add_curvature(span, given.sample, scratch, matrices)
+        n_matrices = scratch.tiles.residuals.rows if kind == PER_CLASS else int(kind != NO_HESSIAN)
         for m in range(n_matrices):
-            tile = part_of(picked, m, n_matrices)
-            add_gram(at(matrices, m * size, 0), tile, size, int(chances[FILLED, m]), 0, 0)
+            picked = part_of(scratch.picked, m, n_matrices)
+            add_gram(at(matrices, m * size, 0), picked, size, int(scratch.n_waiting[m]), 0, 0)
 
     return add_logistic
 
 
-@Kernel
-def collect_parts(
-    task: int,
-    scratch: tuple[View],
-    tallies: View,
-    gradients: View,
-    n_parts: int,
-    centre: View,
-    is_sparse: bool,
-    tally: View,
-    slopes: View,
-) -> None:
-    """Add the parts of `add_logistic` to tally (lines, N_TALLIES) and slopes (lines, 1 + d)."""
-    for part in range(n_parts):
-        own = part_of(tallies, part, n_parts)
-        add_slopes(slopes, part_of(gradients, part, n_parts), own, centre, is_sparse, 1.0)
-        for cell in range(tally.rows * tally.stride):
-            tally[cell] += own[cell]
+@record
+class Collection:
+    sums: PassSums
+    centre: View
+    # (logits, N_TOTALS) and (logits, 1 + d).
+    totals: View
+    slopes: View
+
+
+@cache
+def collecting_kernel(segment: SegmentKernels) -> Kernel[NoAreas, Collection]:
+    add_slopes = slopes_adder(segment)
+
+    @Kernel
+    def collect_parts(task: int, scratch: NoAreas, given: Collection) -> None:
+        """Add the parts' totals and gradients to the whole pass's."""
+        sums = given.sums
+        for part in range(sums.n_parts):
+            totals, gradient = (
+                part_of(sums.totals, part, sums.n_parts),
+                part_of(sums.gradients, part, sums.n_parts),
+            )
+            add_slopes(given.slopes, gradient, totals, given.centre, 1.0)
+            for cell in range(given.totals.rows * given.totals.stride):
+                given.totals[cell] += totals[cell]
+
+    return collect_parts

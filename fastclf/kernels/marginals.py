@@ -26,13 +26,13 @@ NEGLIGIBLE = 1e-7
 _MOST_CANCELLED = 1e11
 
 
-def work_shape(n_columns: int) -> tuple[int, int]:
+def marginal_shape(n_columns: int) -> tuple[int, int]:
     return 3 * n_columns + 4, n_columns + 1
 
 
 @routine
-def fill_holes(tile: View, n_lines: int, n_rows: int, filled: View) -> None:
-    for j in range(n_lines):
+def fill_holes(tile: View, height: int, n_rows: int, filled: View) -> None:
+    for j in range(height):
         for i in range(0, n_rows, lanes(tile)):
             cells = load(tile, j, i, 1)
             store(filled, j, i, select(cells == cells, cells, 0.0))
@@ -54,12 +54,12 @@ def marginalise_diagonal(scores: View, terms: View, tile: View, n_rows: int, wor
 def _gather(matrix: View, x: View, holes: View, m: int, system: View) -> None:
     """system[:m] = [matrix[M, M] | (matrix x)[M]]"""
     for a in range(m):
-        line, total = at(matrix, holes[a], 0), 0.0
+        row, total = at(matrix, holes[a], 0), 0.0
         for j in range(matrix.stride):
-            total += line[j] * x[j]
+            total += row[j] * x[j]
         system[a, m] = total
         for b in range(m):
-            system[a, b] = line[holes[b]]
+            system[a, b] = row[holes[b]]
 
 
 @routine
@@ -144,8 +144,8 @@ def _factor(system: View, solved: View, is_free: View, m: int, has_determined: b
 def marginalise_full(scores: View, terms: View, tile: View, n_rows: int, work: View) -> None:
     """Integrate each row's holes out of its scores, under full covariances.
 
-    terms stacks P mean for each class (K, d), the redundancies' normal matrix (d, d), a line that marks
-    the spare columns, a line that starts with the Jacobian's constant, and one P or K.
+    terms stacks P mean for each class (K, d), the redundancies' normal matrix (d, d), a row that marks
+    the spare columns, a row that starts with the Jacobian's constant, and one P or K.
     """
     d, n_classes = terms.stride, scores.rows
     redundancy, spares = at(terms, n_classes, 0), at(terms, n_classes + d, 0)

@@ -16,18 +16,75 @@ from fastclf.kernels.reading import BY_COLUMNS, fetch, upcoming
 from fastclf.machinery.compiling import inline, routine
 from fastclf.machinery.launch import Kernel
 from fastclf.machinery.parts import part_of
+from fastclf.machinery.records import Area, record
 from fastclf.machinery.simd import add_to, broadcast, fma, lanes, load, load_up_to, select, store
-from fastclf.machinery.target import CACHE_LINE
+from fastclf.machinery.target import CACHE_LINE, padded, staggered
 from fastclf.machinery.views import View, address_of, as_integers, at, prefetch
 
-# Lines of the tallies, for each class: where its rows end in the block's order, and the rows in its tile.
-END, FILLED = range(2)
-# Lines of the listing: a block's rows in order of class, and the classes that it has.
-ORDER, PRESENT = range(2)
 # More bytes than this, fetched during a product, would push its operands out of the cache.
 _MOST_AHEAD = 2**17
 # With so few, counting would wait on the same cell row after row, and a scan for each class is quicker.
 _FEW_CLASSES = 6
+
+
+@record
+class Measuring:
+    """With w = weights / weight_unit (1 if there are none), and v = x - shifts[k] for a row of class k."""
+
+    source: View
+    n_columns: int
+    codes: View
+    weights: View
+    weight_unit: float
+    shifts: View
+    # A task takes one part of the rows, for one group of the classes.
+    n_parts: int
+    n_groups: int
+    # One matrix for each class, one for all, or none; and the rows that each of their products takes.
+    n_matrices: int
+    depth: int
+    # (parts, K) += w
+    counts: View
+    # (parts, K, n_sums, width) += w v; then w v^2, if there are no matrices; then the w of
+    # the cells that are not NaN, if those are allowed.
+    sums: View
+    # (parts, n_matrices, d, width) += w v v', above the diagonal.
+    products: View
+
+
+@record
+class MomentAreas:
+    # A block as it is fetched, and as rows if it came as columns. `origin` is zeros, to centre it by nothing.
+    staging: Area
+    turned: Area
+    origin: Area
+    # The block's rows in order of class, the classes that it has, and where each one's rows end.
+    order: Area
+    present: Area
+    ends: Area
+    # The roots of a run's weights.
+    roots: Area
+    # For each matrix, the scaled deviations that wait for a product, and their number.
+    tiles: Area
+    n_waiting: Area
+
+
+def moment_areas(
+    block_rows: int, n_columns: int, n_classes: int, n_tiles: int, depth: int, itemsize: int
+) -> MomentAreas:
+    """`n_classes` are those of one group."""
+    stride, per_class = staggered(n_columns, itemsize), (1, padded(n_classes + 1, itemsize))
+    return MomentAreas(
+        staging=(block_rows, n_columns),
+        turned=(block_rows, stride),
+        origin=(1, padded(n_columns, itemsize)),
+        order=(1, block_rows + 1),
+        present=(1, block_rows + 1),
+        ends=per_class,
+        roots=(1, padded(block_rows, itemsize)),
+        tiles=(n_tiles * depth, stride),
+        n_waiting=per_class,
+    )
 
 
 @inline
@@ -37,12 +94,14 @@ def _place_among(code: int, low: int, n_classes: int) -> int:
 
 
 @routine
-def _sort_by_class(codes: View, n_rows: int, low: int, n_classes: int, ends: View, listing: View) -> int:
+def _sort_by_class(
+    codes: View, n_rows: int, low: int, n_classes: int, order: View, present: View, ends: View
+) -> int:
     """List the rows of the classes from `low` on, in time that follows the rows. Gives the classes present.
 
     `ends` must start at zero. Other classes' rows are counted in its spare last cell.
     """
-    order, present, n_present = at(listing, ORDER, 0), at(listing, PRESENT, 0), 0
+    n_present = 0
     if n_classes <= _FEW_CLASSES:
         place = 0
         for k in range(n_classes):
@@ -89,7 +148,7 @@ def _multiply(
 
 
 @cache
-def moments_kernel(has_products: bool, allows_nan: bool) -> Kernel:
+def moments_kernel(has_products: bool, allows_nan: bool) -> Kernel[MomentAreas, Measuring]:
     @inline
     def add_run(
         rows: View,
@@ -129,80 +188,62 @@ def moments_kernel(has_products: bool, allows_nan: bool) -> Kernel:
         return ahead
 
     @Kernel
-    def add_moments(
-        task: int,
-        scratch: tuple[View, ...],
-        source: View,
-        n_columns: int,
-        codes: View,
-        weights: View,
-        weight_unit: float,
-        shifts: View,
-        n_parts: int,
-        n_groups: int,
-        n_matrices: int,
-        depth: int,
-        counts: View,
-        sums: View,
-        products: View,
-    ) -> None:
-        """Add the rows of one part of the source, for one group of classes, to that part's totals.
-
-        With w = weights / weight_unit (1 if there are none) and v = x - shifts[k] for a row of class k:
-        counts (parts, K) += w, and sums (parts, K, n_sums, width) += w v, then w v^2 unless it has products,
-        and then the w of cells that are not NaN if it allows those.
-        products (parts, K or 1 if pooled, d, width) += w v v', above the diagonal, `depth` rows at a time.
-        """
-        staging, turned, tiles, tallies, listing, origin, roots = scratch
-        n_rows, n_classes, n_sums = codes.stride, shifts.rows, 1 if has_products else 2 + allows_nan
-        part, group = task // n_groups, task % n_groups
-        low, high = group * n_classes // n_groups, (group + 1) * n_classes // n_groups
-        per_class = 1 if n_matrices > 1 else 0
-        for area in tallies, origin:
-            fill(area, area.rows, area.stride, 0.0)
-        fill(roots, 1, roots.stride, 1.0)
-        tally, listed = as_integers(tallies), as_integers(listing)
-        counts = at(part_of(counts, part, n_parts), 0, low)
-        sums = at(part_of(sums, part, n_parts), low * n_sums, 0)
-        products = at(part_of(products, part, n_parts), low * per_class * n_columns, 0)
+    def add_moments(task: int, scratch: MomentAreas, given: Measuring) -> None:
+        """Add one part of the rows, for one group of classes, to that part's counts, sums and products."""
+        source, n_columns, depth, n_parts = given.source, given.n_columns, given.depth, given.n_parts
+        n_rows, n_classes, n_sums = (
+            given.codes.stride,
+            given.shifts.rows,
+            1 if has_products else 2 + allows_nan,
+        )
+        part, group = task // given.n_groups, task % given.n_groups
+        low, high = group * n_classes // given.n_groups, (group + 1) * n_classes // given.n_groups
+        matrices_per_class = 1 if given.n_matrices > 1 else 0
+        counts = at(part_of(given.counts, part, n_parts), 0, low)
+        sums = at(part_of(given.sums, part, n_parts), low * n_sums, 0)
+        products = at(part_of(given.products, part, n_parts), low * matrices_per_class * n_columns, 0)
+        for area in scratch.ends, scratch.n_waiting, scratch.origin:
+            fill(area, 1, area.stride, 0.0)
+        fill(scratch.roots, 1, scratch.roots.stride, 1.0)
+        order, present, roots = as_integers(scratch.order), as_integers(scratch.present), scratch.roots
+        ends, n_waiting = as_integers(scratch.ends), as_integers(scratch.n_waiting)
 
         stop, ahead = (part + 1) * n_rows // n_parts, 0
-        for first in range(part * n_rows // n_parts, stop, staging.rows):
-            n_read = min(staging.rows, stop - first)
-            rows = fetch(source, first, n_read, staging)
+        for first in range(part * n_rows // n_parts, stop, scratch.staging.rows):
+            n_read = min(scratch.staging.rows, stop - first)
+            rows = fetch(source, first, n_read, scratch.staging)
             if source[BY_COLUMNS]:
-                as_rows(source, rows, n_read, n_columns, origin, turned)
-                rows = turned
-            following, n_following = upcoming(source, first + n_read, n_read if n_groups == 1 else 0)
+                as_rows(source, rows, n_read, n_columns, scratch.origin, scratch.turned)
+                rows = scratch.turned
+            following, n_following = upcoming(source, first + n_read, n_read if given.n_groups == 1 else 0)
             ahead, limit, row_bytes = max(ahead, following), following + _MOST_AHEAD, n_following // n_read
-            n_lines = n_read * origin.stride // (2 * lanes(tiles))
-            step = prefetch_step(max(0, following + n_following - ahead), n_lines)
+            n_loads = n_read * scratch.origin.stride // (2 * lanes(roots))
+            step = prefetch_step(max(0, following + n_following - ahead), n_loads)
 
-            start = 0
-            for place in range(_sort_by_class(at(codes, 0, first), n_read, low, high - low, tally, listed)):
-                k = listed[PRESENT, place]
-                slot, shift, own = k * per_class, at(shifts, low + k, 0), at(sums, k * n_sums, 0)
-                tile, product = at(tiles, slot * depth, 0), at(products, slot * n_columns, 0)
-                while start < tally[END, k]:
-                    order, filled = at(listed, ORDER, start), tally[FILLED, slot]
-                    count = min(tally[END, k] - start, depth - filled)
-                    if weights.stride:
-                        counts[k] += _weigh(at(weights, 0, first), weight_unit, order, count, roots)
-                    else:
-                        counts[k] += count
-                    free = at(tile, filled, 0)
-                    ahead = add_run(rows, order, roots, count, n_columns, shift, own, free, ahead, step)
+            codes, weights, start = at(given.codes, 0, first), at(given.weights, 0, first), 0
+            for place in range(_sort_by_class(codes, n_read, low, high - low, order, present, ends)):
+                k = present[place]
+                m, shift, own = k * matrices_per_class, at(given.shifts, low + k, 0), at(sums, k * n_sums, 0)
+                tile, product = at(scratch.tiles, m * depth, 0), at(products, m * n_columns, 0)
+                while start < ends[k]:
+                    run, count = at(order, 0, start), min(ends[k] - start, depth - n_waiting[m])
+                    counts[k] += (
+                        _weigh(weights, given.weight_unit, run, count, roots) if weights.stride else count
+                    )
+                    ahead = add_run(
+                        rows, run, roots, count, n_columns, shift, own, at(tile, n_waiting[m], 0), ahead, step
+                    )
                     start += count
                     if has_products:
-                        tally[FILLED, slot] = filled + count
-                        if filled + count == depth:
+                        n_waiting[m] += count
+                        if n_waiting[m] == depth:
                             ahead = _multiply(product, tile, n_columns, depth, ahead, limit, row_bytes)
-                            tally[FILLED, slot] = 0
-                tally[END, k] = 0
+                            n_waiting[m] = 0
+                ends[k] = 0
 
-        for slot in range(high - low):
-            if has_products and tally[FILLED, slot]:
-                tile, product = at(tiles, slot * depth, 0), at(products, slot * n_columns, 0)
-                add_gram(product, tile, n_columns, tally[FILLED, slot], 0, 0)
+        for m in range(high - low):
+            if has_products and n_waiting[m]:
+                tile, product = at(scratch.tiles, m * depth, 0), at(products, m * n_columns, 0)
+                add_gram(product, tile, n_columns, n_waiting[m], 0, 0)
 
     return add_moments

@@ -7,7 +7,7 @@ receives whatever that of `b` leads to. `ahead` is the byte address of the rows 
 
 from fastclf.machinery.compiling import inline, routine
 from fastclf.machinery.simd import broadcast, lanes, store
-from fastclf.machinery.target import CACHE_LINE, DOT_LINES, TILE_HEIGHTS
+from fastclf.machinery.target import CACHE_LINE, DOT_ROWS, TILE_HEIGHTS
 from fastclf.machinery.tiles import (
     DOT_PREFETCHES,
     add_dots_tile,
@@ -64,26 +64,26 @@ def add_product(
 def dots_pay(height: int, depth: int, like: View) -> bool:
     """Whether `add_dots`, which sums across lanes for each result, beats transposing for `add_product`.
 
-    Its multiply-adds each need a load, so with many lines it falls behind however deep they are.
+    Its multiply-adds each need a load, so with many rows of `a` it falls behind however deep they are.
     """
-    return height * lanes(like) <= min(depth, 16 * lanes(like))  # type: ignore[no-any-return]
+    return height * lanes(like) <= min(depth, 16 * lanes(like))
 
 
 @inline
 def _dots_step(n_ahead: int, height: int, width: int, depth: int, b: View) -> int:
-    return prefetch_step(n_ahead, DOT_PREFETCHES * height * (width // DOT_LINES) * (depth // lanes(b)))
+    return prefetch_step(n_ahead, DOT_PREFETCHES * height * (width // DOT_ROWS) * (depth // lanes(b)))
 
 
 @routine
 def add_dots(
     c: View, a: View, b: View, height: int, width: int, depth: int, ahead: int, n_ahead: int
 ) -> None:
-    """c[:height, :width] += a[:height, :depth] b[:width, :depth]'. The width is rounded up to DOT_LINES."""
+    """c[:height, :width] += a[:height, :depth] b[:width, :depth]'. The width is rounded up to DOT_ROWS."""
     step = _dots_step(n_ahead, height, width, depth, b)
-    for j in range(0, width, DOT_LINES):
+    for j in range(0, width, DOT_ROWS):
         for i in range(height):
             ahead = add_dots_tile(
-                at(c, i, j), at(a, i, 0), at(b, j, 0), DOT_LINES, depth, None, None, ahead, step
+                at(c, i, j), at(a, i, 0), at(b, j, 0), DOT_ROWS, depth, None, None, ahead, step
             )
 
 
@@ -99,9 +99,9 @@ def add_centred_dots(
     ahead: int,
     n_ahead: int,
 ) -> None:
-    """As `add_dots` for one line of `a`, on unpadded rows `b` less the centre, which are left in `kept`."""
+    """As `add_dots` for one row of `a`, on unpadded rows `b` less the centre, which are left in `kept`."""
     step = _dots_step(n_ahead, 1, width, depth, b)
-    for j in range(0, width, DOT_LINES):
+    for j in range(0, width, DOT_ROWS):
         if kept is None:
             ahead = add_dots_tile(at(c, 0, j), a, at(b, j, 0), width - j, depth, centre, None, ahead, step)
         else:
@@ -116,7 +116,7 @@ def add_centred_squares(
 ) -> None:
     """The same, with the centred cells squared."""
     step = _dots_step(n_ahead, 1, width, depth, b)
-    for j in range(0, width, DOT_LINES):
+    for j in range(0, width, DOT_ROWS):
         ahead = add_squares_tile(at(c, 0, j), a, at(b, j, 0), width - j, depth, centre, None, ahead, step)
 
 

@@ -5,32 +5,39 @@ import math
 from fastclf.machinery.compiling import routine
 from fastclf.machinery.fortran import LEFT, PLAIN, TRANSPOSED, TRSM, TRSV, UPPER, call_fortran
 from fastclf.machinery.launch import Kernel
+from fastclf.machinery.records import Area, NoAreas, record
 from fastclf.machinery.views import View, at, reshaped
 
 
+@record
+class Assembly:
+    crossed: View
+    size: int
+    n_anchored: int
+    out: View
+
+
 @Kernel
-def assemble_hessian(
-    task: int, scratch: tuple[View], pairs: View, size: int, n_anchored: int, out: View
-) -> None:
-    """The Hessian of three or more classes, from their PAIRS matrix, whose blocks are `size` square.
+def assemble_hessian(task: int, scratch: NoAreas, given: Assembly) -> None:
+    """The Hessian of three or more classes, from their CROSSED matrix, whose blocks are `size` square.
 
     Adding to every class alike changes no probability. For the first `n_anchored` coordinates of a block,
     that direction is given an ordinary curvature.
     """
-    n = pairs.stride
+    crossed, size, out, n = given.crossed, given.size, given.out, given.out.stride
     for start in range(0, n, size):
         for i in range(start, start + size):
-            line, own = at(out, i, 0), at(out, i, start)
+            row, own = at(out, i, 0), at(out, i, start)
             for j in range(n):
-                line[j] = -pairs[i, j]
-            # Each line of blocks sums to zero, which gives the diagonal one without cancelling p against p^2.
+                row[j] = -crossed[i, j]
+            # Each row of blocks sums to zero, which gives the diagonal one without cancelling p against p^2.
             for j in range(size):
                 own[j] = 0.0
             for other in range(0, n, size):
                 if other != start:
                     for j in range(size):
-                        own[j] += pairs[i, other + j]
-    for j in range(n_anchored):
+                        own[j] += crossed[i, other + j]
+    for j in range(given.n_anchored):
         least = math.inf
         for i in range(j, n, size):
             least = min(least, out[i, i])
@@ -67,7 +74,7 @@ def _solve_triangular(routines: View, factors: View, form: int, vector: View) ->
 
 
 @routine
-def _centre_lines(vector: View, size: int, totals: View) -> None:
+def _centre_logits(vector: View, size: int, totals: View) -> None:
     for j in range(size):
         totals[j] = 0.0
     for start in range(0, vector.stride, size):
@@ -78,29 +85,44 @@ def _centre_lines(vector: View, size: int, totals: View) -> None:
             vector[start + j] -= totals[j] * (size / vector.stride)
 
 
-@Kernel
-def find_descent(
-    task: int,
-    scratch: tuple[View, View],
-    routines: View,
-    factors: View,
-    scales: View,
-    sums_to_zero: bool,
-    moves: View,
-    changes: View,
-    n_learnt: int,
-    rescales: bool,
-    slope: View,
-    descent: View,
-) -> None:
-    """descent = -B slope, by the two loops of L-BFGS. B starts as scales (L L')^-1, for the `factors` L.
+@record
+class Steps:
+    """Step t's move and change of gradient, scaled to a product of 1, are in row t, modulo the rows."""
 
-    Step t's move and change of gradient, scaled to a product of 1, are in line t of their rings, modulo the
-    length. If it `rescales`, the start is sized to fit the latest step. scales is (lines, size).
-    """
-    (notes, totals), n, depth = scratch, slope.stride, min(n_learnt, moves.rows)
+    moves: View
+    changes: View
+    n_learnt: int
+
+
+@record
+class Descent:
+    routines: View
+    # B starts as scales (L L')^-1, for the `factors` L. scales is (logits, size).
+    factors: View
+    scales: View
+    sums_to_zero: bool
+    # Whether that start is sized to fit the latest step.
+    rescales: bool
+    history: Steps
+    slope: View
+    descent: View
+
+
+@record
+class DescentAreas:
+    # A cell for each step of the history, and one for each coordinate of a logit.
+    projections: Area
+    totals: Area
+
+
+@Kernel
+def find_descent(task: int, scratch: DescentAreas, given: Descent) -> None:
+    """descent = -B slope, by the two loops of L-BFGS."""
+    routines, factors, scales, descent = given.routines, given.factors, given.scales, given.descent
+    moves, changes, n_learnt = given.history.moves, given.history.changes, given.history.n_learnt
+    projections, n, depth = scratch.projections, descent.stride, min(n_learnt, moves.rows)
     gain = 1.0
-    if rescales and depth:
+    if given.rescales and depth:
         change = at(changes, (n_learnt - 1) % moves.rows, 0)
         for j in range(n):
             descent[j] = change[j]
@@ -111,41 +133,49 @@ def find_descent(
         gain = 1.0 / expected
 
     for j in range(n):
-        descent[j] = -slope[j]
+        descent[j] = -given.slope[j]
     for age in range(depth):
-        line = (n_learnt - 1 - age) % moves.rows
-        notes[age] = _dot(at(moves, line, 0), descent)
-        _add_multiple(descent, -notes[age], at(changes, line, 0))
+        row = (n_learnt - 1 - age) % moves.rows
+        projections[age] = _dot(at(moves, row, 0), descent)
+        _add_multiple(descent, -projections[age], at(changes, row, 0))
     _solve_triangular(routines, factors, TRANSPOSED, descent)
     _solve_triangular(routines, factors, PLAIN, descent)
     for j in range(n):
         descent[j] *= gain * scales[j]
-    if sums_to_zero:
-        _centre_lines(descent, scales.stride, totals)
+    if given.sums_to_zero:
+        _centre_logits(descent, scales.stride, scratch.totals)
     for age in range(depth - 1, -1, -1):
-        line = (n_learnt - 1 - age) % moves.rows
-        _add_multiple(descent, notes[age] - _dot(at(changes, line, 0), descent), at(moves, line, 0))
+        row = (n_learnt - 1 - age) % moves.rows
+        _add_multiple(descent, projections[age] - _dot(at(changes, row, 0), descent), at(moves, row, 0))
+
+
+@record
+class Penalising:
+    theta: View
+    is_free: View
+    l2: float
+    l1: float
+    slopes: View
+    penalty: View
+
+
+@record
+class PenaltyAreas:
+    # A cell for each coordinate of a logit.
+    totals: Area
 
 
 @Kernel
-def penalise(
-    task: int,
-    scratch: tuple[View],
-    theta: View,
-    is_free: View,
-    l2: float,
-    l1: float,
-    slopes: View,
-    penalty: View,
-) -> None:
-    """Make the loss's slopes (lines, 1 + d) the smooth objective's, and give both penalties' sum."""
+def penalise(task: int, scratch: PenaltyAreas, given: Penalising) -> None:
+    """Make the loss's slopes (logits, 1 + d) the smooth objective's, and give both penalties' sum."""
+    theta, is_free, l2, l1, slopes = given.theta, given.is_free, given.l2, given.l1, given.slopes
     if theta.rows > 1:
         # The classes' gradients sum to zero. Rounding must not push along a direction with no curvature.
-        _centre_lines(reshaped(slopes, 1, theta.rows * theta.stride), theta.stride, scratch[0])
+        _centre_logits(reshaped(slopes, 1, theta.rows * theta.stride), theta.stride, scratch.totals)
     total = 0.0
     for k in range(theta.rows):
         slopes[k, 0] *= is_free[0]
         for j in range(1, theta.stride):
             slopes[k, j] = (slopes[k, j] + l2 * theta[k, j]) * is_free[j]
             total += (l2 / 2 * abs(theta[k, j]) + l1) * abs(theta[k, j])
-    penalty[0] = total
+    given.penalty[0] = total

@@ -1,6 +1,6 @@
 """The scorers: from a tile of centred rows to a tile of class scores, with rows in the vector lanes.
 
-tile (1 + d, T) holds a line of ones and then the columns. `fastclf.scorers` gives the layout of
+tile (1 + d, T) holds a row of ones and then the columns. `fastclf.scorers` gives the layout of
 each scorer's weights. All leave scores (K, T), short of each class's offset; the Gaussian ones are
 also d / 2 too high, which keeps them near zero, where float32 is most exact.
 """
@@ -23,8 +23,8 @@ def _halve_and_negate(scores: View, n_classes: int, n_rows: int) -> None:
 
 
 @inline
-def moving_lines(scores: View) -> View:
-    """The lines that linear weights give. Of two classes, the first always scores zero."""
+def logits_of(scores: View) -> View:
+    """The scores that linear weights give. Of two classes, the first always scores zero."""
     return at(scores, 1 if scores.rows == 2 else 0, 0)
 
 
@@ -32,17 +32,17 @@ def moving_lines(scores: View) -> View:
 def linear_scores(scores: View, weights: View, tile: View, n_rows: int, ahead: int, n_ahead: int) -> None:
     """b_k + w_k . x"""
     fill(scores, scores.rows, n_rows, 0.0)
-    add_product(moving_lines(scores), weights, tile, weights.rows, n_rows, weights.stride, ahead, n_ahead)
+    add_product(logits_of(scores), weights, tile, weights.rows, n_rows, weights.stride, ahead, n_ahead)
 
 
 @inline
 def start_at_intercepts(scores: View, weights: View, n_rows: int) -> View:
-    """For linear scores that are summed by dot products. Gives the moving lines."""
-    lines = moving_lines(scores)
-    fill(scores, scores.rows - lines.rows, n_rows, 0.0)
-    for k in range(lines.rows):
-        fill(at(lines, k, 0), 1, n_rows, weights[k, 0])
-    return lines
+    """For linear scores that are summed by dot products. Gives the logits."""
+    logits = logits_of(scores)
+    fill(scores, scores.rows - logits.rows, n_rows, 0.0)
+    for k in range(logits.rows):
+        fill(at(logits, k, 0), 1, n_rows, weights[k, 0])
+    return logits
 
 
 @routine
@@ -68,12 +68,12 @@ def shared_scores(scores: View, weights: View, tile: View, n_rows: int, ahead: i
     for k in range(1, scores.rows):
         for i in range(0, n_rows, 2 * lanes(scores)):
             store(scores, k, i, load(scores, 0, i, 2))
-    add_product(moving_lines(scores), linear, tile, linear.rows, n_rows, size + 1, 0, 0)
+    add_product(logits_of(scores), linear, tile, linear.rows, n_rows, size + 1, 0, 0)
 
 
 @routine
 def diagonal_scores(scores: View, weights: View, tile: View, n_rows: int, ahead: int, n_ahead: int) -> None:
-    """-|b_k + s_k * x|^2 / 2, with s_k and b_k in lines 2k and 2k + 1 of the weights."""
+    """-|b_k + s_k * x|^2 / 2, with s_k and b_k in rows 2k and 2k + 1 of the weights."""
     span, end = PANEL * lanes(tile), weights.stride
     step = prefetch_step(n_ahead, scores.rows * end * (n_rows // span))
     fill(scores, scores.rows, scores.stride, 0.0)
@@ -91,11 +91,11 @@ def diagonal_scores(scores: View, weights: View, tile: View, n_rows: int, ahead:
 
 
 @routine
-def measure_reach(reach: View, gains: View, tile: View, n_columns: int, n_rows: int) -> None:
-    """reach = sum over j of gains[j] x_j^2: the squared size of the terms that a score adds up."""
+def weighted_squares(out: View, gains: View, tile: View, n_columns: int, n_rows: int) -> None:
+    """out = sum over j of gains[j] x_j^2"""
     for i in range(0, n_rows, PANEL * lanes(tile)):
         total = broadcast(tile, 0.0, PANEL)
         for j in range(n_columns):
             column = load(tile, 1 + j, i, PANEL)
             total = fma(column * column, gains[j], total)
-        store(reach, 0, i, total)
+        store(out, 0, i, total)

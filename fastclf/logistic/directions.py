@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrs
 
-from fastclf.kernels.lasso import sweep
+from fastclf.kernels.lasso import Sweeps, sweep
 from fastclf.linalg import cholesky, diagonal_of
 from fastclf.logistic.objective import Objective, Point
 from fastclf.logistic.plans import Plan
@@ -16,7 +16,7 @@ from fastclf.logistic.preconditioners import (
     loss_hessian,
     noise_of,
 )
-from fastclf.machinery.launch import NO_SCRATCH
+from fastclf.machinery.records import NO_SCRATCH
 from fastclf.rows.base import Array
 
 # A proximal step alternates sweeps of coordinate descent with exact solves, until a round adds
@@ -46,13 +46,13 @@ class Step(NamedTuple):
 
 def least_penalised(theta: Array, objective: Objective) -> Array:
     """Shift each column's coefficients together, which changes no probability, to the least penalty."""
-    n_lines = len(theta)
-    if n_lines == 1 or not objective.l1:
+    n_logits = len(theta)
+    if n_logits == 1 or not objective.l1:
         return theta
     # The minimum is a median of the coefficients and these points (Li and Osher, 2009).
-    coef, reach = theta[:, 1:], objective.l1 / (objective.l2 or 1e-100 * objective.l1)
-    between = coef.mean(axis=0) + reach * (n_lines - 2 * np.arange(n_lines + 1)[:, None]) / n_lines
-    coef -= np.partition(np.vstack([coef, between]), n_lines, axis=0)[n_lines]
+    coef, ratio = theta[:, 1:], objective.l1 / (objective.l2 or 1e-100 * objective.l1)
+    between = coef.mean(axis=0) + ratio * (n_logits - 2 * np.arange(n_logits + 1)[:, None]) / n_logits
+    coef -= np.partition(np.vstack([coef, between]), n_logits, axis=0)[n_logits]
     return theta
 
 
@@ -106,9 +106,9 @@ class ProximalNewton:
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
-        n_lines, size = objective.shape
+        n_logits, size = objective.shape
         self._measured = self._hessian = np.empty((0, 0))
-        self._penalties = np.tile(objective.l1 * (np.arange(size) > 0), n_lines)
+        self._penalties = np.tile(objective.l1 * (np.arange(size) > 0), n_logits)
 
     def rebuild(self, plan: Plan, measured: Point, damping: float) -> None:
         objective, is_free = self._objective, self._objective.free_coefficients.ravel()
@@ -140,7 +140,14 @@ class ProximalNewton:
 
         for _ in range(_MOST_ROUNDS):
             slopes = gradient + self._hessian @ (theta - start)
-            sweep.run(1, 0, 1, NO_SCRATCH, self._hessian, self._penalties, _SWEEPS_PER_ROUND, theta, slopes)
+            given = Sweeps(
+                hessian=self._hessian,
+                penalties=self._penalties,
+                n_sweeps=_SWEEPS_PER_ROUND,
+                theta=theta,
+                slopes=slopes,
+            )
+            sweep.run(NO_SCRATCH, given)
             before, gained = gained, gain(theta)
             if gained - before <= _SETTLED * gained:
                 break

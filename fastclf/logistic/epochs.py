@@ -6,17 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf.kernels import ascent, residuals
+from fastclf.kernels.ascent import Ascent, Chains, Preconditioning, Rule, ascent_areas
+from fastclf.kernels.residuals import Labels
 from fastclf.logistic.objective import Objective, Point
 from fastclf.logistic.preconditioners import Preconditioner
 from fastclf.machinery import target
-from fastclf.machinery.launch import scratch
 from fastclf.machinery.parts import zeroed_parts
+from fastclf.machinery.records import scratch
 from fastclf.machinery.threads import CALL_WORK
 from fastclf.rows.base import COPY_BYTES, Array, Block
 from fastclf.rows.labelled import Batch
+from fastclf.rows.segments import Use
 
 # What a step costs for each coefficient, in flops, before any preconditioning.
 UPDATE_WORK = 100
+# Jumping to a run costs about as much as reading this many rows.
+_RUN_START_ROWS = 32
 
 
 class Schedule(NamedTuple):
@@ -66,64 +71,90 @@ def run_epoch(
     With an `anchor`, each step follows the batch's gradient less the same batch's at the anchor, plus
     that of all rows there. That has the same mean, and a variance that vanishes near the anchor (SVRG).
     """
-    layout, n_chains, n_rows = objective.layout, schedule.n_chains, n_rows or objective.n_rows
-    ridge, pull, anchored = objective.l2 / n_rows, np.zeros_like(theta), np.empty((0, 0), layout.real)
-    if anchor:
-        pull, anchored = anchor.gradient / n_rows, layout.weights(anchor.theta)
-        pull[:, 1:] -= ridge * anchor.theta[:, 1:]
+    layout, n_chains = objective.layout, schedule.n_chains
     inverses, size, scales = _matrices(objective, preconditioner)
-    divisor = 0 if schedule.is_plain else schedule.batch_rows
-    settings = np.array(
-        [
-            schedule.rate,
-            schedule.decay,
-            schedule.average_from,
-            schedule.recency,
-            divisor,
-            ridge,
-            schedule.longest_step,
-        ],
-        np.float64,
+    preconditioning = Preconditioning(
+        inverses=inverses, size=size, scales=scales, longest_step=schedule.longest_step
+    )
+    rule = _rule(objective, schedule, anchor, n_rows or objective.n_rows)
+
+    iterates, averages = zeroed_parts(n_chains, *theta.shape), zeroed_parts(n_chains, *theta.shape)
+    progress = zeroed_parts(n_chains, 1, ascent.N_PROGRESS)
+    iterates[:, : len(theta)], averages[:, : len(theta)] = theta, theta if average is None else average
+    progress[:, 0, ascent.N_STEPS] = schedule.steps_before
+    chains = Chains(
+        n_chains=n_chains,
+        iterates=iterates,
+        averages=averages,
+        progress=progress,
+        gradients=zeroed_parts(n_chains, *layout.gradient_shape()),
+        totals=zeroed_parts(n_chains, len(theta), residuals.N_TOTALS),
+    )
+    weights_rows, weights_stride = layout.weights(theta).shape
+    areas = scratch(
+        layout.real,
+        ascent_areas(layout.areas(), (weights_rows, weights_stride), theta.size, size, layout.itemsize),
+    )
+    kernel = ascent.ascent_kernel(layout.segment.kernels)
+
+    def take(source: Array, labels: Labels, runs: Array, work: float) -> None:
+        given = Ascent(
+            source=source,
+            centre=layout.padded_centre,
+            labels=labels,
+            runs=np.ascontiguousarray(runs),
+            rule=rule,
+            preconditioning=preconditioning,
+            chains=chains,
+        )
+        kernel.run(areas, given, n_tasks=n_chains, work=work, n_jobs=layout.n_jobs)
+
+    row_work = (
+        layout.row_work + theta.size * (UPDATE_WORK + 2 * size * bool(len(inverses))) / schedule.batch_rows
+    )
+    for batch, (start, stop, source, _), runs in _pieces(objective, schedule, random):
+        labels = Labels(
+            codes=batch.codes[start:stop], weights=batch.weights[start:stop], lookup=layout.lookup(batch)
+        )
+        run_work = n_chains * row_work * (_RUN_START_ROWS + runs[:, :, 1].max())
+        most_runs = int(CALL_WORK // run_work) + 1
+        for first in range(0, runs.shape[1], most_runs):
+            some = runs[:, first : first + most_runs]
+            take(source, labels, some, run_work * some.shape[1])
+    take(source, labels, np.full((n_chains, 1, 2), [0, ascent.CLOSING], np.int64), 0)
+
+    seen = progress[:, 0].mean(axis=0)
+    iterate, average = (each[:, : len(theta)].mean(axis=0) for each in (iterates, averages))
+    return Epoch(
+        iterate, average, seen[ascent.N_STEPS], seen[ascent.SEEN_LOSS] / (seen[ascent.SEEN_WEIGHT] or 1)
     )
 
-    shapes = theta.shape, theta.shape, (1, 4), layout.gradient_shape(), (len(theta), residuals.N_TALLIES)
-    all_iterates, all_averages, all_progress, *_ = chains = [
-        zeroed_parts(n_chains, *shape) for shape in shapes
-    ]
-    iterates, averages = all_iterates[:, : len(theta)], all_averages[:, : len(theta)]
-    progress = all_progress[:, 0]
-    iterates[:], averages[:] = theta, theta if average is None else average
-    progress[:, ascent.N_STEPS] = schedule.steps_before
-    steps = theta.size // size, target.padded(size, layout.itemsize)
-    areas = scratch(layout.real, *layout.areas(), layout.weights(theta).shape, (1, theta.size), steps)
-    kernel = ascent.ascent_kernel(layout.is_sparse)
-    rule = schedule.batch_rows, settings, anchored, pull, inverses, size, scales
-    model = *rule, n_chains, *chains
 
-    for batch, block, runs in _pieces(objective, schedule, random):
-        step_work = theta.size * (UPDATE_WORK + 2 * size * bool(len(inverses)))
-        row_work = layout.row_work + step_work / schedule.batch_rows
-        run_work = row_work * (32 + runs[:, :, 1].max()) * n_chains
-        span = slice(block.start, block.stop)
-        labels = batch.codes[span], batch.weights[span], layout.lookup(batch)
-        given = block.source, layout.functions(batch), *labels, layout.padded_centre
-        most_runs = int(CALL_WORK // run_work) + 1
-        for start in range(0, runs.shape[1], most_runs):
-            some = np.ascontiguousarray(runs[:, start : start + most_runs])
-            kernel.run(n_chains, run_work * some.shape[1], layout.n_jobs, areas, *given, some, *model)
-    # A run of length -1 makes each chain step on its last batch, full or not.
-    closing = np.tile(np.array([0, -1], np.int64), (n_chains, 1, 1))
-    kernel.run(n_chains, 0, 1, areas, *given, closing, *model)
-
-    n_steps, loss, weight, _ = progress.mean(axis=0)
-    return Epoch(iterates.mean(axis=0), averages.mean(axis=0), n_steps, loss / (weight or 1))
+def _rule(objective: Objective, schedule: Schedule, anchor: Point | None, n_rows: float) -> Rule:
+    layout, ridge = objective.layout, objective.l2 / n_rows
+    pull, anchor_weights = np.zeros(objective.shape), np.empty((0, 0), layout.real)
+    if anchor:
+        # The kernel adds the penalty's gradient at each step, so the anchor's is taken out.
+        pull, anchor_weights = anchor.gradient / n_rows, layout.weights(anchor.theta)
+        pull[:, 1:] -= ridge * anchor.theta[:, 1:]
+    return Rule(
+        batch_rows=schedule.batch_rows,
+        rate=schedule.rate,
+        decay=schedule.decay,
+        ridge=ridge,
+        is_plain=schedule.is_plain,
+        average_from=schedule.average_from,
+        recency=schedule.recency,
+        anchor=anchor_weights,
+        pull=pull,
+    )
 
 
 def _matrices(objective: Objective, preconditioner: Preconditioner | None) -> tuple[Array, int, Array]:
     """As the kernel takes them, for gradients that are means and not sums."""
-    real, (n_lines, size) = objective.layout.real, objective.shape
+    real, (n_logits, size) = objective.layout.real, objective.shape
     if preconditioner is None:
-        return np.empty((0, 0, 0), real), size, np.tile(objective.is_free.astype(np.float64), n_lines)
+        return np.empty((0, 0, 0), real), size, np.tile(objective.is_free.astype(np.float64), n_logits)
     given = preconditioner.inverses()
     count, size, _ = given.shape
     inverses = np.zeros((count, size, target.padded(size, objective.layout.itemsize)), real)
@@ -135,11 +166,15 @@ def _pieces(
     objective: Objective, schedule: Schedule, random: np.random.Generator | None
 ) -> Iterator[tuple[Batch, Block, Array]]:
     """Blocks of rows, each with the runs in which the chains are to take it."""
-    real, run_rows = objective.layout.real, schedule.run_rows
+    layout, run_rows = objective.layout, schedule.run_rows
+
+    def blocks_of(batch: Batch) -> Iterator[Block]:
+        return batch.rows.blocks_as(layout.segment, Use.GRADIENT, layout.real, batch.rows.n_rows)
+
     for batch in objective.data.mixed(random):
         n_rows = batch.rows.n_rows
         parts = iter([batch])
-        if random and next(batch.rows.blocks(real, n_rows)).stop < n_rows:
+        if random and next(blocks_of(batch)).stop < n_rows:
             # Runs are drawn from one block at a time, so copy them into blocks that are each a fair mix.
             starts = _shuffled_runs(n_rows, schedule._replace(n_chains=1), random)[0, :, 0]
             groups = np.array_split(
@@ -148,7 +183,7 @@ def _pieces(
             indexes = ((np.sort(group)[:, None] + np.arange(run_rows)).ravel() for group in groups)
             parts = (batch.take(some[some < n_rows]) for some in indexes)
         for part in parts:
-            for block in part.rows.blocks(real, n_rows):
+            for block in blocks_of(part):
                 yield part, block, _shuffled_runs(block.stop - block.start, schedule, random)
 
 

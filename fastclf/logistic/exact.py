@@ -23,7 +23,7 @@ def fit_exactly(
     earlier: LogisticState | None,
     progress: Progress | None,
 ) -> tuple[LogisticState, Solution]:
-    objective, surveyed, design = prepare(data, problem)
+    objective, statistics, design = prepare(data, problem)
     classes, start = objective.layout.classes, None
     if earlier and earlier.columns == data.columns and np.array_equal(earlier.classes, classes):
         given = earlier.coef, earlier.intercept
@@ -36,5 +36,5 @@ def fit_exactly(
     if design:
         coef, intercept = mapped(coef, intercept, design.to_user)
     converged = solution.outcome is Outcome.CONVERGED
-    fitted = coef, intercept, surveyed.middle, solution.n_steps, converged, math.isfinite(problem.C)
+    fitted = coef, intercept, statistics.middle, solution.n_steps, converged, math.isfinite(problem.C)
     return LogisticState(name, data.columns, classes, *fitted), solution

@@ -85,8 +85,8 @@ class Summary:
 def summarise(state: LogisticState, data: Dataset, problem: Problem, cov: str) -> Summary:
     if cov not in ("auto", *_COV_NAMES):
         raise ValueError(f'cov is {cov!r}; pass "auto", "model" or "robust"')
-    n_lines, d = state.coef.shape
-    if d > MOST_COLUMNS or n_lines * (1 + d) > MOST_COEFFICIENTS:
+    n_logits, d = state.coef.shape
+    if d > MOST_COLUMNS or n_logits * (1 + d) > MOST_COEFFICIENTS:
         raise ValueError(
             f"summary takes at most {MOST_COLUMNS:,} columns and {MOST_COEFFICIENTS:,} coefficients; "
             "fit fewer columns"
@@ -103,8 +103,8 @@ def summarise(state: LogisticState, data: Dataset, problem: Problem, cov: str) -
     point = objective.evaluate(theta, Curvature(whole_kind(objective), 0.0, 1.0))
 
     # Holding the first class's line at zero makes the others its contrasts.
-    is_fitted = np.tile(objective.is_free, (n_lines, 1))
-    is_fitted[0] &= n_lines == 1
+    is_fitted = np.tile(objective.is_free, (n_logits, 1))
+    is_fitted[0] &= n_logits == 1
     (fitted,) = np.nonzero(is_fitted.ravel())
     factor = inverse_cholesky(loss_hessian(point)[np.ix_(fitted, fitted)] * objective.unit)
     move, gradient = np.zeros(theta.size), point.gradient.ravel()
@@ -116,7 +116,7 @@ def summarise(state: LogisticState, data: Dataset, problem: Problem, cov: str) -
             "the model is not at a finite optimum of these rows; pass summary the rows and weights that "
             "fit was given, and if some are separable, drop the columns that separate them"
         )
-    roots = np.zeros((len(fitted), n_lines, 1 + d))
+    roots = np.zeros((len(fitted), n_logits, 1 + d))
     roots[:, is_fitted] = factor
     roots[:, :, 0] -= roots[:, :, 1:] @ objective.layout.centre
     roots = roots @ design.to_user
@@ -132,7 +132,7 @@ def summarise(state: LogisticState, data: Dataset, problem: Problem, cov: str) -
     std_err = np.where(design.identified, np.sqrt(np.einsum("ikj,ikj->kj", roots, middle_roots)), np.nan)
 
     coef = np.column_stack([intercept, slopes]) @ design.to_user + 0.0
-    coef, std_err = (coef[0], std_err[0]) if n_lines == 1 else (coef[1:] - coef[0], std_err[1:])
+    coef, std_err = (coef[0], std_err[0]) if n_logits == 1 else (coef[1:] - coef[0], std_err[1:])
     deviance, null_deviance = (2 * objective.unit * loss for loss in (point.loss, objective.value_at_start()))
     names = ("(intercept)", *state.columns.feature_names())
     aic = deviance + 2 * len(fitted)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf.blas import serial_blas
-from fastclf.kernels.logistic import NONE, SHARED
+from fastclf.kernels.logistic import NO_HESSIAN, POOLED
 from fastclf.logistic.epochs import UPDATE_WORK, Schedule, run_epoch
 from fastclf.logistic.objective import Objective, Point, Problem, objective_of
 from fastclf.logistic.passes import Curvature
@@ -18,7 +18,7 @@ from fastclf.logistic.preconditioners import Preconditioner
 from fastclf.logistic.redundancy import mapped, prepare
 from fastclf.logistic.search import Outcome, Progress, Solution
 from fastclf.logistic.state import LogisticState, Stream
-from fastclf.logistic.survey import is_sparse, survey
+from fastclf.logistic.statistics import affords_covariance, statistics_of
 from fastclf.rows.base import Array
 from fastclf.rows.labelled import Dataset
 
@@ -59,12 +59,11 @@ def fit_by_ascent(
     progress: Progress,
 ) -> tuple[LogisticState, Solution]:
     if settings.rate is None:
-        # The covariance of sparse rows would cost more than all of their epochs.
-        objective, surveyed, design = prepare(data, problem, is_judged=not is_sparse(data))
+        objective, statistics, design = prepare(data, problem, is_judged=affords_covariance(data))
         reports = _tuned_epochs(objective, settings)
     else:
-        surveyed, design = survey(data, problem.n_jobs), None
-        reports = _plain_epochs(objective := uncentred(objective_of(data, surveyed, problem)), settings)
+        statistics, design = statistics_of(data, problem.n_jobs), None
+        reports = _plain_epochs(objective := uncentred(objective_of(data, statistics, problem)), settings)
     curve, outcome = [], Outcome.OUT_OF_STEPS
     for report in islice(reports, max_epochs):
         curve.append(report.value / objective.n_rows)
@@ -80,15 +79,15 @@ def fit_by_ascent(
     coef, intercept = objective.parameters_of(report.theta)
     if design:
         coef, intercept = mapped(coef, intercept, design.to_user)
-    counts = surveyed.counts[np.isin(surveyed.classes, objective.layout.classes)]
+    counts = statistics.counts[np.isin(statistics.classes, objective.layout.classes)]
     stream = Stream(
         np.column_stack([intercept, coef]),
-        surveyed.n_rows,
+        statistics.n_rows,
         counts,
-        surveyed.mean,
-        counts.sum() * surveyed.variance,
+        statistics.mean,
+        counts.sum() * statistics.variance,
     )
-    fitted = coef, intercept, surveyed.middle, len(curve), outcome is Outcome.CONVERGED, objective.l2 > 0
+    fitted = coef, intercept, statistics.middle, len(curve), outcome is Outcome.CONVERGED, objective.l2 > 0
     state = LogisticState(name, data.columns, objective.layout.classes, *fitted, stream, tuple(curve))
     return state, Solution(report.theta, outcome, len(curve), report.gap)
 
@@ -144,9 +143,7 @@ def tuned_schedule(objective: Objective, settings: Settings, kind: int) -> Sched
     n_chains = 1
     if n_rows >= _MANY_ROWS and settings.random:
         n_chains = 2 ** int(math.log2(min(8, max(1, n_rows // (32 * batch_rows)))))
-    # A batch's own Hessian is about 1 + d / batch_rows times the whole one, in its steepest direction.
-    steepness = 1 + 2 * min(objective.shape[1], n_rows) / batch_rows
-    rate = 0.25 if objective.layout.is_sparse else 0.5 / steepness
+    rate = 0.5 / objective.layout.segment.steepness(n_rows, batch_rows)
     return Schedule(batch_rows, _run_rows(batch_rows), rate, n_chains)
 
 
@@ -174,8 +171,12 @@ def _noisy_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
     A sample gives the curvature, and checks the result.
     """
     sample = objective.on_sample(max(8192, 16 * objective.shape[1]))
-    plan = plan_for(sample, SHARED)
-    plan = plan if plan.cost * sample.pass_work < 4 * objective.pass_work + 1e9 else Plan(NONE, 0, 0.0, False)
+    plan = plan_for(sample, POOLED)
+    plan = (
+        plan
+        if plan.cost * sample.pass_work < 4 * objective.pass_work + 1e9
+        else Plan(NO_HESSIAN, 0, 0.0, False)
+    )
     schedule = tuned_schedule(objective, settings, plan.kind)
     n_steps = objective.n_rows / schedule.batch_rows / schedule.n_chains
     point = sample.evaluate(objective.start(), plan.request(sample, sample.curvatures_at_start()))

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf.kernels import residuals
-from fastclf.kernels.quasi_newton import penalise
+from fastclf.kernels.quasi_newton import Penalising, PenaltyAreas, penalise
 from fastclf.logistic.passes import BatchPass, Curvature, Layout, Sums
-from fastclf.logistic.survey import Survey, quick_survey, survey
-from fastclf.machinery.launch import scratch
+from fastclf.logistic.statistics import Statistics, sampled_statistics, statistics_of
+from fastclf.machinery.records import scratch
 from fastclf.rows.base import Array, Real
 from fastclf.rows.errors import check_finite
 from fastclf.rows.labelled import Batch, Dataset, thinned
@@ -27,7 +27,7 @@ from fastclf.rows.labels import require_two_classes
 # With fewer cells, float32 arithmetic would save too little to be worth its noise.
 _WORTH_SINGLE = 2**21
 # Beyond this size of a typical score's terms, float32's rounding would hide a gap of 1e-6.
-_SINGLE_REACH = 40.0
+_MOST_SINGLE_SCORE = 40.0
 _SAMPLE_CELLS = 2**22
 
 
@@ -69,7 +69,7 @@ class Objective:
 
     @cached_property
     def shape(self) -> tuple[int, int]:
-        return self.layout.n_lines, len(self.spread)
+        return self.layout.n_logits, len(self.spread)
 
     @cached_property
     def pass_work(self) -> float:
@@ -105,42 +105,36 @@ class Objective:
 
     def curvatures_at_start(self) -> Array:
         shares = self._shares_at_start
-        return np.asarray(self.counts.sum() * shares * (1 - shares))[-self.layout.n_lines :]
+        return np.asarray(self.counts.sum() * shares * (1 - shares))[-self.layout.n_logits :]
 
     def penalty(self, theta: Array) -> float:
         return self._penalise(theta, np.zeros(self.shape))
 
     def _penalise(self, theta: Array, slopes: Array) -> float:
         """Make the loss's `slopes` those of the smooth objective, in place, and give the penalty."""
-        total, areas = np.empty(1), scratch(np.float64, (1, len(self.spread)))
-        penalise.run(
-            1,
-            0,
-            1,
-            areas,
-            np.ascontiguousarray(theta),
-            self.free_coefficients,
-            self.l2,
-            self.l1,
-            slopes,
-            total,
+        total = np.empty(1)
+        given = Penalising(
+            theta=np.ascontiguousarray(theta),
+            is_free=self.free_coefficients,
+            l2=self.l2,
+            l1=self.l1,
+            slopes=slopes,
+            penalty=total,
         )
+        penalise.run(scratch(np.float64, PenaltyAreas(totals=(1, len(self.spread)))), given)
         return total.item()
 
     @cached_property
     def _sums(self) -> Callable[[Array, Curvature], Sums]:
-        data, layout = self.data, self.layout
-        if isinstance(data, Batch):
-            return BatchPass(layout, data).sums
-        return lambda theta, curvature: data.total(partial(layout.sums, theta, curvature))
+        return self.data.repeatable(partial(BatchPass, self.layout))
 
     def evaluate(self, theta: Array, curvature: Curvature = Curvature()) -> Point:  # noqa: B008
         """One pass."""
         sums = self._sums(theta, curvature)
-        tallies, loss = sums.tallies, sums.tallies.item(residuals.LOSS)
-        value, separates = loss + self._penalise(theta, sums.gradient), not tallies.item(residuals.N_UNSURE)
+        totals, loss = sums.totals, sums.totals.item(residuals.LOSS)
+        value, separates = loss + self._penalise(theta, sums.gradient), not totals.item(residuals.N_UNSURE)
         return Point(
-            theta, value, sums.gradient, tallies[:, residuals.CURVATURE], sums.matrices, loss, separates
+            theta, value, sums.gradient, totals[:, residuals.CURVATURE], sums.matrices, loss, separates
         )
 
     @cached_property
@@ -160,10 +154,9 @@ class Objective:
     def checked(self) -> "Objective":
         """This objective, after a pass came to NaN: in float64, unless the rows are at fault.
 
-        A survey that looked only at a sample has not ruled that out.
+        Statistics from a sample have not ruled that out.
         """
-        if isinstance(self.data, Batch):
-            check_finite(self.data.rows)
+        self.data.total(_checked_rows)
         return self.in_double()
 
     def in_double(self) -> "Objective":
@@ -172,13 +165,12 @@ class Objective:
         return replace(self, layout=replace(self.layout, real=np.float64))
 
     def is_too_coarse_for(self, theta: Array) -> bool:
-        return self.layout.real is np.float32 and (theta**2 @ self.spread).max() > _SINGLE_REACH**2
+        return self.layout.real is np.float32 and (theta**2 @ self.spread).max() > _MOST_SINGLE_SCORE**2
 
     @property
     def most_sampled(self) -> int:
         """The rows that a sample may have: few beside all of them, and in bounded memory."""
-        width = len(self.spread) if self.layout.row_entries is None else self.layout.row_entries + 1
-        return min(self.n_rows // 8, _SAMPLE_CELLS // width)
+        return min(self.n_rows // 8, _SAMPLE_CELLS // (1 + self.layout.segment.cells_per_row))
 
     def on_sample(self, n_rows: int) -> "Objective":
         """The same problem on about `n_rows` evenly spread rows, or `most_sampled`, in memory."""
@@ -199,6 +191,11 @@ class Objective:
         return coef, intercept - intercept.sum() / len(coef) if len(coef) > 1 else intercept
 
 
+def _checked_rows(batch: Batch) -> int:
+    check_finite(batch.rows)
+    return batch.rows.n_rows
+
+
 class Problem(NamedTuple):
     """The parameters that define the optimum, and the threads to seek it with."""
 
@@ -208,38 +205,47 @@ class Problem(NamedTuple):
     class_weight: Any
     n_jobs: int | None
 
-    def survey(self, data: Dataset) -> Survey:
+    def statistics(self, data: Dataset) -> Statistics:
         """Class weights need exact counts."""
-        return (quick_survey if self.class_weight is None else survey)(data, self.n_jobs)
+        return (sampled_statistics if self.class_weight is None else statistics_of)(data, self.n_jobs)
 
 
-def objective_of(data: Dataset, survey: Survey, problem: Problem) -> Objective:
-    factors = class_factors(problem.class_weight, survey.classes, survey.counts)
+def objective_of(data: Dataset, statistics: Statistics, problem: Problem) -> Objective:
+    factors = class_factors(problem.class_weight, statistics.classes, statistics.counts)
     is_kept = factors > 0
-    classes, counts, factors = survey.classes[is_kept], (survey.counts * factors)[is_kept], factors[is_kept]
+    classes, counts, factors = (
+        statistics.classes[is_kept],
+        (statistics.counts * factors)[is_kept],
+        factors[is_kept],
+    )
     require_two_classes(classes)
-    unit = float(counts.sum()) / survey.n_rows
+    unit = float(counts.sum()) / statistics.n_rows
 
-    centre = survey.middle if problem.fit_intercept else np.zeros_like(survey.mean)
-    spread = np.append(1.0, survey.variance + (survey.mean - centre) ** 2)
-    typical = np.append(1.0, survey.typical + (survey.middle - centre) ** 2)
+    centre = statistics.middle if problem.fit_intercept else np.zeros_like(statistics.mean)
+    spread = np.append(1.0, statistics.variance + (statistics.mean - centre) ** 2)
+    typical = np.append(1.0, statistics.typical + (statistics.middle - centre) ** 2)
     is_free = np.append(problem.fit_intercept, spread[1:] > 0)
-    real: Real = np.float32 if _suits_single(data, survey, spread, problem.fit_intercept) else np.float64
+    real: Real = np.float32 if _suits_single(data, statistics, spread, problem.fit_intercept) else np.float64
     centre = centre.astype(real).astype(np.float64)
-    layout = Layout(classes, factors / unit, centre, real, survey.row_entries, problem.n_jobs)
+    layout = Layout(classes, factors / unit, centre, real, statistics.segment, problem.n_jobs)
     strength = 1 / (problem.C * unit)
     l2, l1 = (1 - problem.l1_ratio) * strength, problem.l1_ratio * strength
     return Objective(data, layout, counts / unit, unit, spread, typical, is_free, l2, l1)
 
 
-def _suits_single(data: Dataset, survey: Survey, spread: Array, is_centred: bool) -> bool:
+def _suits_single(data: Dataset, statistics: Statistics, spread: Array, is_centred: bool) -> bool:
     """Whether float32 pays, holds the columns' squares, and loses few digits to their means."""
-    is_large = survey.n_rows * len(survey.mean) >= _WORTH_SINGLE
-    if data.real is not np.float32 or survey.row_entries is not None or not is_large:
+    is_large = statistics.n_rows * len(statistics.mean) >= _WORTH_SINGLE
+    if statistics.segment.arithmetic_for(data.real) is not np.float32 or not is_large:
         return False
-    if not (np.abs(np.log10(spread[spread > 0])) < 16).all() or (survey.typical < survey.variance).any():
+    if (
+        not (np.abs(np.log10(spread[spread > 0])) < 16).all()
+        or (statistics.typical < statistics.variance).any()
+    ):
         return False
-    return is_centred or bool((survey.mean**2 <= 100 * survey.variance)[survey.variance > 0].all())
+    return is_centred or bool(
+        (statistics.mean**2 <= 100 * statistics.variance)[statistics.variance > 0].all()
+    )
 
 
 def class_factors(class_weight: Any, classes: Array, counts: Array) -> Array:

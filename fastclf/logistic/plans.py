@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.kernels.logistic import BLOCKS, NONE, PAIRS, SHARED
+from fastclf.kernels.logistic import CROSSED, NO_HESSIAN, PER_CLASS, POOLED
 from fastclf.logistic.objective import Objective
 from fastclf.logistic.passes import Curvature
 from fastclf.rows.base import Array
@@ -36,7 +36,7 @@ class Plan(NamedTuple):
 
     def request(self, objective: Objective, curvatures: Array) -> Curvature:
         """`curvatures` are those of a recent point."""
-        if self.kind == NONE or self.n_rows >= objective.n_rows:
+        if self.kind == NO_HESSIAN or self.n_rows >= objective.n_rows:
             return Curvature(self.kind, 0.0, 1.0)
         # Leverage averages a half, so that a row of average leverage keeps its weight.
         gains = np.divide(
@@ -46,7 +46,7 @@ class Plan(NamedTuple):
             out=np.zeros(len(objective.spread)),
         )
         gains[0] = 0
-        total = curvatures.mean() if self.kind == BLOCKS else curvatures.sum()
+        total = curvatures.mean() if self.kind == PER_CLASS else curvatures.sum()
         return Curvature(
             self.kind, max(float(total), 1e-30) / self.n_rows, self.n_rows / objective.n_rows, gains
         )
@@ -56,8 +56,8 @@ def plan_for(objective: Objective, kind: int, least_rows: float = 0) -> Plan:
     """Measure that kind on enough rows, or on more if they are nearly free."""
     layout = objective.layout
     n_matrices, size = layout.matrix_shape(kind)
-    if kind == NONE or n_matrices * size * size > _MOST_CELLS:
-        return Plan(kind, 0, 0.0 if kind == NONE else np.inf, False)
+    if kind == NO_HESSIAN or n_matrices * size * size > _MOST_CELLS:
+        return Plan(kind, 0, 0.0 if kind == NO_HESSIAN else np.inf, False)
     pass_work = objective.pass_work + _PASS_OVERHEAD + _COEFFICIENT_WORK * math.prod(objective.shape)
     row_work = n_matrices * (size * (size + 64) * layout.itemsize / 4 + _PICKING_WORK)
     nearly_free = min(pass_work / 4 / row_work, 30 * _ROWS_PER_COLUMN * size)
@@ -69,12 +69,14 @@ def plan_for(objective: Objective, kind: int, least_rows: float = 0) -> Plan:
 
 
 def whole_kind(objective: Objective) -> int:
-    return SHARED if objective.layout.n_lines == 1 else PAIRS
+    return POOLED if objective.layout.n_logits == 1 else CROSSED
 
 
 def plans_for(objective: Objective) -> list[Plan]:
     """A plan of each kind, from the most faithful to the diagonal, which costs nothing."""
-    kinds = (SHARED, NONE) if objective.layout.n_lines == 1 else (PAIRS, BLOCKS, SHARED, NONE)
+    kinds = (
+        (POOLED, NO_HESSIAN) if objective.layout.n_logits == 1 else (CROSSED, PER_CLASS, POOLED, NO_HESSIAN)
+    )
     return [plan_for(objective, kind) for kind in kinds]
 
 

@@ -5,23 +5,30 @@ import math
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
-from fastclf.kernels.logistic import NONE, PAIRS, SHARED
-from fastclf.kernels.quasi_newton import assemble_hessian, find_descent
+from fastclf.kernels.logistic import CROSSED, NO_HESSIAN, POOLED
+from fastclf.kernels.quasi_newton import (
+    Assembly,
+    Descent,
+    DescentAreas,
+    Steps,
+    assemble_hessian,
+    find_descent,
+)
 from fastclf.linalg import cholesky
 from fastclf.logistic.objective import Objective, Point
 from fastclf.logistic.plans import whole_kind
 from fastclf.machinery import fortran
-from fastclf.machinery.launch import NO_SCRATCH, scratch
+from fastclf.machinery.records import NO_SCRATCH, scratch
 from fastclf.rows.base import Array
 
 
 def loss_hessian(point: Point, n_anchored: int = 0) -> Array:
     """Over theta flattened, from a point that has the whole kind of curvature. Do not write to it."""
-    (n_lines, size), given = point.theta.shape, point.matrices[0]
-    if n_lines == 1:
+    (n_logits, size), given = point.theta.shape, point.matrices[0]
+    if n_logits == 1:
         return np.asarray(given)
     hessian = np.empty(given.shape)
-    assemble_hessian.run(1, 0, 1, NO_SCRATCH, given, size, n_anchored, hessian)
+    assemble_hessian.run(NO_SCRATCH, Assembly(crossed=given, size=size, n_anchored=n_anchored, out=hessian))
     return hessian
 
 
@@ -71,21 +78,21 @@ class Preconditioner:
     """M = scales (L L')^-1, with one L for all of theta, one for each line, one for every line, or none."""
 
     def __init__(self, objective: Objective, kind: int, point: Point, damping: float = 0.0) -> None:
-        (n_lines, size), is_free = objective.shape, objective.is_free
-        self.n_rows, self._sums_to_zero = objective.n_rows, n_lines > 1 and not objective.l1
+        (n_logits, size), is_free = objective.shape, objective.is_free
+        self.n_rows, self._sums_to_zero = objective.n_rows, n_logits > 1 and not objective.l1
         self._is_whole, self.scales = kind == whole_kind(objective), objective.free_coefficients
         matrices, floor = point.matrices, floor_of(objective, damping)
-        if kind == NONE:
+        if kind == NO_HESSIAN:
             curvatures = point.curvatures[:, None] * objective.spread + floor
             self.scales = self.scales / np.where(is_free, curvatures, 1)
             matrices = np.empty((0, size, size))
-        elif kind == PAIRS:
+        elif kind == CROSSED:
             matrices = loss_hessian(point, n_anchored=size)[None]
-            is_free, floor = np.concatenate([is_free] * n_lines), np.concatenate([floor] * n_lines)
-        elif kind == SHARED and n_lines > 1:
+            is_free, floor = np.concatenate([is_free] * n_logits), np.concatenate([floor] * n_logits)
+        elif kind == POOLED and n_logits > 1:
             curvatures = point.curvatures + (objective.l2 + floor[0])
-            self.scales = self.scales * (curvatures.sum() / n_lines / curvatures[:, None])
-            matrices = matrices / n_lines
+            self.scales = self.scales * (curvatures.sum() / n_logits / curvatures[:, None])
+            matrices = matrices / n_logits
         self._factors = _safe_factors(objective, matrices, is_free, floor)
 
     def inverses(self) -> Array:
@@ -98,8 +105,16 @@ class Preconditioner:
     def descent(self, slope: Array, history: History = _NO_HISTORY) -> Array:
         """-M slope, for a flat vector, with M first corrected by the `history`."""
         descent = np.empty_like(slope)
-        areas = scratch(np.float64, (1, len(history.moves)), (1, self.scales.shape[1]))
-        start = fortran.addresses(), self._factors, self.scales, self._sums_to_zero
-        learnt = history.moves, history.changes, history.n_learnt, not self._is_whole
-        find_descent.run(1, 0, 1, areas, *start, *learnt, slope, descent)
+        areas = DescentAreas(projections=(1, len(history.moves)), totals=(1, self.scales.shape[1]))
+        given = Descent(
+            routines=fortran.addresses(),
+            factors=self._factors,
+            scales=self.scales,
+            sums_to_zero=self._sums_to_zero,
+            rescales=not self._is_whole,
+            history=Steps(moves=history.moves, changes=history.changes, n_learnt=history.n_learnt),
+            slope=slope,
+            descent=descent,
+        )
+        find_descent.run(scratch(np.float64, areas), given)
         return descent

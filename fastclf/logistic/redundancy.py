@@ -11,7 +11,7 @@ from fastclf.gaussian.moments import ClassMoments
 from fastclf.gaussian.subspace import Subspace
 from fastclf.gaussian.whitening import Columnwise
 from fastclf.logistic.objective import Objective, Problem, objective_of
-from fastclf.logistic.survey import Survey, survey
+from fastclf.logistic.statistics import Statistics, statistics_of
 from fastclf.rows.base import Array
 from fastclf.rows.labelled import Dataset
 from fastclf.rows.labels import require_two_classes
@@ -30,7 +30,7 @@ class Design(NamedTuple):
     """
 
     data: Dataset
-    survey: Survey
+    statistics: Statistics
     # Of the solver's columns, about the centre that the fit uses, and without any far cells.
     covariance: Array
     is_free: Array
@@ -41,16 +41,16 @@ class Design(NamedTuple):
 
 def prepare(
     data: Dataset, problem: Problem, is_judged: bool = True
-) -> tuple[Objective, Survey, Design | None]:
+) -> tuple[Objective, Statistics, Design | None]:
     """Without a penalty, the objective is that of a design, in which redundant columns take no part."""
     if math.isfinite(problem.C) or data.columns.n_features > MOST_COLUMNS or not is_judged:
-        surveyed = problem.survey(data)
-        return objective_of(data, surveyed, problem), surveyed, None
-    surveyed = survey(data, problem.n_jobs, with_covariance=True)
-    require_two_classes(surveyed.classes)
-    design = _design_of(data, surveyed, problem.fit_intercept, problem.n_jobs)
-    objective = objective_of(design.data, design.survey, problem)
-    return replace(objective, is_free=design.is_free), surveyed, design
+        statistics = problem.statistics(data)
+        return objective_of(data, statistics, problem), statistics, None
+    statistics = statistics_of(data, problem.n_jobs, with_covariance=True)
+    require_two_classes(statistics.classes)
+    design = _design_of(data, statistics, problem.fit_intercept, problem.n_jobs)
+    objective = objective_of(design.data, design.statistics, problem)
+    return replace(objective, is_free=design.is_free), statistics, design
 
 
 def mapped(coef: Array, intercept: Array, matrix: Array) -> tuple[Array, Array]:
@@ -59,10 +59,10 @@ def mapped(coef: Array, intercept: Array, matrix: Array) -> tuple[Array, Array]:
     return lines[:, 1:].copy(), lines[:, 0].copy()
 
 
-def _design_of(data: Dataset, surveyed: Survey, fit_intercept: bool, n_jobs: int | None) -> Design:
-    """`surveyed` has the covariance."""
-    moments = fitted = _spread(surveyed, fit_intercept)
-    columns, d = Columnwise(moments), len(surveyed.mean)
+def _design_of(data: Dataset, statistics: Statistics, fit_intercept: bool, n_jobs: int | None) -> Design:
+    """`statistics` has the covariance."""
+    moments = fitted = _spread(statistics, fit_intercept)
+    columns, d = Columnwise(moments), len(statistics.mean)
     to_solver, to_user = np.eye(1 + d), np.eye(1 + d)
     is_spare = ~columns.varies
     to_user[1:][is_spare] = 0
@@ -70,35 +70,29 @@ def _design_of(data: Dataset, surveyed: Survey, fit_intercept: bool, n_jobs: int
         basis = find_basis(data, moments, n_jobs, fit_intercept)
         if basis and basis.is_rotated:
             data = rotated(data, basis.matrix)
-            surveyed = survey(data, n_jobs, with_covariance=True)
-            fitted = _spread(surveyed, fit_intercept)
+            statistics = statistics_of(data, n_jobs, with_covariance=True)
+            fitted = _spread(statistics, fit_intercept)
         checked = basis.applied(fitted) if basis else None
         subspace = Subspace(columns, (checked.moments if checked else moments).pooled_covariance(), checked)
         matrix = basis.matrix if basis else np.eye(d)
         to_solver[1:, 1:], to_user[1:, 1:] = np.linalg.inv(matrix), matrix
-        is_spare, relations, levels = (
-            subspace.is_spare,
-            subspace.relations,
-            subspace.relations @ subspace.centre,
-        )
+        is_spare, relations = subspace.is_spare, subspace.relations
+        levels = relations @ subspace.centre
         to_solver = to_solver @ _zeroing(is_spare, relations @ to_solver[1:, 1:], levels)
         to_user[1:][is_spare] = 0
         if subspace.can_move:
             to_user = to_user @ _zeroing(subspace.is_last, relations, levels)
-    is_free, identified = (
-        np.append(fit_intercept, ~is_spare),
-        np.append(fit_intercept, to_user[:, 1:].any(axis=0)),
-    )
-    is_ruled = surveyed.typical < surveyed.variance
-    shrunk = np.sqrt(np.divide(surveyed.typical, surveyed.variance, out=np.ones(d), where=is_ruled))
+    is_free = np.append(fit_intercept, ~is_spare)
+    identified = np.append(fit_intercept, to_user[:, 1:].any(axis=0))
+    is_ruled = statistics.typical < statistics.variance
+    shrunk = np.sqrt(np.divide(statistics.typical, statistics.variance, out=np.ones(d), where=is_ruled))
     covariance = fitted.pooled_covariance() * shrunk * shrunk[:, None]
-    return Design(data, surveyed, covariance, is_free, identified, to_solver, to_user)
+    return Design(data, statistics, covariance, is_free, identified, to_solver, to_user)
 
 
-def _spread(surveyed: Survey, fit_intercept: bool) -> ClassMoments:
+def _spread(statistics: Statistics, fit_intercept: bool) -> ClassMoments:
     """The moments of all rows as one class, about the origin if there is no intercept."""
-    assert surveyed.moments is not None
-    whole = surveyed.moments.as_one_class()
+    whole = statistics.moments.as_one_class()
     centre, covariance = spread_of(whole, fit_intercept)
     return replace(whole, means=centre[None], scatter=covariance * whole.counts)
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.kernels.logistic import NONE
+from fastclf.kernels.logistic import NO_HESSIAN
 from fastclf.logistic.directions import ProximalNewton, QuasiNewton, Step
+from fastclf.logistic.monitor import AFFORDABLE, NEAR, Monitor
 from fastclf.logistic.objective import Objective, Point
-from fastclf.logistic.pacing import AFFORDABLE, NEAR, Pace
 from fastclf.logistic.passes import Curvature
 from fastclf.logistic.plans import Plan
 from fastclf.rows.base import Array
@@ -50,21 +50,21 @@ class Search:
     def __init__(
         self,
         objective: Objective,
-        ladder: list[Plan],
+        plans: list[Plan],
         progress: Progress | None = None,
         least_damping: float = 0.0,
     ) -> None:
-        self.objective, self.pace, self._progress = objective, Pace(ladder), progress
+        self.objective, self.monitor, self._progress = objective, Monitor(plans), progress
         self._directions = self._new_directions()
         self._least_damping, self._damping, self._stride, self._n_steps = least_damping, 0.0, 1.0, 0
 
     def _new_directions(self) -> ProximalNewton | QuasiNewton:
-        is_proximal = self.objective.l1 and self.pace.plan.is_whole
+        is_proximal = self.objective.l1 and self.monitor.plan.is_whole
         return ProximalNewton(self.objective) if is_proximal else QuasiNewton(self.objective)
 
     def adopt(self, plan: Plan) -> None:
         """Go on from the present point with another plan."""
-        self.pace.plan = self.pace.next_plan = plan
+        self.monitor.plan = self.monitor.next_plan = plan
         self._directions = self._new_directions()
         self.move_to(self.point.theta, self.point.curvatures)
 
@@ -72,31 +72,31 @@ class Search:
         """Begin afresh at `theta`, where each line's curvature is expected to be about `curvatures`."""
         if self.objective.is_too_coarse_for(theta):
             self.objective = self.objective.in_double()
-        request = self.pace.plan.request(self.objective, curvatures)
+        request = self.monitor.plan.request(self.objective, curvatures)
         self.point = self.objective.evaluate(theta, request)
         if not self.point.is_finite():
             self.objective = self.objective.checked()
             self.point = self.objective.evaluate(theta, request)
-        self._measured, self.pace.age = self.point, 0
+        self._measured, self.monitor.age = self.point, 0
         self._damp(self._damping)
 
     def run(self, tolerance: float, max_steps: int) -> Solution:
         """Step until the gap is within `tolerance`. It may be called again, with a smaller one."""
-        pace, is_unpenalised = self.pace, not (self.objective.l1 or self.objective.l2)
+        monitor, is_unpenalised = self.monitor, not (self.objective.l1 or self.objective.l2)
         while True:
             point, n_steps = self.point, self._n_steps
             self.last_step = step = self._next_step(tolerance)
-            is_new = len(pace.gaps) == n_steps
-            pace.gaps[n_steps:] = [abs(step.decrement) / 2 / (point.value or 1)]
-            gap = pace.gap(after_step=False)
+            is_new = len(monitor.gaps) == n_steps
+            monitor.gaps[n_steps:] = [abs(step.decrement) / 2 / (point.value or 1)]
+            gap = monitor.gap(after_step=False)
             if self._progress and is_new:
                 self._progress(n_steps, point.value * self.objective.unit, gap)
             if is_unpenalised and point.separates:
                 return Solution(point.theta, Outcome.SEPARABLE, n_steps, math.inf)
             is_sure = (
-                gap < _CLOSE and pace.plan.is_whole and self._size_of(step) < 1e-2 * self.objective.n_rows
+                gap < _CLOSE and monitor.plan.is_whole and self._size_of(step) < 1e-2 * self.objective.n_rows
             )
-            final_gap = pace.gap(after_step=is_sure)
+            final_gap = monitor.gap(after_step=is_sure)
             if final_gap <= tolerance and (hidden := self.objective.hidden_gap(point)) > max(tolerance, gap):
                 gap = final_gap = hidden
             if final_gap <= tolerance:
@@ -104,7 +104,7 @@ class Search:
                 return Solution(theta, Outcome.CONVERGED, min(n_steps + 1, max_steps), final_gap)
             if n_steps >= max_steps:
                 return Solution(point.theta, Outcome.OUT_OF_STEPS, n_steps, gap)
-            if not self._advance(step, pace.wants_curvature(tolerance)):
+            if not self._advance(step, monitor.wants_curvature(tolerance)):
                 return Solution(point.theta, Outcome.STALLED, n_steps, gap)
             self._n_steps += 1
 
@@ -112,7 +112,7 @@ class Search:
         self._damping = damping
         if forget:
             self._directions.forget()
-        self._directions.rebuild(self.pace.plan, self._measured, damping + self._least_damping)
+        self._directions.rebuild(self.monitor.plan, self._measured, damping + self._least_damping)
 
     def _size_of(self, step: Step) -> float:
         """The sum over rows of the squared change in the scores, if the columns were uncorrelated."""
@@ -135,26 +135,26 @@ class Search:
 
     def _search_along(self, step: Step, request: Curvature) -> tuple[Point | None, int]:
         """A lower point, unless rounding hides any that there is, and how many tries failed."""
-        objective, before, pace = self.objective, self.point, self.pace
-        length, self._stride = self._stride if pace.gaps[-1] > NEAR / 2 else 1.0, 1.0
+        objective, before, monitor = self.objective, self.point, self.monitor
+        length, self._stride = self._stride if monitor.gaps[-1] > NEAR / 2 else 1.0, 1.0
         noise = before.value * (3e-8 if objective.layout.real is np.float32 else 1e-14)
         for n_failed in range(_MOST_TRIES):
             after = objective.evaluate(step.taken(before.theta, length, objective), request)
             expected, rise = length * step.decrement, after.value - before.value
             if rise <= noise - _SUFFICIENT_GAIN * expected:
-                if pace.plan.is_whole and not (n_failed or pace.age or self._damping or objective.l1):
+                if monitor.plan.is_whole and not (n_failed or monitor.age or self._damping or objective.l1):
                     # Far from the optimum the curvature falls along each Newton step, which then stops
                     # short. Expect the next to do as this one did.
                     slope_used = 1 + float(after.gradient.ravel() @ step.move) / step.decrement
                     self._stride = min(max(1.0, length / max(slope_used, 0.1)), _LONGEST_STRIDE)
                 return after, n_failed
             # A step that has been cut back once may be cut again, so measure nothing dear meanwhile.
-            request = request if pace.next_plan.cost < 1 else Curvature()
+            request = request if monitor.next_plan.cost < 1 else Curvature()
             # The minimum of the parabola through what is known.
             cut = max(0.1, expected / (2 * (rise + expected))) if math.isfinite(rise) else 0.1
             size = self._size_of(step)
             cut = min(cut, _WILD_SCORE * math.sqrt(objective.n_rows / size) / length)
-            if cut > 0.25 or n_failed > 10 or pace.age or pace.plan.kind == NONE:
+            if cut > 0.25 or n_failed > 10 or monitor.age or monitor.plan.kind == NO_HESSIAN:
                 length *= min(0.5, cut)
             else:
                 # A step this wrong ran along a direction in which the rows that matter are saturated, and
@@ -165,8 +165,8 @@ class Search:
 
     def _advance(self, step: Step, with_curvature: bool) -> bool:
         """Move to a lower point. False if there is none to be found."""
-        objective, before, pace = self.objective, self.point, self.pace
-        request = pace.next_plan.request(objective, before.curvatures) if with_curvature else Curvature()
+        objective, before, monitor = self.objective, self.point, self.monitor
+        request = monitor.next_plan.request(objective, before.curvatures) if with_curvature else Curvature()
         after, n_failed = self._search_along(step, request)
         if after is None and objective.layout.real is np.float64:
             return False
@@ -175,15 +175,15 @@ class Search:
             self.move_to((after or before).theta, before.curvatures)
             return True
 
-        self.point, pace.age = after, pace.age + 1
-        pace.is_rough = n_failed > 0 or self._is_ruled_by_damping(step)
-        with_curvature |= n_failed > 1 and pace.plan.cost < AFFORDABLE * pace.age
-        if not (with_curvature and pace.next_plan.is_whole):
+        self.point, monitor.age = after, monitor.age + 1
+        monitor.is_rough = n_failed > 0 or self._is_ruled_by_damping(step)
+        with_curvature |= n_failed > 1 and monitor.plan.cost < AFFORDABLE * monitor.age
+        if not (with_curvature and monitor.next_plan.is_whole):
             self._directions.learn(before, after)
         if with_curvature:
-            relaxed = self._damping / (1 if n_failed else 10 ** min(pace.age, 4))
-            plan = pace.renew(objective, n_failed > 0)
-            if not len(after.matrices) and plan.kind != NONE:
+            relaxed = self._damping / (1 if n_failed else 10 ** min(monitor.age, 4))
+            plan = monitor.renew(objective, n_failed > 0)
+            if not len(after.matrices) and plan.kind != NO_HESSIAN:
                 after = objective.evaluate(after.theta, plan.request(objective, after.curvatures))
             self._measured = after
             self._damp(relaxed, forget=False)

@@ -6,8 +6,8 @@ from contextlib import suppress
 import numpy as np
 
 from fastclf.logistic.directions import Step
+from fastclf.logistic.monitor import AFFORDABLE
 from fastclf.logistic.objective import Objective
-from fastclf.logistic.pacing import AFFORDABLE
 from fastclf.logistic.plans import Plan, plans_for, whole_kind
 from fastclf.logistic.search import Outcome, Progress, Search, Solution
 from fastclf.rows.base import Array
@@ -42,9 +42,9 @@ def solve(
             objective.in_double(), [Plan(whole_kind(objective), objective.n_rows, 0.0, True)], progress
         )
     else:
-        search = Search(objective, _ladder(objective), progress)
+        search = Search(objective, _plans_to_try(objective), progress)
     _begin(search, start)
-    if objective.l1 and not search.pace.plan.is_whole:
+    if objective.l1 and not search.monitor.plan.is_whole:
         solution = _run_orthant_wise(search, tolerance, max_steps)
     else:
         solution = search.run(tolerance, max_steps)
@@ -54,7 +54,7 @@ def solve(
         )
         if solution.outcome is not Outcome.SEPARABLE:
             solution = solution._replace(outcome=Outcome.CONVERGED)
-    is_judged = solution.outcome is Outcome.CONVERGED and search.pace.plan.is_whole
+    is_judged = solution.outcome is Outcome.CONVERGED and search.monitor.plan.is_whole
     if is_judged and covariance is not None and is_flat(objective, search.last_step, covariance):
         return solution._replace(outcome=Outcome.PARTLY_SEPARABLE)
     return solution
@@ -80,7 +80,7 @@ def _is_polished(objective: Objective) -> bool:
     return count <= _FEW_COEFFICIENTS
 
 
-def _ladder(objective: Objective) -> list[Plan]:
+def _plans_to_try(objective: Objective) -> list[Plan]:
     """The plans to climb: the best that is cheap, after any better ones that may prove worth their cost."""
     plans = plans_for(objective)
     if objective.l1:
@@ -97,7 +97,7 @@ def _begin(search: Search, start: Array | None) -> None:
     curvatures = at_start = objective.curvatures_at_start()
     if start is None and (needed := 2000 + 40 * math.prod(objective.shape)) <= objective.most_sampled:
         sample = objective.on_sample(max(needed, objective.n_rows // 128))
-        on_sample = Search(sample, _ladder(sample), least_damping=_SAMPLE_DAMPING)
+        on_sample = Search(sample, _plans_to_try(sample), least_damping=_SAMPLE_DAMPING)
         # A bad cell is left for the pass over all rows, which can say where it is.
         with suppress(ValueError):
             _begin(on_sample, None)

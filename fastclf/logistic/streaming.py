@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastclf.blas import serial_blas
-from fastclf.kernels.logistic import NONE, SHARED
+from fastclf.kernels.logistic import NO_HESSIAN, POOLED
 from fastclf.logistic.epochs import run_epoch
 from fastclf.logistic.minibatch import (
     Settings,
@@ -17,7 +17,7 @@ from fastclf.logistic.minibatch import (
 from fastclf.logistic.objective import Objective, Point, Problem, objective_of
 from fastclf.logistic.preconditioners import Preconditioner
 from fastclf.logistic.state import LogisticState, Stream
-from fastclf.logistic.survey import Survey, is_sparse, survey
+from fastclf.logistic.statistics import Statistics, affords_covariance, statistics_of
 from fastclf.rows.base import Array
 from fastclf.rows.labelled import Dataset
 from fastclf.rows.labels import merged_classes
@@ -42,8 +42,10 @@ def continue_on(
     problem: Problem,
     settings: Settings,
 ) -> LogisticState:
-    is_whitened = settings.rate is None and not is_sparse(data) and data.columns.n_features <= _MOST_WHITENED
-    chunk = survey(data, problem.n_jobs, with_covariance=is_whitened)
+    is_whitened = (
+        settings.rate is None and affords_covariance(data) and data.columns.n_features <= _MOST_WHITENED
+    )
+    chunk = statistics_of(data, problem.n_jobs, with_covariance=is_whitened)
     classes = merged_classes(
         merged_classes(chunk.classes, declared), earlier.classes if earlier else declared
     )
@@ -68,7 +70,7 @@ def continue_on(
     shares = counts / stream.weight + _PRIOR_ROWS / stream.n_rows
     columns = stream.mean, _squares(stream.scatter) / stream.weight
     counts = stream.weight * shares / shares.sum()
-    seen = Survey(classes, counts, stream.n_rows, *columns, None, *columns, chunk.row_entries)
+    seen = Statistics(classes, counts, stream.n_rows, *columns, chunk.moments, *columns, chunk.segment)
     objective = objective_of(data, seen, problem).in_double()
     if len(objective.counts) < len(classes):
         raise ValueError(
@@ -79,7 +81,7 @@ def continue_on(
         theta = objective.theta_of(average[:, 1:], average[:, 0])
         result = run_epoch(objective, plain_schedule(settings), settings.random, theta)
     else:
-        kind = SHARED if stream.scatter.ndim == 2 else NONE
+        kind = POOLED if stream.scatter.ndim == 2 else NO_HESSIAN
         sized = replace(objective, counts=objective.counts * max(1, chunk.n_rows) / stream.n_rows)
         schedule = tuned_schedule(sized, settings, kind)
         # Steps are counted in rows, since the batches' size follows that of the chunks.
@@ -111,23 +113,21 @@ def continue_on(
     return LogisticState(name, data.columns, classes, *fitted, stream, curve)
 
 
-def _with_chunk(stream: Stream | None, chunk: Survey, counts: Array, start: Array) -> Stream:
+def _with_chunk(stream: Stream | None, chunk: Statistics, counts: Array, start: Array) -> Stream:
     """Merge the chunk's mean and scatter in. If either side has only variances, so does the result."""
-    weight = float(chunk.counts.sum())
-    scatter = weight * chunk.variance
-    if chunk.moments and chunk.row_entries is None:
-        scatter = chunk.moments.total_scatter(chunk.mean)
-    if stream is None:
-        return Stream(start, chunk.n_rows, counts, chunk.mean, scatter)
-    total, step = stream.weight + weight, chunk.mean - stream.mean
-    root = step * np.sqrt(stream.weight * weight / total)
-    if stream.scatter.ndim == scatter.ndim == 2:
-        scatter = stream.scatter + scatter + np.outer(root, root)
-    else:
-        scatter = _squares(stream.scatter) + _squares(scatter) + root * root
-    return Stream(
-        stream.iterate, stream.n_rows + chunk.n_rows, counts, stream.mean + step * weight / total, scatter
-    )
+    moments = chunk.moments.as_one_class()
+    if stream:
+        scatter = stream.scatter
+        if scatter.ndim == 1 or moments.covariance == "diagonal":
+            own, scatter = _squares(moments.pooled_covariance()) * moments.counts, _squares(scatter)[None]
+            moments = replace(moments, covariance="diagonal", scatter=own[None])
+        weight = stream.counts.sum(keepdims=True)
+        moments = (
+            replace(moments, counts=weight, means=stream.mean[None], scatter=scatter, n_rows=stream.n_rows)
+            + moments
+        )
+    scatter = moments.scatter if moments.covariance == "pooled" else moments.scatter[0]
+    return Stream(stream.iterate if stream else start, moments.n_rows, counts, moments.means[0], scatter)
 
 
 def _squares(scatter: Array) -> Array:

@@ -19,10 +19,9 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
-from numba.core import serialize
-from numba.misc.appdirs import AppDirs
 
 from fastclf.atomic import replacing
+from fastclf.machinery.numba_private import pickled, user_cache_folder
 from fastclf.machinery.target import CPU_FEATURES, CPU_NAME
 
 _KERNELS = Path(__file__).parents[1] / "kernels"
@@ -65,7 +64,7 @@ def _folders() -> list[Path]:
     if config.CACHE_DIR:
         roots = [Path(config.CACHE_DIR) / installation]
     else:
-        user_cache = Path(AppDirs(appname="numba", appauthor=False).user_cache_dir)
+        user_cache = Path(user_cache_folder())
         roots = [_KERNELS / "__pycache__" / "compiled", user_cache / installation]
     return [root / _SOURCES / toolchain for root in roots]
 
@@ -80,9 +79,9 @@ def load(name: str) -> Any | None:
     return None
 
 
-def save(name: str, entry: Any) -> None:
+def save(name: str, entry: object) -> None:
     """Store `entry` in the first folder that can be written, if there is one."""
-    payload = serialize.dumps(entry)
+    payload = pickled(entry)
     for folder in _folders():
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)

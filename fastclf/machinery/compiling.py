@@ -13,37 +13,44 @@ import re
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import FunctionType
-from typing import Any, NamedTuple, TypeVar
+from typing import Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 
 import numba
 from llvmlite import binding
 from numba import types
-from numba.core import cgutils
-from numba.core.compiler import CompileResult
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
-from numba.core.runtime import rtsys
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin, register_jitable
+from numba.extending import register_jitable
 
-from fastclf.machinery import cache
+from fastclf.machinery import cache, numba_private
+from fastclf.machinery.llvm_ir import Builder, Value
+from fastclf.machinery.numba_private import (
+    NO_RUNTIME,
+    CompileResult,
+    Context,
+    Signature,
+    call,
+    compiler_lock,
+    define,
+)
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., object])
 
 # These two flags let sums vectorise. The others would delete the checks for NaN and infinity.
 POLICY = {"fastmath": {"contract", "reassoc"}, "error_model": "numpy", "boundscheck": False}
-_INTERNAL = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+SCALAR_TYPES = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}
+_INTERNAL = {**NO_RUNTIME, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 class Compiled(NamedTuple):
-    result: Any
+    result: CompileResult
     symbol: str
     address: int
     # The module, name and argument types from which another process can get the same function.
-    recipe: tuple[str, str, tuple[Any, ...]]
+    recipe: tuple[str, str, tuple[types.Type, ...]]
 
 
 _compiled: dict[str, Compiled] = {}
@@ -51,13 +58,13 @@ _compiled: dict[str, Compiled] = {}
 if hasattr(os, "register_at_fork"):
     # A child forked in the middle of another thread's compilation would wait on this lock for ever.
     os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=lambda: global_compiler_lock.__init__(),
+        before=compiler_lock.acquire,
+        after_in_parent=compiler_lock.release,
+        after_in_child=numba_private.renew_compiler_lock,
     )
 
 
-def full_name(function: Any) -> str:
+def full_name(function: Callable[..., object]) -> str:
     """A name that tells apart the closures of one factory."""
     cells = [cell.cell_contents for cell in function.__closure__ or ()]
     variant = [full_name(cell) if isinstance(cell, FunctionType) else str(cell) for cell in cells]
@@ -81,7 +88,9 @@ def _ctrl_c_deferred() -> Iterator[None]:
             handler(signal.SIGINT, pressed[0])
 
 
-def compiled(function: Any, argument_types: tuple[Any, ...], **options: Any) -> Compiled:
+def compiled(
+    function: Callable[..., object], argument_types: tuple[types.Type, ...], **options: bool
+) -> Compiled:
     """`function` in machine code: from this process, from the disk cache, or compiled now."""
     if numba.config.DISABLE_JIT:
         raise ValueError(
@@ -89,10 +98,10 @@ def compiled(function: Any, argument_types: tuple[Any, ...], **options: Any) -> 
             "unset it, or set it to 0, in processes that fit or score"
         )
     symbol = f"fastclf_{function.__name__}_{cache.digest(full_name(function), str(argument_types))}"
-    with global_compiler_lock, _ctrl_c_deferred():
+    with compiler_lock, _ctrl_c_deferred():
         if symbol not in _compiled:
             result = _load(symbol) or _compile(function, argument_types, symbol, options or _INTERNAL)
-            address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+            address = numba_private.address_in_memory(result)
             binding.add_symbol(symbol, address)
             _compiled[symbol] = Compiled(
                 result, symbol, address, (function.__module__, function.__name__, argument_types)
@@ -100,18 +109,21 @@ def compiled(function: Any, argument_types: tuple[Any, ...], **options: Any) -> 
         return _compiled[symbol]
 
 
-def _load(symbol: str) -> Any:
+def _load(symbol: str) -> CompileResult | None:
     if (entry := cache.load(symbol)) is None:
         return None
-    callees, options, reduced = entry
+    callees, has_runtime, parts = entry
     for module, name, argument_types in callees:
         compiled(getattr(sys.modules[module], name), argument_types)
-    if options.get("_nrt", True):
-        rtsys.initialize(cpu_target.target_context)
-    return CompileResult._rebuild(cpu_target.target_context, *reduced)
+    return numba_private.rebuilt(parts, has_runtime)
 
 
-def _compile(function: Any, argument_types: tuple[Any, ...], symbol: str, options: dict[str, Any]) -> Any:
+def _compile(
+    function: Callable[..., object],
+    argument_types: tuple[types.Type, ...],
+    symbol: str,
+    options: Mapping[str, bool],
+) -> CompileResult:
     # Numba names machine code after __qualname__ and a counter, which can repeat between processes.
     variant = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
     variant.__qualname__ = symbol
@@ -119,80 +131,74 @@ def _compile(function: Any, argument_types: tuple[Any, ...], symbol: str, option
     dispatcher.compile(argument_types)
     (result,) = dispatcher.overloads.values()
     # The routines that it calls must be loaded before it, or the linker aborts.
-    callees = re.findall(r"^declare .*@(fastclf_\w+)", result.library.get_llvm_str(), re.MULTILINE)
-    cache.save(symbol, ([_compiled[callee].recipe for callee in callees], options, result._reduce()))
+    callees = re.findall(r"^declare .*@(fastclf_\w+)", numba_private.llvm_text(result), re.MULTILINE)
+    recipes, has_runtime = (
+        [_compiled[callee].recipe for callee in callees],
+        not NO_RUNTIME.keys() <= options.keys(),
+    )
+    cache.save(symbol, (recipes, has_runtime, numba_private.reduced(result)))
     return result
 
 
-def entry_point(function: Any, argument_types: tuple[Any, ...]) -> Any:
+def entry_point(function: Function, argument_types: tuple[types.Type, ...]) -> Function:
     """`function` compiled for Python to call, without the GIL. It refuses arguments of other types."""
-    result = compiled(function, argument_types, _nrt=False, nogil=True, no_cfunc_wrapper=True).result
-    dispatcher = numba.njit(function)
-    dispatcher.add_overload(result)
-    dispatcher.disable_compile()
-    return dispatcher
+    result = compiled(function, argument_types, **NO_RUNTIME, nogil=True, no_cfunc_wrapper=True).result
+    return cast(Function, numba_private.dispatcher_of(function, result))
 
 
-def define(name: Any, signature_of: Callable[..., Any], lower: Callable[..., Any], *matches: Any) -> None:
-    """Teach Numba a function or operator: its signature for given types, and how to emit a call."""
-
-    class Template(AbstractTemplate):  # type: ignore[misc]
-        key = name
-        prefer_literal = True
-
-        def generic(self, arguments: Any, keywords: Any) -> Any:
-            return signature_of(*arguments)
-
-    infer_global(name, types.Function(Template))
-    for match in matches or [(types.VarArg(types.Any),)]:
-        lower_builtin(name, *match)(lower)
-
-
-def widened(argument: Any) -> Any:
+def widened(argument: types.Type) -> types.Type:
     """One type for all integers, so that a literal or a narrow one makes no new variant."""
     return types.int64 if isinstance(argument, types.Integer) else types.unliteral(argument)
 
 
-def primitive(result_of: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Make `emit(builder, *values)` callable in kernels; `result_of(*types)` gives its type."""
+def primitive(
+    result: type[Result], numba_type: Callable[..., types.Type] | None = None
+) -> Callable[[Callable[Concatenate[Builder, Parameters], Value]], Callable[Parameters, Result]]:
+    """Make `emit(builder, *arguments)` a function that kernels call as `emit(*arguments)`.
 
-    def register(emit: Callable[..., Any]) -> Callable[..., Any]:
-        def signature_of(*arguments: Any) -> Any:
-            return result_of(*arguments)(*map(widened, arguments))
+    Annotations are those that kernels see; `emit` gets the LLVM value of each. Unless the `result` is a
+    scalar or None, `numba_type(*the arguments' types)` gives its type.
+    """
 
-        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            value = emit(builder, *values)
+    def register(emit: Callable[Concatenate[Builder, Parameters], Value]) -> Callable[Parameters, Result]:
+        def signature_of(*arguments: types.Type) -> Signature:
+            return (numba_type(*arguments) if numba_type else SCALAR_TYPES[result])(*map(widened, arguments))
+
+        def lower(context: Context, builder: Builder, signature: Signature, values: Sequence[Value]) -> Value:
+            value = cast(Callable[..., Value], emit)(builder, *values)
             return context.get_dummy_value() if signature.return_type is types.none else value
 
         define(emit, signature_of, lower)
-        return emit
+        return cast(Callable[Parameters, Result], emit)
 
     return register
 
 
 def inline(function: Function) -> Function:
-    register_jitable(_nrt=False, forceinline=True, **POLICY)(function)
+    register_jitable(**NO_RUNTIME, forceinline=True, **POLICY)(function)
     return function
 
 
-def call(context: Any, builder: Any, callee: Any, signature: Any, values: Any) -> Any:
-    """Emit a call to machine code that has Numba's calling convention, by its symbol or its address."""
-    function_type = context.call_conv.get_function_type(signature.return_type, signature.args)
-    if isinstance(callee, str):
-        function = cgutils.get_or_insert_function(builder.module, function_type, callee)
-    else:
-        function = builder.inttoptr(callee, function_type.as_pointer())
-    return context.call_conv.call_function(builder, function, signature.return_type, signature.args, values)[
-        1
-    ]
-
-
 def routine(function: Function) -> Function:
-    def signature_of(*arguments: Any) -> Any:
+    def signature_of(*arguments: types.Type) -> Signature:
         return compiled(function, tuple(map(widened, arguments))).result.signature
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def lower(context: Context, builder: Builder, signature: Signature, values: Sequence[Value]) -> Value:
         return call(context, builder, compiled(function, signature.args).symbol, signature, values)
 
     define(function, signature_of, lower)
     return function
+
+
+def call_address(address: int, *arguments: object) -> None:
+    """In a kernel, call what `compiled` gave this address, with arguments of the types that it was given."""
+    raise NotImplementedError
+
+
+define(
+    call_address,
+    lambda *arguments: types.none(*map(widened, arguments)),
+    lambda context, builder, signature, values: call(
+        context, builder, values[0], types.none(*signature.args[1:]), values[1:]
+    ),
+)

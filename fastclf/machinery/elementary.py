@@ -5,13 +5,13 @@ They reduce the range by the exponent's bits and sum a short series, to a few un
 
 import math
 from functools import reduce
-from typing import Any
 
 import numpy as np
 from llvmlite import ir
 
 from fastclf.machinery.compiling import primitive
-from fastclf.machinery.simd import llvm
+from fastclf.machinery.llvm_ir import Builder, Value
+from fastclf.machinery.simd import Vector, first_vector, llvm
 
 # log 2 in two parts. The first has so few bits that its product with an exponent is exact.
 _LOG2_HIGH = 0.693359375
@@ -21,7 +21,7 @@ _LOG2_LOW = -2.1219444005469058e-4
 class _Format:
     """Constants and bit patterns for the dtype and width of one vector."""
 
-    def __init__(self, builder: Any, vector: Any) -> None:
+    def __init__(self, builder: Builder, vector: Value) -> None:
         self.builder, self.floats = builder, vector.type
         self.single = vector.type.element == ir.FloatType()
         self.info = np.finfo(np.float32 if self.single else np.float64)
@@ -30,22 +30,22 @@ class _Format:
         # Adding this rounds to an integer, and leaves that integer in the lowest bits.
         self.rounder = self.number(1.5 * 2.0**self.info.nmant)
 
-    def number(self, value: float) -> Any:
+    def number(self, value: float) -> Value:
         return self.floats([float(value)] * self.floats.count)
 
-    def integer(self, value: int) -> Any:
+    def integer(self, value: int) -> Value:
         return self.integers([value] * self.floats.count)
 
-    def bits(self, value: Any) -> Any:
+    def bits(self, value: Value) -> Value:
         return self.builder.bitcast(value, self.integers)
 
-    def from_bits(self, bits: Any) -> Any:
+    def from_bits(self, bits: Value) -> Value:
         return self.builder.bitcast(bits, self.floats)
 
-    def fma(self, a: Any, b: Any, c: Any) -> Any:
+    def fma(self, a: Value, b: Value, c: Value) -> Value:
         return llvm(self.builder, "fmuladd", self.floats, a, b, c)
 
-    def polynomial(self, x: Any, coefficients: list[float]) -> Any:
+    def polynomial(self, x: Value, coefficients: list[float]) -> Value:
         """The even and odd terms are summed side by side, since one long chain would wait on itself."""
         square = self.builder.fmul(x, x)
         even, odd = (
@@ -55,8 +55,8 @@ class _Format:
         return self.fma(self.fma(odd, x, even), x, self.number(coefficients[0]))
 
 
-@primitive(lambda x: x)
-def exp(builder: Any, x: Any) -> Any:
+@primitive(Vector, first_vector)
+def exp(builder: Builder, x: Vector) -> Value:
     """exp(x) for x <= 0, as 2^n exp(r) with |r| <= log(2)/2. What would be subnormal is zero."""
     f = _Format(builder, x)
     rounded = f.fma(x, f.number(1 / math.log(2)), f.rounder)
@@ -68,8 +68,8 @@ def exp(builder: Any, x: Any) -> Any:
     return builder.select(in_range, scaled, f.number(0))
 
 
-@primitive(lambda x: x)
-def log1p(builder: Any, x: Any) -> Any:
+@primitive(Vector, first_vector)
+def log1p(builder: Builder, x: Vector) -> Value:
     """log(1 + x) for finite x >= 0, as n log 2 + 2 atanh(s), with 1 + x = 2^n (1 + s) / (1 - s)."""
     f = _Format(builder, x)
     one = f.number(1)

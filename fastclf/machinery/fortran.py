@@ -4,16 +4,16 @@ They read a C-ordered lower triangle as an upper one.
 """
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 from numba.extending import get_cython_function_address
 
+from fastclf.arrays import Array
 from fastclf.machinery.compiling import primitive
-from fastclf.machinery.views import BYTES, INT
+from fastclf.machinery.llvm_ir import BYTE, INT, Builder, Value, pointer_to, retyped
+from fastclf.machinery.numba_private import cgutils
+from fastclf.machinery.views import View, is_view, pointer
 
 # Places in `addresses()`.
 POTRF, TRTRI, TRSV, TRSM = range(4)
@@ -21,24 +21,22 @@ UPPER, LEFT, TRANSPOSED, PLAIN = map(ord, "ULTN")
 
 
 @cache
-def addresses() -> Any:
+def addresses() -> Array:
     names = ("lapack", "dpotrf"), ("lapack", "dtrtri"), ("blas", "dtrsv"), ("blas", "dtrsm")
     found = [get_cython_function_address(f"scipy.linalg.cython_{library}", name) for library, name in names]
     return np.array(found, np.int64)
 
 
-@primitive(lambda *_: types.int64)
-def call_fortran(builder: Any, address: Any, *arguments: Any) -> Any:
+@primitive(int)
+def call_fortran(builder: Builder, address: int, *arguments: View | float) -> Value:
     """Pass views by their cells and numbers by reference. Gives the last one, where LAPACK puts a status.
 
     Integers and letters take eight bytes, which a little-endian routine may read as fewer.
     """
     places = [
-        builder.extract_value(argument, 0)
-        if isinstance(argument.type, ir.LiteralStructType)
-        else cgutils.alloca_once_value(builder, argument)
-        for argument in arguments
+        pointer(builder, each, INT(0), INT(0)) if is_view(each) else cgutils.alloca_once_value(builder, each)
+        for each in arguments
     ]
-    function = ir.FunctionType(ir.VoidType(), [BYTES] * len(places)).as_pointer()
-    builder.call(builder.inttoptr(address, function), [builder.bitcast(place, BYTES) for place in places])
-    return builder.load(places[-1]) if arguments[-1].type == INT else INT(0)
+    function = pointer_to(ir.FunctionType(ir.VoidType(), [pointer_to(BYTE)] * len(places)))
+    builder.call(builder.inttoptr(address, function), [retyped(builder, place, BYTE) for place in places])
+    return builder.load(places[-1]) if places[-1].type == pointer_to(INT) else INT(0)

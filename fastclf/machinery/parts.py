@@ -1,14 +1,12 @@
 """Sums that are cut into parts, so that each task adds into a copy of its own."""
 
-from typing import Any
-
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.machinery.compiling import inline
-from fastclf.machinery.launch import Kernel
 from fastclf.machinery.target import CACHE_LINE
 from fastclf.machinery.threads import THREAD_WORK
-from fastclf.machinery.views import View, at
+from fastclf.machinery.views import View, rows_of
 
 # Threads that write within a few cache lines of each other take those lines from each other.
 _GAP_BYTES = 8 * CACHE_LINE
@@ -23,7 +21,7 @@ def part_count(work: float, state_bytes: int, input_bytes: int) -> int:
     return 1 << int(max(1, min(work // THREAD_WORK, affordable, 64))).bit_length() - 1
 
 
-def zeroed_parts(n_parts: int, rows: int, width: int) -> Any:
+def zeroed_parts(n_parts: int, rows: int, width: int) -> Array:
     """float64 (n_parts, rows or more, width). Rows past those asked for keep the parts apart."""
     if n_parts == 1 or not rows:
         return np.zeros((n_parts, rows, width))
@@ -33,31 +31,11 @@ def zeroed_parts(n_parts: int, rows: int, width: int) -> Any:
     return cells[start : start + n_parts * rows * width].reshape(n_parts, rows, width)
 
 
-def total_of(parts: Any, rows: int) -> Any:
-    return parts[0] if len(parts) == 1 else parts[:, :rows].sum(axis=0)
+def total_of(parts: Array, rows: int) -> Array:
+    return np.asarray(parts[0] if len(parts) == 1 else parts[:, :rows].sum(axis=0))
 
 
 @inline
 def part_of(parts: View, part: int, n_parts: int) -> View:
-    return at(parts, part * (parts.rows // n_parts), 0)
-
-
-@Kernel
-def fold_products(
-    task: int, scratch: tuple[View, ...], parts: View, n_parts: int, drift: View, scale: float, out: View
-) -> None:
-    """out[task] = scale (sum of parts[:, task] - drift[task] drift[task]'), from the upper triangle."""
-    size = out.stride
-    matrix = at(out, task * size, 0)
-    for i in range(size):
-        row, left = at(matrix, i, 0), drift[task, i]
-        for j in range(i, size):
-            row[j] = -scale * (left * drift[task, j])
-        for part in range(n_parts):
-            added = at(part_of(parts, part, n_parts), task * size + i, 0)
-            for j in range(i, size):
-                row[j] += scale * added[j]
-    for start in range(0, size, 8):
-        for i in range(start, size):
-            for j in range(start, min(i, start + 8)):
-                matrix[i, j] = matrix[j, i]
+    rows = parts.rows // n_parts
+    return rows_of(parts, part * rows, (part + 1) * rows)

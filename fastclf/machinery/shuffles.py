@@ -1,30 +1,30 @@
 """Moving cells between lanes: transposing a slab, and summing across vectors."""
 
 from collections.abc import Iterable
-from typing import Any
+from types import NoneType
 
 from llvmlite import ir
-from numba import types
 
 from fastclf.machinery.compiling import primitive
+from fastclf.machinery.llvm_ir import INT, INT32, Builder, Value
 from fastclf.machinery.simd import emit_load, emit_store, vector_type
 from fastclf.machinery.target import PIECE_BYTES, VECTOR_BYTES
-from fastclf.machinery.views import INT, INT32, cell_bytes, pointer
+from fastclf.machinery.views import View, cell_bytes, is_view
 
 
-def _shuffle(builder: Any, a: Any, b: Any, indexes: Iterable[int]) -> Any:
+def _shuffle(builder: Builder, a: Value, b: Value, indexes: Iterable[int]) -> Value:
     lanes = list(indexes)
     return builder.shuffle_vector(a, b, ir.VectorType(INT32, len(lanes))(lanes))
 
 
-def _joined(builder: Any, pieces: list[Any]) -> Any:
+def _joined(builder: Builder, pieces: list[Value]) -> Value:
     while len(pieces) > 1:
         pairs = zip(pieces[::2], pieces[1::2], strict=True)
         pieces = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
     return pieces[0]
 
 
-def _transposed_pieces(builder: Any, vectors: list[Any]) -> list[Any]:
+def _transposed_pieces(builder: Builder, vectors: list[Value]) -> list[Value]:
     """Transpose each square of pieces that the vectors hold side by side, by rounds of perfect shuffles."""
     n, size = vectors[0].type.count, len(vectors)
     low = [lane // size * size + lane % size // 2 + n * (lane % 2) for lane in range(n)]
@@ -35,7 +35,7 @@ def _transposed_pieces(builder: Any, vectors: list[Any]) -> list[Any]:
     return vectors
 
 
-def emit_lane_sums(builder: Any, vectors: list[Any]) -> Any:
+def emit_lane_sums(builder: Builder, vectors: list[Value]) -> Value:
     """One vector, whose lane i is the sum of vectors[i]. There are as many vectors as each has lanes."""
     n = len(vectors)
     size = n * PIECE_BYTES // VECTOR_BYTES
@@ -57,8 +57,10 @@ def emit_lane_sums(builder: Any, vectors: list[Any]) -> Any:
     return vectors[0]
 
 
-@primitive(lambda *_: types.none)
-def transpose_slab(builder: Any, target: Any, source: Any, before: Any, after: Any) -> None:
+@primitive(NoneType)
+def transpose_slab(
+    builder: Builder, target: View, source: View, before: View | None, after: View | None
+) -> None:
     """target[j, i] = source[i, j] - before[j] - after[i], for a register's worth of i and a piece's of j.
 
     `before` and `after` are views or None. Rows are loaded a piece at a time, straight to their place in a
@@ -67,18 +69,16 @@ def transpose_slab(builder: Any, target: Any, source: Any, before: Any, after: A
     vector = vector_type(source, 1)
     n, size = vector.count, PIECE_BYTES // cell_bytes(source)
 
-    def piece_of(view: Any, row: int) -> Any:
-        return emit_load(
-            builder, pointer(builder, view, INT(row), INT(0)), ir.VectorType(vector.element, size)
-        )
+    def piece_of(view: Value, row: int) -> Value:
+        return emit_load(builder, view, INT(row), INT(0), ir.VectorType(vector.element, size))
 
     rows = [_joined(builder, [piece_of(source, i) for i in range(first, n, size)]) for first in range(size)]
-    if before.type == source.type:
+    if is_view(before):
         shift = _joined(builder, [piece_of(before, 0)] * (n // size))
         rows = [builder.fsub(row, shift) for row in rows]
     columns = _transposed_pieces(builder, rows)
-    if after.type == source.type:
-        shift = emit_load(builder, pointer(builder, after, INT(0), INT(0)), vector)
+    if is_view(after):
+        shift = emit_load(builder, after, INT(0), INT(0), vector)
         columns = [builder.fsub(column, shift) for column in columns]
     for j, column in enumerate(columns):
-        emit_store(builder, pointer(builder, target, INT(j), INT(0)), column)
+        emit_store(builder, target, INT(j), INT(0), column)

@@ -6,47 +6,63 @@ is reordered or fused unless it says so.
 """
 
 import operator
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from types import NoneType
+from typing import Concatenate, SupportsIndex, cast
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import models, register_model
 
-from fastclf.machinery.compiling import define, primitive, widened
+from fastclf.machinery.compiling import Parameters, primitive, widened
+from fastclf.machinery.llvm_ir import INT, INT32, Builder, LlvmType, Value, retyped
+from fastclf.machinery.numba_private import Context, DataModelManager, Signature, cgutils, define
 from fastclf.machinery.target import PIECE_BYTES, VECTOR_BYTES
-from fastclf.machinery.views import INT, INT32, cell_bytes, cell_type, pointer
+from fastclf.machinery.views import View, ViewType, accessed, cell_bytes, cell_type
 
-Vector: TypeAlias = Any
+
+class Vector:
+    """This class only tells the type checker what kernels may do with one."""
+
+    def __add__(self, other: "Vector | float") -> "Vector":
+        raise NotImplementedError
+
+    __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __add__
+    __and__ = __or__ = __lt__ = __gt__ = __ge__ = __add__
+
+    def __eq__(self, other: "Vector | float") -> "Vector":  # type: ignore[override]
+        raise NotImplementedError
+
+    def __ne__(self, other: "Vector | float") -> "Vector":  # type: ignore[override]
+        raise NotImplementedError
 
 
 class VectorType(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any, lanes: int) -> None:
+    def __init__(self, dtype: types.Type, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
         super().__init__(f"Vector({dtype} x {lanes})")
 
 
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, vector: VectorType) -> None:
+    def __init__(self, manager: DataModelManager, vector: VectorType) -> None:
         lane = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
 
 
-def _vector_of(view: Any, registers: Any) -> VectorType:
+def _vector_of(view: ViewType, registers: types.IntegerLiteral) -> VectorType:
     return VectorType(view.dtype, registers.literal_value * VECTOR_BYTES * 8 // view.dtype.bitwidth)
 
 
-def _first_vector(*operands: Any) -> Any:
+def first_vector(*operands: types.Type) -> VectorType:
     return next(operand for operand in operands if isinstance(operand, VectorType))
 
 
-def vector_type(view: Any, registers: int) -> Any:
+def vector_type(view: Value, registers: int) -> LlvmType:
     return ir.VectorType(cell_type(view), registers * VECTOR_BYTES // cell_bytes(view))
 
 
-def converted(builder: Any, value: Any, target: Any) -> Any:
+def converted(builder: Builder, value: Value, target: LlvmType) -> Value:
     """`value` as the vector type `target`: broadcast if it is a scalar, and rounded or widened."""
     if not isinstance(value.type, ir.VectorType):
         if isinstance(value.type, ir.IntType):
@@ -59,20 +75,23 @@ def converted(builder: Any, value: Any, target: Any) -> Any:
     return (builder.fpext if target.element == ir.DoubleType() else builder.fptrunc)(value, target)
 
 
-def _alike(builder: Any, *operands: Any) -> list[Any]:
+def _alike(builder: Builder, *operands: Value) -> list[Value]:
     target = next(operand.type for operand in operands if isinstance(operand.type, ir.VectorType))
     return [converted(builder, operand, target) for operand in operands]
 
 
-def llvm(builder: Any, name: str, result: Any, *operands: Any, suffix: str = "") -> Any:
+def llvm(builder: Builder, name: str, result: LlvmType, *operands: Value, suffix: str = "") -> Value:
     """Call the LLVM intrinsic `name` on vectors of type `result`."""
     full_name = f"llvm.{name}.v{result.count}{result.element.intrinsic_name}{suffix}"
     signature = ir.FunctionType(result, [operand.type for operand in operands])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, full_name), operands)
 
 
-def emit_load(builder: Any, address: Any, vector: Any, count: Any = None) -> Any:
-    address = builder.bitcast(address, vector.as_pointer())
+def emit_load(
+    builder: Builder, view: Value, row: Value, column: Value, vector: LlvmType, count: Value = None
+) -> Value:
+    """With a `count`, only that many lanes are read, and the rest are zero."""
+    address = retyped(builder, accessed(builder, view, row, column, count or INT(vector.count)), vector)
     if count is None:
         return builder.load(address, align=1)
     indexes = ir.VectorType(INT32, vector.count)
@@ -82,7 +101,7 @@ def emit_load(builder: Any, address: Any, vector: Any, count: Any = None) -> Any
     return llvm(builder, "masked.load", vector, address, INT32(1), wanted, vector(None), suffix=".p0")
 
 
-def keep_rolled(builder: Any) -> None:
+def keep_rolled(builder: Builder) -> None:
     """Keep LLVM from unrolling the loop around here. Vector loops are short, and the set-up would not pay."""
     nothing = cgutils.get_or_insert_function(
         builder.module, ir.FunctionType(ir.VoidType(), []), "llvm.sideeffect"
@@ -90,143 +109,155 @@ def keep_rolled(builder: Any) -> None:
     builder.call(nothing, [], attrs=("convergent",))
 
 
-def emit_store(builder: Any, address: Any, value: Any) -> None:
+def emit_store(builder: Builder, view: Value, row: Value, column: Value, value: Value) -> None:
     keep_rolled(builder)
-    target = ir.VectorType(address.type.pointee, value.type.count)
-    builder.store(converted(builder, value, target), builder.bitcast(address, target.as_pointer()), align=1)
+    target = ir.VectorType(cell_type(view), value.type.count)
+    address = retyped(builder, accessed(builder, view, row, column, INT(target.count)), target)
+    builder.store(converted(builder, value, target), address, align=1)
 
 
-def _define_sized(emit: Callable[..., Any]) -> Callable[..., Any]:
-    """As `primitive`, for `f(view, ..., registers)`: the literal last argument sizes the result."""
+def emit_add_to(builder: Builder, view: Value, row: Value, column: Value, value: Value) -> None:
+    total = emit_load(builder, view, row, column, ir.VectorType(cell_type(view), value.type.count))
+    emit_store(builder, view, row, column, builder.fadd(total, converted(builder, value, total.type)))
 
-    def signature_of(*arguments: Any) -> Any:
+
+def _sized(emit: Callable[Concatenate[Builder, Parameters], Value]) -> Callable[Parameters, Vector]:
+    """As `primitive`, for `f(view, ..., registers)`. The last is a literal; `emit` gets its vector type."""
+
+    def signature_of(*arguments: types.Type) -> Signature:
         return _vector_of(arguments[0], arguments[-1])(*map(widened, arguments))
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit(builder, *values[:-1], context.get_value_type(signature.return_type))
+    def lower(context: Context, builder: Builder, signature: Signature, values: Sequence[Value]) -> Value:
+        vector = context.get_value_type(signature.return_type)
+        return cast(Callable[..., Value], emit)(builder, *values[:-1], vector)
 
     define(emit, signature_of, lower)
-    return emit
+    return cast(Callable[Parameters, Vector], emit)
 
 
-@_define_sized
-def load(builder: Any, view: Any, row: Any, column: Any, registers: Any) -> Any:
+@_sized
+def load(builder: Builder, view: View, row: SupportsIndex, column: int, registers: int) -> Value:
     """The cells of `view` from (row, column) on."""
-    return emit_load(builder, pointer(builder, view, row, column), registers)
+    return emit_load(builder, view, row, column, registers)
 
 
-@_define_sized
-def broadcast(builder: Any, like: Any, scalar: Any, registers: Any) -> Any:
+@_sized
+def broadcast(builder: Builder, like: View, scalar: float, registers: int) -> Value:
     """`scalar` in every lane, with the dtype of the view `like`."""
     return converted(builder, scalar, registers)
 
 
-@_define_sized
-def load_up_to(builder: Any, view: Any, row: Any, column: Any, end: Any, vector: Any) -> Any:
+@_sized
+def load_up_to(builder: Builder, view: View, row: int, column: int, end: int, registers: int) -> Value:
     """As `load`, but cells from column `end` on are zero, and their memory is not touched."""
-    count = builder.sub(end, column)
-    address, result = pointer(builder, view, row, column), cgutils.alloca_once(builder, vector)
+    vector: LlvmType = registers
+    count, result = builder.sub(end, column), cgutils.alloca_once(builder, vector)
     with builder.if_else(builder.icmp_signed(">=", count, INT(vector.count)), likely=True) as (whole, part):
         with whole:
-            builder.store(emit_load(builder, address, vector), result)
+            builder.store(emit_load(builder, view, row, column, vector), result)
         with part:
-            builder.store(emit_load(builder, address, vector, count), result)
+            builder.store(emit_load(builder, view, row, column, vector, count), result)
     return builder.load(result)
 
 
-@primitive(lambda *_: types.none)
-def store(builder: Any, view: Any, row: Any, column: Any, value: Any) -> None:
-    emit_store(builder, pointer(builder, view, row, column), value)
+@primitive(NoneType)
+def store(builder: Builder, view: View, row: SupportsIndex, column: int, value: Vector) -> None:
+    emit_store(builder, view, row, column, value)
 
 
-def emit_add_to(builder: Any, address: Any, value: Any) -> None:
-    total = emit_load(builder, address, ir.VectorType(address.type.pointee, value.type.count))
-    emit_store(builder, address, builder.fadd(total, converted(builder, value, total.type)))
-
-
-@primitive(lambda *_: types.none)
-def add_to(builder: Any, view: Any, row: Any, column: Any, value: Any) -> None:
+@primitive(NoneType)
+def add_to(builder: Builder, view: View, row: int, column: int, value: Vector) -> None:
     """Add `value` to the cells from (row, column) on, in the view's own precision."""
-    emit_add_to(builder, pointer(builder, view, row, column), value)
+    emit_add_to(builder, view, row, column, value)
 
 
-@primitive(lambda view: types.int64)
-def lanes(builder: Any, view: Any) -> Any:
+@primitive(int)
+def lanes(builder: Builder, view: View) -> Value:
     """How many of the view's cells fill a register."""
     return INT(vector_type(view, 1).count)
 
 
-@primitive(lambda view: types.int64)
-def piece_lanes(builder: Any, view: Any) -> Any:
+@primitive(int)
+def piece_lanes(builder: Builder, view: View) -> Value:
     return INT(PIECE_BYTES // cell_bytes(view))
 
 
-@primitive(_first_vector)
-def fma(builder: Any, *operands: Any) -> Any:
+@primitive(Vector, first_vector)
+def fma(builder: Builder, a: Vector | float, b: Vector | float, c: Vector | float) -> Value:
     """a * b + c, rounded once where the CPU can."""
-    a, b, c = _alike(builder, *operands)
-    return llvm(builder, "fmuladd", a.type, a, b, c)
+    return _lanewise(builder, "fmuladd", a, b, c)
 
 
-@primitive(lambda mask, a, b: _first_vector(a, b))
-def select(builder: Any, mask: Any, a: Any, b: Any) -> Any:
+@primitive(Vector, lambda mask, a, b: first_vector(a, b))
+def select(builder: Builder, mask: Vector, a: Vector | float, b: Vector | float) -> Value:
     return builder.select(mask, *_alike(builder, a, b))
 
 
-@primitive(_first_vector)
-def maximum(builder: Any, a: Any, b: Any) -> Any:
+@primitive(Vector, first_vector)
+def maximum(builder: Builder, a: Vector | float, b: Vector | float) -> Value:
     """The larger in each lane; b where either is NaN."""
     a, b = _alike(builder, a, b)
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-@primitive(_first_vector)
-def minimum(builder: Any, a: Any, b: Any) -> Any:
+@primitive(Vector, first_vector)
+def minimum(builder: Builder, a: Vector | float, b: Vector | float) -> Value:
     """The smaller in each lane; b where either is NaN."""
     a, b = _alike(builder, a, b)
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
-@primitive(_first_vector)
-def absolute(builder: Any, value: Any) -> Any:
-    return llvm(builder, "fabs", value.type, value)
+@primitive(Vector, first_vector)
+def absolute(builder: Builder, value: Vector) -> Value:
+    return _lanewise(builder, "fabs", value)
 
 
-@primitive(_first_vector)
-def sqrt(builder: Any, value: Any) -> Any:
-    return llvm(builder, "sqrt", value.type, value)
+@primitive(Vector, first_vector)
+def sqrt(builder: Builder, value: Vector) -> Value:
+    return _lanewise(builder, "sqrt", value)
 
 
-@primitive(lambda mask: types.boolean)
-def any_lane(builder: Any, mask: Any) -> Any:
-    bits = builder.bitcast(mask, ir.IntType(mask.type.count))
+@primitive(bool)
+def any_lane(builder: Builder, mask: Vector) -> Value:
+    bits = builder.bitcast(mask, ir.IntType(_count(mask)))
     return builder.icmp_unsigned("!=", bits, bits.type(0))
 
 
-@primitive(lambda vector: types.float64)
-def lane_sum(builder: Any, value: Any) -> Any:
-    value = converted(builder, value, ir.VectorType(ir.DoubleType(), value.type.count))
-    while (half := value.type.count // 2) > 0:
+@primitive(float)
+def lane_sum(builder: Builder, value: Vector) -> Value:
+    sums = converted(builder, value, ir.VectorType(ir.DoubleType(), _count(value)))
+    while (half := _count(sums) // 2) > 0:
         halves = (ir.VectorType(INT32, half)(list(range(start, start + half))) for start in (0, half))
-        value = builder.fadd(*(builder.shuffle_vector(value, value, indexes) for indexes in halves))
-    return builder.extract_element(value, INT32(0))
+        sums = builder.fadd(*(builder.shuffle_vector(sums, sums, indexes) for indexes in halves))
+    return builder.extract_element(sums, INT32(0))
 
 
-def _define_operator(name: Any, emit: Callable[..., Any], gives_mask: bool = False) -> None:
-    def signature_of(a: Any, b: Any) -> Any:
+def _count(vector: Value) -> int:
+    return int(vector.type.count)
+
+
+def _lanewise(builder: Builder, name: str, *operands: Value) -> Value:
+    alike = _alike(builder, *operands)
+    return llvm(builder, name, alike[0].type, *alike)
+
+
+def _define_operator(
+    name: Callable[..., object], emit: Callable[[Builder, Value, Value], Value], gives_mask: bool = False
+) -> None:
+    def signature_of(a: types.Type, b: types.Type) -> Signature | None:
         if not (isinstance(a, VectorType) or isinstance(b, VectorType)):
             return None
-        vector = _first_vector(a, b)
+        vector = first_vector(a, b)
         return (VectorType(types.boolean, vector.lanes) if gives_mask else vector)(widened(a), widened(b))
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def lower(context: Context, builder: Builder, signature: Signature, values: Sequence[Value]) -> Value:
         return emit(builder, *_alike(builder, *values))
 
     operands = (VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)
     define(name, signature_of, lower, *operands)
 
 
-def _comparison(symbol: str) -> Callable[..., Any]:
+def _comparison(symbol: str) -> Callable[[Builder, Value, Value], Value]:
     compare = ir.IRBuilder.fcmp_unordered if symbol == "!=" else ir.IRBuilder.fcmp_ordered
     return lambda builder, a, b: compare(builder, symbol, a, b)
 

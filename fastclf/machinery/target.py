@@ -2,7 +2,8 @@
 
 from llvmlite import binding
 from numba import config
-from numba.core.codegen import get_host_cpu_features
+
+from fastclf.machinery.numba_private import get_host_cpu_features
 
 CPU_NAME: str = config.CPU_NAME or binding.get_host_cpu_name()
 CPU_FEATURES: str = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -19,7 +20,7 @@ N_REGISTERS = 32 if "+avx512f" in _features or _is_arm else 16
 TILE_HEIGHTS = {1: 8, 2: 8, 4: 4} if N_REGISTERS == 32 else {1: 8, 2: 6, 4: 2}
 
 # The dot products that are summed side by side: a whole number of registers' worth of either dtype.
-DOT_LINES = max(8, VECTOR_BYTES // 4)
+DOT_ROWS = max(8, VECTOR_BYTES // 4)
 # A register is made of pieces, and shuffles within a piece are the quick ones.
 PIECE_BYTES = 16
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
-from typing import Any
+from types import NoneType
 
 import numba
 from llvmlite import ir
@@ -16,7 +16,7 @@ from numba import types
 
 from fastclf.machinery.compiling import compiled, primitive
 from fastclf.machinery.forks import threads_are_inherited
-from fastclf.machinery.views import INT
+from fastclf.machinery.llvm_ir import INT, Builder, Value, pointer_to
 
 # Work is counted in flops, with a cell read from memory costing as much as this many.
 CELL_WORK = 24
@@ -64,14 +64,14 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, cpus + 1 + (n_jobs or -1))
 
 
-@primitive(lambda counter: types.int64)
-def _take_next(builder: Any, counter: Any) -> Any:
-    return builder.atomic_rmw("add", builder.inttoptr(counter, INT.as_pointer()), INT(1), "monotonic")
+@primitive(int)
+def _take_next(builder: Builder, counter: int) -> Value:
+    return builder.atomic_rmw("add", builder.inttoptr(counter, pointer_to(INT)), INT(1), "monotonic")
 
 
-@primitive(lambda *_: types.none)
-def _run_task(builder: Any, function: Any, *arguments: Any) -> None:
-    builder.call(builder.inttoptr(function, TASK_FUNCTION.as_pointer()), arguments)
+@primitive(NoneType)
+def _run_task(builder: Builder, function: int, *arguments: int) -> None:
+    builder.call(builder.inttoptr(function, pointer_to(TASK_FUNCTION)), arguments)
 
 
 def _spread(function: int, frame: int, counter: int, n_workers: int, n_tasks: int) -> None:

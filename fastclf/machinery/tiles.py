@@ -1,12 +1,10 @@
 """The micro-kernels that carry all the heavy arithmetic: register tiles of a b, and of a b'."""
 
 from collections.abc import Callable
-from typing import Any
-
-from numba import types
-from numba.core import cgutils
 
 from fastclf.machinery.compiling import primitive
+from fastclf.machinery.llvm_ir import INT, Builder, Value
+from fastclf.machinery.numba_private import cgutils
 from fastclf.machinery.shuffles import emit_lane_sums
 from fastclf.machinery.simd import (
     converted,
@@ -17,19 +15,19 @@ from fastclf.machinery.simd import (
     llvm,
     vector_type,
 )
-from fastclf.machinery.target import CACHE_LINE, DOT_LINES, TILE_HEIGHTS, VECTOR_BYTES
-from fastclf.machinery.views import INT, emit_prefetch, pointer
+from fastclf.machinery.target import CACHE_LINE, DOT_ROWS, TILE_HEIGHTS, VECTOR_BYTES
+from fastclf.machinery.views import View, accessed, emit_prefetch, is_view
 
 # The cache lines that a tile of dot products reads for each register of depth.
-DOT_PREFETCHES = DOT_LINES * VECTOR_BYTES // CACHE_LINE
+DOT_PREFETCHES = DOT_ROWS * VECTOR_BYTES // CACHE_LINE
 
 
-def _add_rows(builder: Any, c: Any, tile: list[Any]) -> None:
+def _add_rows(builder: Builder, c: Value, tile: list[Value]) -> None:
     for i, row in enumerate(tile):
-        emit_add_to(builder, pointer(builder, c, INT(i), INT(0)), row)
+        emit_add_to(builder, c, INT(i), INT(0), row)
 
 
-def _add_squares(builder: Any, c: Any, tile: list[Any]) -> None:
+def _add_squares(builder: Builder, c: Value, tile: list[Value]) -> None:
     vector = tile[0].type
     total = vector([-float(len(tile))] * vector.count)
     for row in tile:
@@ -37,7 +35,9 @@ def _add_squares(builder: Any, c: Any, tile: list[Any]) -> None:
     _add_rows(builder, c, [total])
 
 
-def _product(registers: int, finish: Callable[..., None], transposed: bool = False) -> Callable[..., Any]:
+def _product(
+    registers: int, finish: Callable[[Builder, Value, list[Value]], None], transposed: bool = False
+) -> Callable[[View, View, View, int, int, int, int], int]:
     """Make `f(c, a, b, height, depth, ahead, step)`, which holds one tile of a b in registers.
 
     The tile is `height` rows, from 1 to TILE_HEIGHTS[registers], by `registers` vectors:
@@ -47,22 +47,25 @@ def _product(registers: int, finish: Callable[..., None], transposed: bool = Fal
     """
 
     def emit_tile(
-        builder: Any, c: Any, a: Any, b: Any, height: int, depth: Any, ahead: Any, step: Any
+        builder: Builder, c: Value, a: Value, b: Value, height: int, depth: Value, ahead: Value, step: Value
     ) -> None:
         vector = vector_type(b, registers)
         tile = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(height)]
         with cgutils.for_range(builder, depth) as loop:
             k = loop.index
             emit_prefetch(builder, builder.add(ahead, builder.mul(k, step)))
-            across = emit_load(builder, pointer(builder, b, k, INT(0)), vector)
+            across = emit_load(builder, b, k, INT(0), vector)
             for i, row in enumerate(tile):
-                cell = builder.load(pointer(builder, a, *((k, INT(i)) if transposed else (INT(i), k))))
+                a_row, a_column = (k, INT(i)) if transposed else (INT(i), k)
+                cell = builder.load(accessed(builder, a, a_row, a_column, INT(1)))
                 factor = converted(builder, cell, vector)
                 builder.store(llvm(builder, "fmuladd", vector, factor, across, builder.load(row)), row)
         finish(builder, c, [builder.load(row) for row in tile])
 
-    @primitive(lambda *_: types.int64)
-    def emit(builder: Any, c: Any, a: Any, b: Any, height: Any, depth: Any, ahead: Any, step: Any) -> Any:
+    @primitive(int)
+    def emit(
+        builder: Builder, c: View, a: View, b: View, height: int, depth: int, ahead: int, step: int
+    ) -> Value:
         for rows in range(1, TILE_HEIGHTS[registers] + 1):
             with builder.if_then(builder.icmp_signed("==", height, INT(rows))):
                 emit_tile(builder, c, a, b, rows, depth, ahead, step)
@@ -80,46 +83,46 @@ add_gram_corner = _product(1, _add_rows, transposed=True)
 add_excess_squares = _product(2, _add_squares)
 
 
-def _dots(squared: bool) -> Callable[..., Any]:
-    """Make `f(c, a, b, count, depth, centre, kept, ahead, step)`, for up to DOT_LINES lines of b.
+def _dots(squared: bool) -> Callable[[View, View, View, int, int, View | None, View | None, int, int], int]:
+    """Make `f(c, a, b, count, depth, centre, kept, ahead, step)`, for up to DOT_ROWS rows of b.
 
     With z = b[i] - centre, c[i] += sum over j < depth of a[j] z[j], or of a[j] z[j]^2, and kept[i] = z. Both
-    `centre` and `kept` may be None. Only `count` lines and `depth` cells are read, but all DOT_LINES are
+    `centre` and `kept` may be None. Only `count` rows and `depth` cells are read, but all DOT_ROWS are
     written. It prefetches as `_product` does, DOT_PREFETCHES times for each register of depth.
     """
 
-    @primitive(lambda *_: types.int64)
+    @primitive(int)
     def emit(
-        builder: Any,
-        c: Any,
-        a: Any,
-        b: Any,
-        count: Any,
-        depth: Any,
-        centre: Any,
-        kept: Any,
-        ahead: Any,
-        step: Any,
-    ) -> Any:
+        builder: Builder,
+        c: View,
+        a: View,
+        b: View,
+        count: int,
+        depth: int,
+        centre: View | None,
+        kept: View | None,
+        ahead: int,
+        step: int,
+    ) -> Value:
         vector = vector_type(b, 1)
         n, stride = vector.count, builder.mul(step, INT(DOT_PREFETCHES))
-        totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(DOT_LINES)]
-        lines = [
-            builder.select(builder.icmp_signed("<", INT(i), count), INT(i), INT(0)) for i in range(DOT_LINES)
+        totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(DOT_ROWS)]
+        rows = [
+            builder.select(builder.icmp_signed("<", INT(i), count), INT(i), INT(0)) for i in range(DOT_ROWS)
         ]
 
-        def add_terms(j: Any, n_cells: Any = None) -> None:
-            def cells_of(view: Any, line: Any) -> Any:
-                return emit_load(builder, pointer(builder, view, line, j), vector, n_cells)
+        def add_terms(j: Value, n_cells: Value = None) -> None:
+            def cells_of(view: Value, row: Value) -> Value:
+                return emit_load(builder, view, row, j, vector, n_cells)
 
             factor = cells_of(a, INT(0))
-            shift = cells_of(centre, INT(0)) if centre.type == b.type else None
+            shift = cells_of(centre, INT(0)) if is_view(centre) else None
             for i, total in enumerate(totals):
-                z = cells_of(b, lines[i])
+                z = cells_of(b, rows[i])
                 if shift is not None:
                     z = builder.fsub(z, shift)
-                if kept.type == b.type:
-                    emit_store(builder, pointer(builder, kept, INT(i), j), z)
+                if is_view(kept):
+                    emit_store(builder, kept, INT(i), j, z)
                 term = builder.fmul(z, z) if squared else z
                 builder.store(llvm(builder, "fmuladd", vector, factor, term, builder.load(total)), total)
 
@@ -132,9 +135,9 @@ def _dots(squared: bool) -> Callable[..., Any]:
             add_terms(builder.mul(loop.index, INT(n)))
         with builder.if_then(cgutils.is_not_null(builder, rest)):
             add_terms(builder.sub(depth, rest), rest)
-        for i in range(0, DOT_LINES, n):
+        for i in range(0, DOT_ROWS, n):
             sums = emit_lane_sums(builder, [builder.load(total) for total in totals[i : i + n]])
-            emit_add_to(builder, pointer(builder, c, INT(0), INT(i)), sums)
+            emit_add_to(builder, c, INT(0), INT(i), sums)
         return builder.add(ahead, builder.mul(n_whole, stride))
 
     return emit

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastclf.kernels.reading import dense_converter
+from fastclf.rows.segments import Dense, Segment, Use
 
 Array = NDArray[Any]
 # np.float32 or np.float64.
@@ -27,6 +28,14 @@ class Block(NamedTuple):
     owner: object
 
 
+class Spreads(NamedTuple):
+    """Each column's weighted mean and variance, and its mean square without far cells, or else infinity."""
+
+    mean: Array
+    variance: Array
+    ordinary_square: Array
+
+
 class Rows(ABC):
     n_rows: int
     n_columns: int
@@ -37,6 +46,23 @@ class Rows(ABC):
     @abstractmethod
     def blocks(self, real: Real, most_rows: int) -> Iterator[Block]:
         """All rows in order, for arithmetic in `real`. Missing cells are NaN."""
+
+    @property
+    def segment(self) -> Segment:
+        """The way to multiply these rows as they are stored."""
+        return Dense(self.n_columns)
+
+    def blocks_as(self, segment: Segment, use: Use, real: Real, most_rows: int) -> Iterator[Block]:
+        """As `blocks`, for the kernels of `segment`, which is of these rows' own kind or else dense."""
+        if type(segment) is not Dense:
+            raise ValueError(
+                "X was stored in one way in one pass, and in another in the next; give it one form"
+            )
+        return self.blocks(real, most_rows)
+
+    def quick_spreads(self, weights: Array, n_jobs: int | None) -> Spreads | None:
+        """None unless they cost less than reading every cell. `weights` is empty if all are 1."""
+        return None
 
     @abstractmethod
     def take(self, indexes: Array) -> "Rows":
@@ -81,7 +107,7 @@ def run_of(
     real: Real,
     alone: bool,
 ) -> tuple[int, ...]:
-    """One line of a source. A run that is `alone` in its source may need no converter."""
+    """One row of a source. A run that is `alone` in its source may need no converter."""
     near, far = steps if by_columns else steps[::-1]
     in_place = alone and dtype.type is real and near == dtype.itemsize and far % near == 0
     return 0 if in_place else dense_converter(dtype, real), by_columns, width, address, *steps

@@ -1,10 +1,10 @@
 """Training data: one `Batch` in memory, or any `Dataset` that can map a function over its batches."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -13,9 +13,12 @@ from fastclf.rows.base import Array, Real, Rows, is_numpy_like
 from fastclf.rows.columns import Columns, as_rows
 from fastclf.rows.errors import BadRowError
 from fastclf.rows.labels import encode_labels, merged_classes
+from fastclf.rows.segments import Dense, Segment
 from fastclf.rows.sparse import SparseRows
 
 Total = TypeVar("Total")
+Item = TypeVar("Item")
+Given = ParamSpec("Given")
 UNWEIGHTED = np.empty(0)
 # The classes of rows whose labels do not matter.
 ONE_CLASS = np.zeros(1, np.intp)
@@ -44,6 +47,35 @@ class Dataset(ABC):
     def mixed(self, random: np.random.Generator | None) -> Iterator["Batch"]:
         """One pass in this process, in batches that each draw on all the data; in order without `random`."""
 
+    @property
+    def segment(self) -> Segment:
+        """One that serves every batch, as far as is known without a pass."""
+        return Dense(self.columns.n_features)
+
+    def sample_cost(self, n_rows: int) -> float:
+        """What `thinned` takes to give about that many rows, as a share of a pass."""
+        return 1.0
+
+    def repeatable(self, prepare: Callable[["Batch"], Callable[Given, Total]]) -> Callable[Given, Total]:
+        """A function that makes one pass: the sum over batches of `prepare(batch)(*its arguments)`.
+
+        A batch that stays where it is gets prepared only once.
+        """
+        return lambda *arguments, **keywords: self.total(partial(_prepared, prepare, arguments, keywords))
+
+    def for_each_batch(self, items: Iterator[Item]) -> Iterable[Item]:
+        """The items, in a form that a measure can go through once for each batch."""
+        return list(items)
+
+
+def _prepared(
+    prepare: Callable[["Batch"], Callable[..., Total]],
+    arguments: tuple[object, ...],
+    keywords: dict[str, object],
+    batch: "Batch",
+) -> Total:
+    return prepare(batch)(*arguments, **keywords)
+
 
 @dataclass(frozen=True, eq=False)
 class Batch(Dataset):
@@ -64,6 +96,19 @@ class Batch(Dataset):
 
     def mixed(self, random: np.random.Generator | None) -> Iterator["Batch"]:
         yield self
+
+    @property
+    def segment(self) -> Segment:
+        return self.rows.segment
+
+    def sample_cost(self, n_rows: int) -> float:
+        return n_rows / self.rows.n_rows
+
+    def repeatable(self, prepare: Callable[["Batch"], Callable[Given, Total]]) -> Callable[Given, Total]:
+        return prepare(self)
+
+    def for_each_batch(self, items: Iterator[Item]) -> Iterable[Item]:
+        return items
 
     def take(self, indexes: Array) -> "Batch":
         weights = self.weights[indexes] if len(self.weights) else UNWEIGHTED

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.kernels.labels import TASK_LABELS, UNKNOWN, find_labels
+from fastclf.kernels.labels import TASK_LABELS, UNKNOWN, LabelAreas, LabelSearch, find_labels
+from fastclf.machinery.records import scratch
 from fastclf.rows.base import Array, is_numpy_like
-from fastclf.machinery.launch import scratch
 from fastclf.rows.errors import BadRowError
 
 MAX_CLASSES = 2**16
@@ -71,9 +71,9 @@ def _look_up(labels: Array, classes: Array, n_jobs: int | None) -> tuple[Array, 
     ]
     bits, n_tasks = len(classes).bit_length() + 3, -(-len(labels) // TASK_LABELS)
     codes, misses = np.empty(len(labels), np.int32), np.empty(n_tasks, np.int64)
-    find_labels.run(
-        n_tasks, 16 * labels.nbytes, n_jobs, scratch(np.int32, (1, 2**bits)), *keys, bits, codes, misses
-    )
+    given = LabelSearch(labels=keys[0], classes=keys[1], bits=bits, codes=codes, misses=misses)
+    areas = scratch(np.int32, LabelAreas(slots=(1, 2**bits)))
+    find_labels.run(areas, given, n_tasks=n_tasks, work=16 * labels.nbytes, n_jobs=n_jobs)
     return codes, int(misses.sum())
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,8 +12,10 @@ from fastclf.rows.arrays import ArrayRows, source_of
 from fastclf.rows.base import COPY_BYTES, Array, Block, Real, Rows
 from fastclf.rows.labelled import Batch, Dataset, Total
 
+Data = TypeVar("Data", Batch, Dataset)
 
-def rotated(data: Dataset, matrix: Array) -> Dataset:
+
+def rotated(data: Data, matrix: Array) -> Data:
     """The rows `matrix` x, in float64, where `matrix` is square and mostly the identity."""
     return rotated_batch(matrix, data) if isinstance(data, Batch) else _RotatedDataset(data, matrix)
 

@@ -7,13 +7,12 @@ import numpy as np
 
 from fastclf.kernels.single_row import DIAGONAL, LINEAR
 from fastclf.rows.arrays import ArrayRows
-from fastclf.rows.base import COPY_BYTES, Array, Rows
+from fastclf.rows.base import COPY_BYTES, Array, Real, Rows
 from fastclf.rows.errors import BadRowError, check_finite
-from fastclf.rows.sparse import SparseRows
 from fastclf.scorers import Scorer
 from fastclf.scoring.holes import marginal_terms
 from fastclf.scoring.marginal_density import without_columns
-from fastclf.scoring.passes import Results, ScoringPass, SparseScoringPass
+from fastclf.scoring.passes import Results, ScoringPass
 
 # A large input is probed with this many rows. If a good share of them need the careful pass, all get it.
 _PROBE_ROWS = 256
@@ -21,7 +20,7 @@ _GOOD_SHARE = 0.25
 
 
 class Engine:
-    """Runs a quick pass in the results' dtype, and a careful one on the rows that it doubts.
+    """Runs a quick pass in the results' dtype, and a careful one on the rows that it finds unreliable.
 
     The careful pass is in float64, and integrates over NaN if `holes`, the model's density, is given.
     """
@@ -29,44 +28,38 @@ class Engine:
     def __init__(self, scorer: Scorer, holes: Scorer | None = None, nan_advice: str = "") -> None:
         scorer.check()
         self.scorer, self._holes, self._nan_advice = scorer, holes, nan_advice
+        self._passes: dict[tuple[type, Real], ScoringPass] = {}
 
-    @cached_property
-    def _single(self) -> ScoringPass:
-        return ScoringPass(self.scorer, np.float32)
-
-    @cached_property
-    def _double(self) -> ScoringPass:
-        return ScoringPass(self.scorer, np.float64)
-
-    @cached_property
-    def _sparse(self) -> ScoringPass:
-        return SparseScoringPass(self.scorer, np.float64)
+    def _quick(self, rows: Rows, real: Real) -> ScoringPass:
+        """Only linear scores can be had without reading every cell."""
+        segment = rows.segment if self.scorer.kind == LINEAR else None
+        key = type(segment), real
+        if key not in self._passes:
+            real = segment.arithmetic_for(real) if segment else real
+            self._passes[key] = ScoringPass(self.scorer, real, segment=segment)
+        return self._passes[key]
 
     @cached_property
     def _careful(self) -> ScoringPass:
-        if self._holes is None:
-            return self._double
-        return ScoringPass(self.scorer, np.float64, marginal_terms(self._holes))
+        return ScoringPass(
+            self.scorer, np.float64, None if self._holes is None else marginal_terms(self._holes)
+        )
 
     def run(self, rows: Rows, results: Results, n_jobs: int | None) -> None:
-        if self.scorer.kind == LINEAR and type(rows) is SparseRows:
-            quick, has_fallback = self._sparse, self._holes is not None
-        else:
-            is_single = results.values.itemsize == 4
-            quick = self._single if is_single else self._double
-            has_fallback = is_single or self._holes is not None
+        quick = self._quick(rows, np.float32 if results.values.itemsize == 4 else np.float64)
+        has_fallback = quick.real is np.float32 or self._holes is not None
         if has_fallback and rows.n_rows > 256 * _PROBE_ROWS and self._probe_fails(quick, rows, results):
             quick, has_fallback = self._careful, False
-        doubted = quick.run(rows, results, n_jobs)
-        if len(doubted) and has_fallback:
-            doubted = self._rescore(rows, doubted, results, n_jobs)
-        if len(doubted):
-            check_finite(rows, doubted, allow_nan=self._holes is not None, nan_advice=self._nan_advice)
-        if len(doubted) and self._holes is not None and self._holes.kind != DIAGONAL:
-            doubted = _in_parts(partial(_by_pattern, self._holes, n_jobs), rows, doubted, results)
-        if len(doubted):
+        failed = quick.run(rows, results, n_jobs)
+        if len(failed) and has_fallback:
+            failed = self._rescore(rows, failed, results, n_jobs)
+        if len(failed):
+            check_finite(rows, failed, allow_nan=self._holes is not None, nan_advice=self._nan_advice)
+        if len(failed) and self._holes is not None and self._holes.kind != DIAGONAL:
+            failed = _in_parts(partial(_by_pattern, self._holes, n_jobs), rows, failed, results)
+        if len(failed):
             raise BadRowError(
-                int(doubted[0]),
+                int(failed[0]),
                 " is so far from the training data that its scores overflow; drop or correct it",
             )
 
@@ -74,14 +67,14 @@ class Engine:
         probe = rows.take(np.arange(_PROBE_ROWS) * (rows.n_rows // _PROBE_ROWS))
         return len(quick.run(probe, results.blank(_PROBE_ROWS), 1)) > _GOOD_SHARE * _PROBE_ROWS
 
-    def _rescore(self, rows: Rows, doubted: Array, results: Results, n_jobs: int | None) -> Array:
-        if len(doubted) > _GOOD_SHARE * rows.n_rows:
+    def _rescore(self, rows: Rows, failed: Array, results: Results, n_jobs: int | None) -> Array:
+        if len(failed) > _GOOD_SHARE * rows.n_rows:
             return self._careful.run(rows, results, n_jobs)
-        return _in_parts(partial(self._careful.run, n_jobs=n_jobs), rows, doubted, results)
+        return _in_parts(partial(self._careful.run, n_jobs=n_jobs), rows, failed, results)
 
 
 def _in_parts(run: Callable[[Rows, Results], Array], rows: Rows, indexes: Array, results: Results) -> Array:
-    """Score copies of some of the rows, and give those that are still in doubt."""
+    """Score copies of some of the rows, and give those that are still unreliable."""
     step, failed = COPY_BYTES // (8 * (rows.n_columns + results.values.shape[1])) + 1, []
     for start in range(0, len(indexes), step):
         some = indexes[start : start + step]

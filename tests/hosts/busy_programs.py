@@ -125,11 +125,11 @@ def interrupted(action):
     works, run = [], Kernel.run
     keyboard = threading.Timer(0.01, os.kill, [os.getpid(), signal.SIGINT])
 
-    def recording(self, n_tasks, work, *arguments):
+    def recording(self, *arguments, work=0, **launch):
         if work > 2**30 and keyboard.ident is None:
             keyboard.start()
         works.append(float(work))
-        run(self, n_tasks, work, *arguments)
+        run(self, *arguments, work=work, **launch)
 
     try:
         with patch.object(Kernel, "run", recording):

@@ -5,12 +5,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import block_diag
 
-from fastclf.kernels.logistic import BLOCKS, NONE, SHARED
+from fastclf.kernels.logistic import NO_HESSIAN, PER_CLASS, POOLED
 from fastclf.linalg import cholesky
 from fastclf.logistic.objective import Problem, objective_of
 from fastclf.logistic.passes import Curvature
 from fastclf.logistic.preconditioners import History, Preconditioner
-from fastclf.logistic.survey import survey
+from fastclf.logistic.statistics import statistics_of
 from fastclf.rows.sources import as_dataset
 from tests import datasets
 
@@ -50,12 +50,12 @@ def test_only_the_bad_matrix_is_flagged(value, cell):
     assert cholesky(matrices).is_definite.tolist() == [True, False, True]
 
 
-@pytest.mark.parametrize("kind", [NONE, SHARED, BLOCKS])
+@pytest.mark.parametrize("kind", [NO_HESSIAN, POOLED, PER_CLASS])
 @pytest.mark.parametrize("n_steps", [0, 2, 7])
 def test_the_two_loops_give_the_bfgs_update_of_the_latest_steps(kind, n_steps):
     data = as_dataset(*datasets.correlated(200, 4, 3))
     # With an L1 share, the lines are not held to a sum of zero.
-    objective = objective_of(data, survey(data, 1), Problem(1.0, 0.5, True, None, 1))
+    objective = objective_of(data, statistics_of(data, 1), Problem(1.0, 0.5, True, None, 1))
     preconditioner = Preconditioner(
         objective, kind, objective.evaluate(objective.start(), Curvature(kind, 0.0, 1.0))
     )

@@ -8,12 +8,13 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import expit, log_expit
 
-from fastclf.kernels.logistic import BLOCKS, SHARED
+from fastclf.kernels.logistic import PER_CLASS, POOLED
 from fastclf.logistic.objective import Problem, objective_of
 from fastclf.logistic.passes import Curvature
 from fastclf.logistic.plans import whole_kind
 from fastclf.logistic.preconditioners import loss_hessian
-from fastclf.logistic.survey import survey
+from fastclf.logistic.statistics import statistics_of
+from fastclf.rows.segments import Csr
 from fastclf.rows.sources import as_dataset
 from tests import datasets, reference
 from tests.kernels.test_against_reference import CLASSES, COLUMNS, ROWS
@@ -30,7 +31,7 @@ SWEEPS = {
 def objective_in(real, X, y, weights):
     """Small data would be given float64 arithmetic whatever its dtype."""
     data = as_dataset(X, y, weights)
-    objective = objective_of(data, survey(data, None), Problem(np.inf, 0.0, True, None, None))
+    objective = objective_of(data, statistics_of(data, None), Problem(np.inf, 0.0, True, None, None))
     centre = objective.layout.centre.astype(real).astype(float)
     layout = replace(objective.layout, real=real, centre=centre)
     return replace(objective, layout=layout, is_free=np.ones_like(objective.is_free))
@@ -39,7 +40,7 @@ def objective_in(real, X, y, weights):
 def assert_pass(real, given, X, y, seed):
     weights = datasets.weights(len(y), seed) if seed % 3 else np.ones(len(y))
     objective = objective_in(real, given, y, weights if seed % 3 else None)
-    n_lines, size = objective.shape
+    n_logits, size = objective.shape
     theta = np.random.default_rng(seed).standard_normal(objective.shape) / np.sqrt(size)
     model, shares = (theta[:, 1:], theta[:, 0], X - objective.layout.centre), weights / objective.unit
 
@@ -54,10 +55,10 @@ def assert_pass(real, given, X, y, seed):
         close(each.loss, reference.logistic_objective(*model, y, shares, C=np.inf))
         close(each.gradient, np.column_stack([by_intercept, by_coef]))
     close(loss_hessian(point), hessian)
-    if n_lines > 1:
-        blocks = np.einsum("kikj->kij", hessian.reshape(n_lines, size, n_lines, size))
-        close(objective.evaluate(theta, Curvature(BLOCKS, 0.0, 1.0)).matrices, blocks)
-        close(objective.evaluate(theta, Curvature(SHARED, 0.0, 1.0)).matrices[0], blocks.sum(axis=0))
+    if n_logits > 1:
+        blocks = np.einsum("kikj->kij", hessian.reshape(n_logits, size, n_logits, size))
+        close(objective.evaluate(theta, Curvature(PER_CLASS, 0.0, 1.0)).matrices, blocks)
+        close(objective.evaluate(theta, Curvature(POOLED, 0.0, 1.0)).matrices[0], blocks.sum(axis=0))
     return objective
 
 
@@ -76,7 +77,7 @@ def test_loss_gradient_and_hessian_of_sparse_rows(sweep, dtype):
     for seed, shape in enumerate(SWEEPS[sweep]):
         X, y = datasets.correlated(*shape, seed, dtype)
         X *= np.random.default_rng(seed).permutation(X.size).reshape(X.shape) < X.size // 5
-        assert assert_pass(np.float64, sparse.csr_array(X), X, y, seed).layout.is_sparse
+        assert isinstance(assert_pass(np.float64, sparse.csr_array(X), X, y, seed).layout.segment, Csr)
 
 
 def test_exp_and_log1p_are_accurate_over_their_whole_range(dtype):

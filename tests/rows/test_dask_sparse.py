@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from fastclf.kernels import ascent, logistic
+from fastclf.kernels import dense_segment
 from fastclf.rows.sources import as_dataset
 from fastclf.rows.sparse import SparseRows
 from tests import reference
@@ -37,11 +37,7 @@ def in_blocks(X, form=sparse.csr_matrix):
 
 @pytest.fixture
 def never_dense(monkeypatch):
-    def sparse_only(factory):
-        return lambda is_sparse: factory(is_sparse) if is_sparse else pytest.fail("a dense kernel was used")
-
-    monkeypatch.setattr(logistic, "logistic_kernel", sparse_only(logistic.logistic_kernel))
-    monkeypatch.setattr(ascent, "ascent_kernel", sparse_only(ascent.ascent_kernel))
+    monkeypatch.delattr(dense_segment, "KERNELS")
     monkeypatch.setattr(SparseRows, "dense", lambda _: pytest.fail("sparse rows were made dense"))
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from fastclf.kernels.logistic import NONE
+from fastclf.kernels.logistic import NO_HESSIAN
 from fastclf.logistic.objective import Objective
 from fastclf.logistic.plans import Plan, plan_for
 
@@ -12,14 +12,14 @@ AFFORDABLE = 5.0
 NEAR = 3e-2
 
 
-class Pace:
+class Monitor:
     """Follows the steps of one search.
 
-    `ladder` holds the plans that it may use, of which the last comes first.
+    `plans` holds the plans that it may use, of which the last comes first.
     """
 
-    def __init__(self, ladder: list[Plan]) -> None:
-        *self._better, self.plan = ladder
+    def __init__(self, plans: list[Plan]) -> None:
+        *self._better, self.plan = plans
         # The plan of the next measurement.
         self.next_plan = self.plan
         # What each step's own model made of the gap.
@@ -54,7 +54,7 @@ class Pace:
             if plan.cost < min(2 * n_steps, (steps_left - 6) / 2):
                 self._better, self.next_plan = self._better[:i], plan
                 return True
-        if self.plan.kind == NONE:
+        if self.plan.kind == NO_HESSIAN:
             return self.age >= min(4, n_steps // 2)
         if not cost or (self.is_rough and cost < AFFORDABLE * (1 + self.age)):
             return True

@@ -4,34 +4,30 @@ Entries may be unsorted or repeated. One whose column is out of range makes its 
 """
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.kernels.reading import (
-    ADDRESS,
-    COLUMN_INDEXES,
-    CONVERTER,
-    ROW_STARTS,
-    WIDTH,
-    call_address,
-    cells_of,
-    reader_address,
-)
-from fastclf.machinery.compiling import inline
+from fastclf.arrays import Real
+from fastclf.kernels.reading import ADDRESS, COLUMN_INDEXES, ROW_STARTS, WIDTH, reader_address
+from fastclf.machinery.compiling import call_address, inline
 from fastclf.machinery.launch import Kernel
+from fastclf.machinery.records import Area, record, scratch
 from fastclf.machinery.simd import fma, lanes, load, store
 from fastclf.machinery.target import VECTOR_BYTES, round_up
-from fastclf.machinery.views import View, at
+from fastclf.machinery.views import View, at, cells_of
+
+# A source of CSR rows has three more fields, for the addresses of the functions below that it needs.
+PRODUCT, TRANSPOSED_PRODUCT, SQUARED_PRODUCT = range(6, 9)
 
 
 class CsrTypes(NamedTuple):
-    data: np.dtype[Any]
-    indices: np.dtype[Any]
+    data: np.dtype[np.generic]
+    indices: np.dtype[np.generic]
 
 
 @cache
-def sparse_converter(csr: CsrTypes, real: type[Any]) -> int:
+def converter(csr: CsrTypes, real: Real) -> int:
     data, index = cells_of(csr.data), cells_of(csr.indices)
 
     def densify(run: View, first: int, n_rows: int, target: View) -> None:
@@ -49,29 +45,29 @@ def sparse_converter(csr: CsrTypes, real: type[Any]) -> int:
     return reader_address(densify, real)
 
 
-def by_column_width(n_lines: int) -> int:
-    """The stride of weights or sums that are stored a column to a line, with the classes across."""
-    return 1 if n_lines == 1 else round_up(n_lines, VECTOR_BYTES // 8)
+def by_column_width(n_logits: int) -> int:
+    """The stride of weights or sums that are stored a column to a row, with the logits across."""
+    return 1 if n_logits == 1 else round_up(n_logits, VECTOR_BYTES // 8)
 
 
 @inline
 def _dot(
     values: View, columns: View, start: int, stop: int, width: int, weights: View, squared: bool
 ) -> float:
-    total = weights[0]
+    total = float(weights[0])
     for entry in range(start, stop):
         column, value = np.int64(columns[entry]), np.float64(values[entry])
         if np.uint64(column) >= np.uint64(width):
             return np.nan
         total += (value * value if squared else value) * weights[1 + column]
-    return total  # type: ignore[no-any-return]
+    return total
 
 
 @cache
-def sparse_product(csr: CsrTypes, squared: bool = False) -> int:
+def product(csr: CsrTypes, squared: bool = False) -> int:
     data, index = cells_of(csr.data), cells_of(csr.indices)
 
-    def multiply(run: View, first: int, n_rows: int, weights: View, scores: View, spare: View) -> None:
+    def multiply(run: View, first: int, n_rows: int, weights: View, scores: View, per_class: View) -> None:
         """scores[k, i] = weights[0, k] + sum over j of x[i, j] weights[1 + j, k], with x^2 if `squared`."""
         values, starts, columns = data(run[ADDRESS]), index(run[ROW_STARTS]), index(run[COLUMN_INDEXES])
         for i in range(n_rows):
@@ -95,18 +91,18 @@ def sparse_product(csr: CsrTypes, squared: bool = False) -> int:
                             value * value if squared else value,
                             totals,
                         )
-                    store(spare, 0, k, totals)
+                    store(per_class, 0, k, totals)
                 for k in range(scores.rows):
-                    scores[k, i] = spare[k]
+                    scores[k, i] = per_class[k]
 
     return reader_address(multiply, np.float64, np.float64, np.float64)
 
 
 @cache
-def sparse_sums(csr: CsrTypes, squared: bool = False) -> int:
+def transposed_product(csr: CsrTypes, squared: bool = False) -> int:
     data, index = cells_of(csr.data), cells_of(csr.indices)
 
-    def add_rows(run: View, first: int, n_rows: int, factors: View, sums: View, spare: View) -> None:
+    def add_rows(run: View, first: int, n_rows: int, factors: View, sums: View, per_class: View) -> None:
         """sums[j, k] += sum over i of factors[k, i] x[i, j], or x[i, j]^2.
 
         The padding of `sums` gets junk.
@@ -115,7 +111,7 @@ def sparse_sums(csr: CsrTypes, squared: bool = False) -> int:
         width = np.uint64(run[WIDTH])
         for i in range(n_rows):
             for k in range(factors.rows):
-                spare[k] = factors[k, i]
+                per_class[k] = factors[k, i]
             factor = factors[0, i]
             for entry in range(starts[first + i], starts[first + i + 1]):
                 column, value = np.int64(columns[entry]), np.float64(values[entry])
@@ -126,16 +122,31 @@ def sparse_sums(csr: CsrTypes, squared: bool = False) -> int:
                     sums[column] += factor * value
                 else:
                     for k in range(0, sums.stride, lanes(sums)):
-                        store(sums, column, k, fma(load(spare, 0, k, 1), value, load(sums, column, k, 1)))
+                        store(sums, column, k, fma(load(per_class, 0, k, 1), value, load(sums, column, k, 1)))
 
     return reader_address(add_rows, np.float64, np.float64, np.float64)
 
 
+@record
+class ColumnSums:
+    source: View
+    weights: View
+    n_parts: int
+    sums: View
+
+
+@record
+class ColumnSumAreas:
+    per_class: Area
+
+
+COLUMN_SUM_SCRATCH = scratch(np.float64, ColumnSumAreas(per_class=(1, 1)))
+
+
 @Kernel
-def add_column_sums(
-    task: int, scratch: tuple[View], source: View, weights: View, n_parts: int, sums: View
-) -> None:
-    """sums (parts, d, 1) += one part's weighted rows. The source's converter must be `sparse_sums`."""
-    start, stop = task * weights.stride // n_parts, (task + 1) * weights.stride // n_parts
-    own = at(sums, task * source[WIDTH], 0)
-    call_address(source[CONVERTER], source, start, stop - start, at(weights, 0, start), own, scratch[0])
+def add_column_sums(task: int, scratch: ColumnSumAreas, given: ColumnSums) -> None:
+    """sums (parts, d, 1) += the transposed product of one part of the rows with their weights."""
+    source, n_rows = given.source, given.weights.stride
+    start, stop = task * n_rows // given.n_parts, (task + 1) * n_rows // given.n_parts
+    weights, sums = at(given.weights, 0, start), at(given.sums, task * source[WIDTH], 0)
+    call_address(source[TRANSPOSED_PRODUCT], source, start, stop - start, weights, sums, scratch.per_class)

@@ -1,0 +1,10 @@
+"""The names of array types that every layer uses."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+# The dtype of arithmetic and of results.
+Real: TypeAlias = type[np.float32] | type[np.float64]

@@ -1,0 +1,54 @@
+"""What a kind of segment supplies to the kernels of linear models, and the scratch that it may use.
+
+A model has a *logit* for each class, or only one for two classes, and theta (logits, 1 + d) on centred rows.
+Each kind keeps its `weights` and its `gradient` in the layout that suits it.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from fastclf.machinery.records import Area, record
+from fastclf.machinery.views import View
+
+
+class Span(NamedTuple):
+    """Rows `first` to `first + n_rows` of a source, taken less `centre`. Row `following` is read soon."""
+
+    source: View
+    first: int
+    n_rows: int
+    following: int
+    centre: View
+
+
+@record
+class GradientAreas:
+    """For a tile of T rows."""
+
+    # The rows as they are fetched, and centred: (T, d), (1 + d, T) with ones first, and (T, d).
+    staging: Area
+    columns: Area
+    rows: Area
+    # (K, T), (logits, T), and the rows that `fastclf.kernels.residuals` names.
+    scores: Area
+    residuals: Area
+    per_row: Area
+    # A cell for each class.
+    per_class: Area
+
+
+class SegmentKernels(NamedTuple):
+    # (theta, centre, weights): weights = theta, in this kind's layout.
+    lay_out: Callable[[View, View, View], None]
+    # (span, weights, is_repeated, scratch): scratch.scores = the product. A repeat is of the same span.
+    multiply: Callable[[Span, View, bool, GradientAreas], None]
+    # (span, scratch, gradient): gradient += the transposed product with scratch.residuals, after `multiply`.
+    add_transposed: Callable[[Span, GradientAreas, View], None]
+    # (slopes, gradient, logit, residual_sum, centre, scale): slopes[j] += scale times that logit's gradient
+    # on centred column j.
+    add_slopes: Callable[[View, View, int, float, View, float], None]
+    # The Gram matrix is summed over a sample of the rows, after `multiply`. These two serve that.
+    # (span, gains, scratch, out): out[i] = the sum over j of gains[1 + j] x[i, j]^2.
+    weigh_squares: Callable[[Span, View, GradientAreas, View], None]
+    # (span, i, scratch) -> row i, dense and centred.
+    centred_row: Callable[[Span, int, GradientAreas], View]

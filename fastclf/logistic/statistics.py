@@ -1,0 +1,143 @@
+"""The first pass of a logistic fit: the classes, and where and how widely each column varies."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf.arrays import Array
+from fastclf.gaussian.accumulating import Covariance
+from fastclf.gaussian.moments import ClassMoments, moments_of
+from fastclf.rows.errors import check_finite, overflow_error
+from fastclf.rows.labelled import ONE_CLASS, Batch, Dataset, thinned
+from fastclf.rows.labels import merged_classes
+from fastclf.rows.segments import Segment
+
+# A sample of this many rows gives variances to 2%, and is taken where it costs at most this share of a pass.
+_SAMPLE_ROWS, _MOST_SAMPLE_COST = 4096, 1 / 64
+_GLIMPSED_ROWS = 32
+# A column's variance is this many times that of its ordinary cells if it holds a code such as 99999.
+_RULED_BY_OUTLIERS = 1e5
+
+
+class Statistics(NamedTuple):
+    """`counts` are sums of weights. The `moments` may count all classes as one."""
+
+    classes: Array
+    counts: Array
+    n_rows: int
+    mean: Array
+    variance: Array
+    moments: ClassMoments
+    # The mean and variance again, but those of the ordinary cells in a column that a few far ones rule.
+    middle: Array
+    typical: Array
+    # The cheapest that serves every batch.
+    segment: Segment
+
+
+@dataclass(frozen=True)
+class _BatchStatistics:
+    classes: Array
+    counts: Array
+    moments: ClassMoments
+    segment: Segment
+    # To tell ordinary cells from far ones: a few rows, or else each column's mean square without far cells.
+    glimpse: Array
+    ordinary_square: Array | float = np.inf
+
+    def __add__(self, other: "_BatchStatistics") -> "_BatchStatistics":
+        classes = merged_classes(self.classes, other.classes)
+        counts = np.zeros(len(classes))
+        for each in self, other:
+            counts[classes.searchsorted(each.classes)] += each.counts
+        glimpse = np.concatenate([self.glimpse, other.glimpse])
+        return _BatchStatistics(
+            classes,
+            counts,
+            self.moments.as_one_class() + other.moments.as_one_class(),
+            self.segment + other.segment,
+            glimpse[:: len(glimpse) // (2 * _GLIMPSED_ROWS) + 1],
+            np.minimum(self.ordinary_square, other.ordinary_square),
+        )
+
+    def finished(self) -> Statistics:
+        moments, (mean, variance) = self.moments, self.moments.overall()
+        centre, ordinary = np.zeros(len(mean)), self.ordinary_square
+        if len(self.glimpse):
+            places = np.array([1, 8, 15]) * len(self.glimpse) // 16
+            low, centre, high = np.sort(self.glimpse, axis=0)[places].astype(np.float64)
+            # Seven eighths of a normal column lie within three standard deviations' width.
+            ordinary = ((high - low) / 3) ** 2
+        is_ruled = (ordinary > 0) & (variance > _RULED_BY_OUTLIERS * ordinary)
+        middle, typical = np.where(is_ruled, centre, mean), np.where(is_ruled, ordinary, variance)
+        return Statistics(
+            self.classes,
+            self.counts,
+            moments.n_rows,
+            mean,
+            variance,
+            moments,
+            middle,
+            typical,
+            self.segment.cheapest(),
+        )
+
+
+def statistics_of(data: Dataset, n_jobs: int | None, with_covariance: bool = False) -> Statistics:
+    return data.total(partial(_of_batch, "pooled" if with_covariance else "diagonal", n_jobs)).finished()
+
+
+def sampled_statistics(data: Dataset, n_jobs: int | None) -> Statistics:
+    """From a sample, where that saves a pass. Then only the total of `counts` is exact."""
+    if data.sample_cost(_SAMPLE_ROWS) <= _MOST_SAMPLE_COST:
+        n_rows, n_weighted, weight, n_classes = data.total(_sizes).tolist()
+        # A bad cell is reported with its row among all of them.
+        with suppress(ValueError):
+            sample = statistics_of(thinned(data, int(n_rows) // _SAMPLE_ROWS), n_jobs)
+            # Whether a class has weight, and whether a column is constant, only all rows can tell.
+            if len(sample.classes) == n_classes and sample.variance.all():
+                counts = sample.counts * (weight / sample.counts.sum())
+                return sample._replace(counts=counts, n_rows=int(n_weighted), segment=data.segment.cheapest())
+    return statistics_of(data, n_jobs)
+
+
+def affords_covariance(data: Dataset) -> bool:
+    """A covariance reads every cell, so it is out of proportion to passes that read only a few."""
+    return data.segment.cheapest().cells_per_row == data.columns.n_features
+
+
+def _sizes(batch: Batch) -> Array:
+    n_rows, weights = batch.rows.n_rows, batch.weights
+    weighted = (np.count_nonzero(weights), weights.sum()) if len(weights) else (n_rows, n_rows)
+    return np.array([n_rows, *weighted, len(batch.classes)])
+
+
+def _of_batch(covariance: Covariance, n_jobs: int | None, batch: Batch) -> _BatchStatistics:
+    rows, weights = batch.rows, batch.weights
+    if covariance != "diagonal" or not (spreads := rows.quick_spreads(weights, n_jobs)):
+        moments = moments_of(batch, covariance, n_jobs)
+        glimpse = rows.take(np.arange(0, rows.n_rows, rows.n_rows // _GLIMPSED_ROWS + 1)).dense()
+        return _BatchStatistics(moments.classes, moments.counts, moments, rows.segment, glimpse)
+    mean, variance, ordinary_square = spreads
+    if not np.isfinite(variance).all():
+        check_finite(rows)
+        raise overflow_error(rows, int(np.isfinite(variance).argmin()))
+    counts = np.bincount(batch.codes, weights if len(weights) else None, len(batch.classes)).astype(
+        np.float64
+    )
+    total, n_rows = counts.sum(keepdims=True), int(np.count_nonzero(weights)) if len(weights) else rows.n_rows
+    moments = ClassMoments(
+        "diagonal",
+        batch.columns,
+        ONE_CLASS,
+        total,
+        mean[None],
+        total * variance[None],
+        n_rows,
+        rows.rounding(),
+    )
+    classes, no_rows = batch.classes[counts > 0], np.empty((0, rows.n_columns))
+    return _BatchStatistics(classes, counts[counts > 0], moments, rows.segment, no_rows, ordinary_square)

@@ -1,0 +1,179 @@
+"""The kinds of segment: the ways in which linear models multiply a block's columns.
+
+A kind supplies its kernels, the layouts that those want, and what they cost. Code above never asks which
+kind it has.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from fastclf.arrays import Array, Real
+from fastclf.kernels import csr_segment, dense_segment
+from fastclf.kernels.csr import by_column_width
+from fastclf.kernels.scoring import Stage, from_csr, from_linear
+from fastclf.kernels.segment import SegmentKernels
+from fastclf.machinery import target
+from fastclf.machinery.records import NO_SCRATCH
+from fastclf.machinery.threads import CELL_WORK
+
+# An entry costs about as much as this many dense cells, for its index and its scattered weights.
+_ENTRY_CELLS = 4
+
+
+class Use(Enum):
+    """What blocks are wanted for. Each use needs the operations of those before it; no others compile."""
+
+    PRODUCT = 1
+    GRADIENT = 2
+    GRAM = 3
+
+
+@dataclass(slots=True)
+class Segment(ABC):
+    n_columns: int
+
+    @property
+    @abstractmethod
+    def kernels(self) -> SegmentKernels: ...
+
+    @property
+    @abstractmethod
+    def linear_stage(self) -> Stage:
+        """For `fastclf.kernels.scoring`."""
+
+    @property
+    @abstractmethod
+    def tile_columns(self) -> int:
+        """The columns that its kernels copy into tiles."""
+
+    @property
+    @abstractmethod
+    def cells_per_row(self) -> int:
+        """How many an average row has to be read."""
+
+    @abstractmethod
+    def arithmetic_for(self, real: Real) -> Real:
+        """The dtype that its kernels compute in, if `real` would be exact enough."""
+
+    @abstractmethod
+    def weights(self, theta: Array, centre: Array, real: Real) -> Array:
+        """theta (logits, 1 + d), which is for rows less `centre`, as its kernels take it."""
+
+    @abstractmethod
+    def gradient_shape(self, n_logits: int, itemsize: int) -> tuple[int, int]: ...
+
+    @abstractmethod
+    def product_work(self, n_logits: int, itemsize: int) -> int:
+        """The flops of one row's scores."""
+
+    @abstractmethod
+    def gradient_work(self, n_logits: int, itemsize: int) -> int:
+        """The flops of one row's scores, and of its transposed product."""
+
+    @abstractmethod
+    def steepness(self, n_rows: int, batch_rows: int) -> float:
+        """A mini-batch's Hessian is about this many times that of all rows, in its steepest direction."""
+
+    def cheapest(self) -> "Segment":
+        """This, or a dense segment if that would pass over the same rows for less."""
+        return self
+
+    def __add__(self, other: "Segment") -> "Segment":
+        """One that serves the rows of both. Any rows can be read as dense ones."""
+        return Dense(self.n_columns)
+
+
+@dataclass(slots=True)
+class Dense(Segment):
+    @property
+    def kernels(self) -> SegmentKernels:
+        return dense_segment.KERNELS
+
+    @property
+    def linear_stage(self) -> Stage:
+        return from_linear
+
+    @property
+    def tile_columns(self) -> int:
+        return self.n_columns
+
+    @property
+    def cells_per_row(self) -> int:
+        return self.n_columns
+
+    def arithmetic_for(self, real: Real) -> Real:
+        return real
+
+    def weights(self, theta: Array, centre: Array, real: Real) -> Array:
+        return np.ascontiguousarray(theta, real)
+
+    def gradient_shape(self, n_logits: int, itemsize: int) -> tuple[int, int]:
+        return n_logits, target.padded(self.n_columns, itemsize)
+
+    def product_work(self, n_logits: int, itemsize: int) -> int:
+        return n_logits * (1 + self.n_columns) * itemsize // 2 + CELL_WORK * self.n_columns
+
+    def gradient_work(self, n_logits: int, itemsize: int) -> int:
+        return self.n_columns * itemsize * (CELL_WORK // 2 + n_logits)
+
+    def steepness(self, n_rows: int, batch_rows: int) -> float:
+        """The top of a sample covariance's spectrum is about 1 + 2 d / n, where n is several times d."""
+        return 1 + 2 * min(1 + self.n_columns, n_rows) / batch_rows
+
+
+@dataclass(slots=True)
+class Csr(Segment):
+    n_rows: int
+    n_entries: int
+
+    @property
+    def kernels(self) -> SegmentKernels:
+        return csr_segment.KERNELS
+
+    @property
+    def linear_stage(self) -> Stage:
+        return from_csr
+
+    @property
+    def tile_columns(self) -> int:
+        return 0
+
+    @property
+    def cells_per_row(self) -> int:
+        return self.n_entries // max(1, self.n_rows)
+
+    def arithmetic_for(self, real: Real) -> Real:
+        """Rows that are not centred need the digits of float64, and the gathers cost the same."""
+        return np.float64
+
+    def weights(self, theta: Array, centre: Array, real: Real) -> Array:
+        weights = np.zeros((theta.shape[1], by_column_width(len(theta))))
+        given = csr_segment.LayingOut(theta=np.ascontiguousarray(theta), centre=centre, weights=weights)
+        csr_segment.lay_out.run(NO_SCRATCH, given)
+        return weights
+
+    def gradient_shape(self, n_logits: int, itemsize: int) -> tuple[int, int]:
+        return self.n_columns, by_column_width(n_logits)
+
+    def product_work(self, n_logits: int, itemsize: int) -> int:
+        # Starting a row costs about as much as four entries.
+        return (self.cells_per_row + 4) * (_ENTRY_CELLS * CELL_WORK + itemsize * n_logits)
+
+    def gradient_work(self, n_logits: int, itemsize: int) -> int:
+        return 2 * self.product_work(n_logits, itemsize)
+
+    def steepness(self, n_rows: int, batch_rows: int) -> float:
+        """A batch touches few of the columns, however many there are."""
+        return 2.0
+
+    def cheapest(self) -> Segment:
+        is_cheaper = _ENTRY_CELLS * self.n_entries < self.n_rows * self.n_columns
+        return self if is_cheaper else Dense(self.n_columns)
+
+    def __add__(self, other: Segment) -> Segment:
+        if not isinstance(other, Csr):
+            return Dense(self.n_columns)
+        return Csr(self.n_columns, self.n_rows + other.n_rows, self.n_entries + other.n_entries)
