@@ -12,11 +12,15 @@ INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
 PYTEST := -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 # The core is all but the benchmarks, whose peers are those of one release, and the builds for other CPUs.
 CORE := --ignore tests/test_benchmarks.py --ignore tests/hosts/test_other_cpus.py
+# Between them these run every kernel.
+KERNEL_TESTS := tests/kernels tests/machinery tests/logistic/test_passes.py tests/logistic/test_minibatch.py \
+	tests/logistic/test_exact.py tests/estimators/test_missing.py tests/estimators/test_discriminant_cv.py \
+	tests/estimators/test_densities_and_top_k.py tests/rows/test_labels.py
 
 # Containers often set this. With no bytecode from pip, each process would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-lowest test-newest bench lint
+.PHONY: demo test test-bounds test-lowest test-newest bench lint
 
 demo: .venv-cli/installed
 	.venv-cli/$(BIN)/python examples/quickstart.py
@@ -24,6 +28,9 @@ demo: .venv-cli/installed
 
 test: .venv-$(TEST_EXTRA)/installed
 	.venv-$(TEST_EXTRA)/$(BIN)/python $(PYTEST)
+
+test-bounds: .venv-$(TEST_EXTRA)/installed
+	NUMBA_BOUNDSCHECK=1 .venv-$(TEST_EXTRA)/$(BIN)/python $(PYTEST) $(KERNEL_TESTS)
 
 test-lowest test-newest: test-%: .venv-%/installed
 	.venv-$*/$(BIN)/python $(PYTEST) $(CORE)

@@ -6,5 +6,5 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
-# The dtype of arithmetic and of results.
-Real: TypeAlias = type[np.float32] | type[np.float64]
+# np.float32 or np.float64: the dtype of arithmetic and of results.
+Real: TypeAlias = type[np.floating[Any]]

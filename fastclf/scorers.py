@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, SHARED
-from fastclf.rows.base import Array
 
 
 class Scorer(NamedTuple):

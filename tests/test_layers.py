@@ -1,6 +1,7 @@
 """Imports point down only, and the heavy libraries each stay in one layer."""
 
 import ast
+import re
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -74,3 +75,36 @@ def test_a_library_stays_in_its_layer(imports, library, home):
 def test_the_oracle_imports_nothing_of_the_package():
     names = imports_of(Path(__file__).with_name("reference.py"))
     assert {name.split(".")[0] for name in names} == {"dataclasses", "numpy", "scipy"}
+
+
+@pytest.mark.parametrize(
+    ("library", "is_private", "home"),
+    [
+        ("numba", lambda name: name[1:2] in (["core"], ["misc"], ["np"]), "machinery/numba_private.py"),
+    ],
+)
+def test_a_librarys_private_parts_stay_in_one_module(imports, library, is_private, home):
+    assert {file for file, _, name in imports if name[0] == library and is_private(name)} == {home}
+
+
+def names_in(node):
+    for inner in ast.walk(node):
+        yield getattr(inner, "id", None) or getattr(inner, "attr", None) or getattr(inner, "name", "")
+
+
+@pytest.mark.parametrize("part", ["logistic", "gaussian", "scoring"])
+def test_models_do_not_ask_how_or_where_rows_are_kept(part):
+    kinds = re.compile(r"(?i)sparse|csr|dask(?!\.)|in_memory|FileDataset|FrameRows|VectorRows")
+    containers = {"Batch", "Dataset", "Rows", "ArrayRows", "Segment", "Dense"}
+    asked = []
+    for path in (PACKAGE / part).glob("*.py"):
+        tree = ast.parse(path.read_text(encoding="utf-8"))
+        asked += [(path.name, name) for name in names_in(tree) if kinds.search(name or "")]
+        for node in ast.walk(tree):
+            is_test = isinstance(node, ast.Call) and getattr(node.func, "id", "") in (
+                "isinstance",
+                "issubclass",
+            )
+            if is_test or isinstance(node, ast.Compare | ast.MatchClass):
+                asked += [(path.name, name) for name in names_in(node) if name in containers]
+    assert asked == []

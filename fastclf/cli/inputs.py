@@ -8,8 +8,9 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
+from fastclf.arrays import Real
 from fastclf.cli.terminal import Advance, tell
-from fastclf.rows.base import Real, Rows
+from fastclf.rows.base import Rows
 from fastclf.rows.columns import Columns
 from fastclf.rows.errors import BadRowError
 from fastclf.rows.spelling import positions_among

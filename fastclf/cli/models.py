@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.gaussian.state import GaussianState
 from fastclf.model_file import SavedModel, read_model
-from fastclf.rows.base import Array
 from fastclf.rows.spelling import positions_among
 from fastclf.tables.errors import listed, shown
 

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from fastclf import tables
+from fastclf.arrays import Array, Real
 from fastclf.cli.inputs import MOST_CELLS, features_of, numeric_names, real_of
 from fastclf.cli.terminal import Advance
-from fastclf.rows.base import Array, Real
 from fastclf.rows.columns import Columns
 from fastclf.rows.labelled import Batch, Dataset, Total, as_batch
 from fastclf.rows.spelling import appearance

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.utils._param_validation import Interval
 
-from fastclf.rows.base import Array
+from fastclf.arrays import Array
 from fastclf.rows.columns import Columns
 from fastclf.rows.labelled import Dataset
 from fastclf.rows.sources import as_dataset, is_dask, unwrapped

@@ -15,6 +15,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
+from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.estimators.base import Classifier
 from fastclf.estimators.discriminant import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
@@ -29,7 +30,6 @@ from fastclf.gaussian.whitening import Whitening
 from fastclf.kernels.single_row import QUADRATIC
 from fastclf.linalg import triangular
 from fastclf.logistic.state import LogisticState
-from fastclf.rows.base import Array
 from fastclf.rows.columns import Columns
 from fastclf.rows.labels import encode_labels, require_two_classes
 from fastclf.scorers import Scorer, linear_scorer

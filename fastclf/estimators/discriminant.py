@@ -8,13 +8,13 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from fastclf.arrays import Array
 from fastclf.estimators.base import FRACTION, fitted
 from fastclf.estimators.gaussian import GaussianClassifier
 from fastclf.gaussian.models import Model, SecondLook, linear_discriminant, quadratic_discriminant
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.gaussian.projection import project
 from fastclf.gaussian.shrinkage import Shrinkage
-from fastclf.rows.base import Array
 from fastclf.scorers import linear_parameters
 
 SHRINKAGE_TARGETS = [StrOptions({"identity", "diagonal"})]

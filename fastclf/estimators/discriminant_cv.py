@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
+from fastclf.arrays import Array
 from fastclf.estimators.base import fitted
 from fastclf.estimators.discriminant import SHRINKAGE_TARGETS, QuadraticDiscriminantAnalysis
 from fastclf.estimators.gaussian import GaussianScoring
@@ -16,7 +17,6 @@ from fastclf.gaussian.candidates import Grid
 from fastclf.gaussian.folds import Split
 from fastclf.gaussian.search import Search
 from fastclf.gaussian.search_results import SearchResults
-from fastclf.rows.base import Array
 from fastclf.rows.labelled import Batch, Dataset
 
 # Both settings act on a covariance's smallest variances first, so the steps are finest near the ends.

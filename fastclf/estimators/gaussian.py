@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 from sklearn.utils._param_validation import StrOptions
 
+from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.estimators.base import Classifier, fitted
 from fastclf.gaussian.accumulating import Covariance
@@ -15,7 +16,6 @@ from fastclf.gaussian.models import Likelihoods, Model, SecondLook
 from fastclf.gaussian.moments import ClassMoments, moments_of
 from fastclf.gaussian.priors import resolve_priors
 from fastclf.gaussian.state import GaussianState
-from fastclf.rows.base import Array
 from fastclf.rows.labelled import Dataset
 from fastclf.rows.labels import encode_labels, require_two_classes
 from fastclf.scoring.predictor import Predictor

@@ -9,12 +9,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from fastclf.arrays import Array
 from fastclf.estimators.base import FRACTION, Classifier, fitted
 from fastclf.logistic.exact import fit_exactly
 from fastclf.logistic.inference import Summary, summarise
 from fastclf.logistic.objective import Problem
 from fastclf.logistic.search import Outcome
-from fastclf.rows.base import Array
 
 _ADVICE = {
     Outcome.OUT_OF_STEPS: "The fit used all of max_iter={max_iter}{gap}; raise max_iter or tol.",

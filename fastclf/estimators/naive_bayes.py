@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 from sklearn.utils._param_validation import Interval
 
+from fastclf.arrays import Array
 from fastclf.estimators.base import fitted
 from fastclf.estimators.gaussian import GaussianClassifier
 from fastclf.gaussian.models import Model, naive_bayes
 from fastclf.gaussian.moments import ClassMoments, moments_of
-from fastclf.rows.base import Array
 from fastclf.rows.labelled import Dataset
 
 

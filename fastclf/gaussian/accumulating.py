@@ -4,13 +4,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from fastclf.arrays import Array, Real
 from fastclf.kernels.folding import Folding, fold_products
 from fastclf.kernels.moments import Measuring, moment_areas, moments_kernel
 from fastclf.machinery import target
 from fastclf.machinery.parts import part_count, total_of, zeroed_parts
 from fastclf.machinery.records import NO_SCRATCH, scratch
 from fastclf.machinery.threads import CALL_WORK, CELL_WORK
-from fastclf.rows.base import Array, Real
 from fastclf.rows.labelled import Batch
 
 Covariance = Literal["full", "pooled", "diagonal"]

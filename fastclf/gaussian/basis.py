@@ -12,12 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.gaussian.dependence import CLEAR_SHARE, arithmetic_share, dependence
 from fastclf.gaussian.moments import ClassMoments, moments_of
 from fastclf.gaussian.rounding import UsualCells, rounding_noise, usual_cells
 from fastclf.kernels.outputs import MARGINS
-from fastclf.rows.base import COPY_BYTES, Array
+from fastclf.rows.base import COPY_BYTES
 from fastclf.rows.labelled import ONE_CLASS, Batch, Dataset
 from fastclf.rows.rotated import changed_columns, rotated, rotated_batch
 from fastclf.scorers import linear_scorer

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.gaussian.basis import Checked
 from fastclf.gaussian.models import quadratic_discriminant
@@ -17,7 +18,6 @@ from fastclf.gaussian.priors import log_priors_of
 from fastclf.gaussian.shrinkage import Shrinkage
 from fastclf.gaussian.whitening import VARIANCE_FLOOR, Columnwise
 from fastclf.linalg import diagonal_of
-from fastclf.rows.base import Array
 
 # An eigenvalue is only known to 1e-16 of the largest.
 _LEAST_EIGENVALUE = 1e-7

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.rows.base import Array
+from fastclf.arrays import Array
 
 # A covariance holds five digits of a direction that has this share of its columns' variances.
 CLEAR_SHARE = 1e-10

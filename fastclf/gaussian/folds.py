@@ -7,8 +7,8 @@ from operator import add
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.gaussian.moments import ClassMoments, moments_of
-from fastclf.rows.base import Array
 from fastclf.rows.labelled import Batch
 
 # The indexes of the training rows and of the held-out rows.

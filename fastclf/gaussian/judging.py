@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclf.arrays import Array, Real
 from fastclf.gaussian.candidates import Family
 from fastclf.kernels.held_out import Judging, PackedFamily, judge_rows, judging_areas
 from fastclf.machinery import target
 from fastclf.machinery.records import scratch
 from fastclf.machinery.threads import CALL_WORK, CELL_WORK, THREAD_WORK
-from fastclf.rows.base import COPY_BYTES, Array, Real, Rows
+from fastclf.rows.base import COPY_BYTES, Rows
 from fastclf.rows.labelled import Batch
 
 # With terms of this size, float32 leaves about 1e-5 in a row's score, and far less in a mean over rows.

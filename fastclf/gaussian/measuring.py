@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.gaussian.accumulating import Covariance, Totals, accumulate
 from fastclf.linalg import cholesky, diagonal_of
-from fastclf.rows.base import Array
 from fastclf.rows.errors import check_finite, overflow_error
 from fastclf.rows.labelled import Batch
 

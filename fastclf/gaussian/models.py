@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.gaussian.basis import Checked
 from fastclf.gaussian.moments import LEAST_WEIGHT, ClassMoments, is_rounding
@@ -13,7 +14,6 @@ from fastclf.gaussian.shrinkage import Shrinkage
 from fastclf.gaussian.subspace import Subspace
 from fastclf.gaussian.whitening import VARIANCE_FLOOR, Columnwise, Whitening
 from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, SHARED
-from fastclf.rows.base import Array
 from fastclf.scorers import Scorer
 
 # With a singular class, far better on real tables than a small floor under its variances.

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.gaussian.accumulating import Covariance
 from fastclf.gaussian.measuring import check_size, measure
 from fastclf.linalg import diagonal_of
-from fastclf.rows.base import Array
 from fastclf.rows.columns import Columns
 from fastclf.rows.labelled import ONE_CLASS, Batch, Dataset
 from fastclf.rows.labels import merged_classes

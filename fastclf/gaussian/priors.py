@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.rows.base import Array
+from fastclf.arrays import Array
 from fastclf.scorers import Scorer
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.kernels.outputs import SCORES
 from fastclf.kernels.single_row import LINEAR
-from fastclf.rows.base import Array
 from fastclf.scorers import Scorer
 from fastclf.scoring.engine import Engine
 from fastclf.scoring.passes import Results

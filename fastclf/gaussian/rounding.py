@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.rows.base import Array
+from fastclf.arrays import Array
 from fastclf.rows.labelled import Batch
 
 # Text formats keep 15 digits of a float64.

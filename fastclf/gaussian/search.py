@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.gaussian.basis import Checked, find_basis
 from fastclf.gaussian.candidates import Grid, families_of
 from fastclf.gaussian.folds import (
@@ -21,7 +22,6 @@ from fastclf.gaussian.measuring import check_size
 from fastclf.gaussian.moments import ClassMoments, moments_of
 from fastclf.gaussian.priors import resolve_priors
 from fastclf.gaussian.search_results import SearchResults
-from fastclf.rows.base import Array
 from fastclf.rows.labelled import Batch, Dataset
 from fastclf.rows.labels import require_two_classes
 from fastclf.rows.rotated import Data, rotated

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf.rows.base import Array
+from fastclf.arrays import Array
 
 
 class SearchResults(NamedTuple):

@@ -4,8 +4,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.linalg import diagonal_of
-from fastclf.rows.base import Array
 
 
 class Shrinkage(NamedTuple):

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from fastclf.arrays import Array
 from fastclf.gaussian.models import Likelihoods
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.gaussian.priors import log_priors_of, resolve_priors, with_priors
 from fastclf.gaussian.projection import Projection, discriminant_projection
 from fastclf.gaussian.search_results import SearchResults
 from fastclf.kernels.single_row import QUADRATIC
-from fastclf.rows.base import Array
 from fastclf.rows.columns import Columns
 from fastclf.scoring.predictor import Predictor
 

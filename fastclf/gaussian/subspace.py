@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.gaussian.basis import Basis, Checked
 from fastclf.gaussian.dependence import CLEAR_SHARE, arithmetic_share, dependence
 from fastclf.gaussian.whitening import ROOT_2PI, VARIANCE_FLOOR, Columnwise, Whitening
 from fastclf.linalg import cholesky, inverse_cholesky, last_columns, triangular
-from fastclf.rows.base import Array
 
 # A class with less than this share of some direction's overall variance is singular.
 _SINGULAR_SHARE = 1e-12

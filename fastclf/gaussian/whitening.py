@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.gaussian.rounding import rounding_noise
 from fastclf.linalg import cholesky
-from fastclf.rows.base import Array
 
 # A direction that varies only between classes is given this share of its overall variance within them.
 VARIANCE_FLOOR = 1e-9

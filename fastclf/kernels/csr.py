@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Real
 from fastclf.kernels.reading import ADDRESS, COLUMN_INDEXES, ROW_STARTS, WIDTH, reader_address
 from fastclf.machinery.compiling import call_address, inline
 from fastclf.machinery.launch import Kernel
@@ -27,7 +26,7 @@ class CsrTypes(NamedTuple):
 
 
 @cache
-def converter(csr: CsrTypes, real: Real) -> int:
+def converter(csr: CsrTypes, real: np.dtype[np.generic]) -> int:
     data, index = cells_of(csr.data), cells_of(csr.indices)
 
     def densify(run: View, first: int, n_rows: int, target: View) -> None:

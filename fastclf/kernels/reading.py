@@ -11,7 +11,6 @@ from functools import cache
 import numpy as np
 from numba import types
 
-from fastclf.arrays import Real
 from fastclf.machinery.compiling import call_address, compiled, inline, routine
 from fastclf.machinery.target import CACHE_LINE
 from fastclf.machinery.views import (
@@ -32,13 +31,13 @@ CONVERTER, BY_COLUMNS, WIDTH, ADDRESS, ROW_STEP, COLUMN_STEP = range(6)
 ROW_STARTS, COLUMN_INDEXES = ROW_STEP, COLUMN_STEP
 
 
-def reader_address(function: Callable[..., None], *views: type[np.generic]) -> int:
+def reader_address(function: Callable[..., None], *views: np.dtype[np.generic] | type[np.generic]) -> int:
     """The address of `function(run, first, n_rows, *views)`, for views of the given dtypes."""
     return compiled(function, (view_type(np.int64), types.int64, types.int64, *map(view_type, views))).address
 
 
 @cache
-def dense_converter(dtype: np.dtype[np.generic], real: Real) -> int:
+def dense_converter(dtype: np.dtype[np.generic], real: np.dtype[np.generic]) -> int:
     cells = cells_of(dtype)
 
     def convert(run: View, first: int, n_rows: int, target: View) -> None:

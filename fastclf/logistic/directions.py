@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrs
 
+from fastclf.arrays import Array
 from fastclf.kernels.lasso import Sweeps, sweep
 from fastclf.linalg import cholesky, diagonal_of
 from fastclf.logistic.objective import Objective, Point
@@ -17,7 +18,6 @@ from fastclf.logistic.preconditioners import (
     noise_of,
 )
 from fastclf.machinery.records import NO_SCRATCH
-from fastclf.rows.base import Array
 
 # A proximal step alternates sweeps of coordinate descent with exact solves, until a round adds
 # less than this share to the gain.

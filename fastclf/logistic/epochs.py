@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.kernels import ascent, residuals
 from fastclf.kernels.ascent import Ascent, Chains, Preconditioning, Rule, ascent_areas
 from fastclf.kernels.residuals import Labels
@@ -14,7 +15,7 @@ from fastclf.machinery import target
 from fastclf.machinery.parts import zeroed_parts
 from fastclf.machinery.records import scratch
 from fastclf.machinery.threads import CALL_WORK
-from fastclf.rows.base import COPY_BYTES, Array, Block
+from fastclf.rows.base import COPY_BYTES, Block
 from fastclf.rows.labelled import Batch
 from fastclf.rows.segments import Use
 

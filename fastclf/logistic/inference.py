@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.linalg import inverse_cholesky
 from fastclf.logistic.directions import Step
@@ -15,7 +16,6 @@ from fastclf.logistic.redundancy import MOST_COLUMNS, mapped, prepare
 from fastclf.logistic.sandwich import gradient_scatter, has_whole_weights
 from fastclf.logistic.solver import is_flat
 from fastclf.logistic.state import LogisticState
-from fastclf.rows.base import Array
 from fastclf.rows.labelled import Dataset
 
 MOST_COEFFICIENTS = 10_000

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.kernels.logistic import NO_HESSIAN, POOLED
 from fastclf.logistic.epochs import UPDATE_WORK, Schedule, run_epoch
@@ -19,7 +20,6 @@ from fastclf.logistic.redundancy import mapped, prepare
 from fastclf.logistic.search import Outcome, Progress, Solution
 from fastclf.logistic.state import LogisticState, Stream
 from fastclf.logistic.statistics import affords_covariance, statistics_of
-from fastclf.rows.base import Array
 from fastclf.rows.labelled import Dataset
 
 PLAIN_BATCH_ROWS = 256

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastclf.arrays import Array, Real
 from fastclf.kernels import residuals
 from fastclf.kernels.quasi_newton import Penalising, PenaltyAreas, penalise
 from fastclf.logistic.passes import BatchPass, Curvature, Layout, Sums
 from fastclf.logistic.statistics import Statistics, sampled_statistics, statistics_of
 from fastclf.machinery.records import scratch
-from fastclf.rows.base import Array, Real
 from fastclf.rows.errors import check_finite
 from fastclf.rows.labelled import Batch, Dataset, thinned
 from fastclf.rows.labels import require_two_classes

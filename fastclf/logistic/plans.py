@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.kernels.logistic import CROSSED, NO_HESSIAN, PER_CLASS, POOLED
 from fastclf.logistic.objective import Objective
 from fastclf.logistic.passes import Curvature
-from fastclf.rows.base import Array
 
 # No set of matrices is larger than this many cells.
 _MOST_CELLS = 2**22

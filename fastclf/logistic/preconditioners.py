@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
+from fastclf.arrays import Array
 from fastclf.kernels.logistic import CROSSED, NO_HESSIAN, POOLED
 from fastclf.kernels.quasi_newton import (
     Assembly,
@@ -19,7 +20,6 @@ from fastclf.logistic.objective import Objective, Point
 from fastclf.logistic.plans import whole_kind
 from fastclf.machinery import fortran
 from fastclf.machinery.records import NO_SCRATCH, scratch
-from fastclf.rows.base import Array
 
 
 def loss_hessian(point: Point, n_anchored: int = 0) -> Array:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.gaussian.basis import find_basis, spread_of
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.gaussian.subspace import Subspace
 from fastclf.gaussian.whitening import Columnwise
 from fastclf.logistic.objective import Objective, Problem, objective_of
 from fastclf.logistic.statistics import Statistics, statistics_of
-from fastclf.rows.base import Array
 from fastclf.rows.labelled import Dataset
 from fastclf.rows.labels import require_two_classes
 from fastclf.rows.rotated import rotated

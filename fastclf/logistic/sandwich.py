@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.logistic.objective import Objective
 from fastclf.logistic.passes import Layout
-from fastclf.rows.base import Array
 from fastclf.rows.labelled import Batch, Dataset
 
 # A block's gradients should stay in cache, but a product needs some depth.

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.kernels.logistic import NO_HESSIAN
 from fastclf.logistic.directions import ProximalNewton, QuasiNewton, Step
 from fastclf.logistic.monitor import AFFORDABLE, NEAR, Monitor
 from fastclf.logistic.objective import Objective, Point
 from fastclf.logistic.passes import Curvature
 from fastclf.logistic.plans import Plan
-from fastclf.rows.base import Array
 
 # Within this gap, a step on the whole Hessian is too short to need checking.
 _CLOSE = 1e-6

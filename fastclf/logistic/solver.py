@@ -5,12 +5,12 @@ from contextlib import suppress
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.logistic.directions import Step
 from fastclf.logistic.monitor import AFFORDABLE
 from fastclf.logistic.objective import Objective
 from fastclf.logistic.plans import Plan, plans_for, whole_kind
 from fastclf.logistic.search import Outcome, Progress, Search, Solution
-from fastclf.rows.base import Array
 
 # An exact Hessian of this many flops costs about as much as the rest of a small step.
 _CHEAP_HESSIAN = 2e7

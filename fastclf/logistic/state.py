@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from fastclf.rows.base import Array
+from fastclf.arrays import Array
 from fastclf.rows.columns import Columns
 from fastclf.scorers import linear_scorer
 from fastclf.scoring.predictor import Predictor

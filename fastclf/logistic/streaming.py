@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.kernels.logistic import NO_HESSIAN, POOLED
 from fastclf.logistic.epochs import run_epoch
@@ -18,7 +19,6 @@ from fastclf.logistic.objective import Objective, Point, Problem, objective_of
 from fastclf.logistic.preconditioners import Preconditioner
 from fastclf.logistic.state import LogisticState, Stream
 from fastclf.logistic.statistics import Statistics, affords_covariance, statistics_of
-from fastclf.rows.base import Array
 from fastclf.rows.labelled import Dataset
 from fastclf.rows.labels import merged_classes
 

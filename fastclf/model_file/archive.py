@@ -13,8 +13,8 @@ import numpy as np
 from numpy.lib import format as npy
 
 from fastclf import __version__
+from fastclf.arrays import Array
 from fastclf.atomic import replacing
-from fastclf.rows.base import Array
 
 FORMAT_VERSION = 1
 PLAIN_KINDS = "biufmMSU"

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.model_file.values import decode, encode
-from fastclf.rows.base import Array
 
 
 @dataclass

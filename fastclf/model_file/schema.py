@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.gaussian.accumulating import Covariance
 from fastclf.gaussian.search_results import SearchResults
 from fastclf.gaussian.state import GaussianState
@@ -14,7 +15,6 @@ from fastclf.logistic.state import LogisticState
 from fastclf.model_file import states
 from fastclf.model_file.archive import damaged, read_archive, write_archive
 from fastclf.model_file.contents import Contents
-from fastclf.rows.base import Array
 from fastclf.rows.columns import Columns
 
 # Each estimator's kind of moments, if it has any.

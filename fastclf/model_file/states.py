@@ -1,5 +1,6 @@
 """The fields and arrays that stand for each kind of fitted state."""
 
+from fastclf.arrays import Array
 from fastclf.gaussian.accumulating import Covariance
 from fastclf.gaussian.models import Likelihoods
 from fastclf.gaussian.moments import ClassMoments
@@ -8,7 +9,6 @@ from fastclf.gaussian.state import GaussianState
 from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, SHARED
 from fastclf.logistic.state import LogisticState, Stream
 from fastclf.model_file.contents import Contents
-from fastclf.rows.base import Array
 from fastclf.rows.columns import Columns
 from fastclf.scorers import Scorer
 

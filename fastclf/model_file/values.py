@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.model_file.archive import PLAIN_KINDS
-from fastclf.rows.base import Array
 
 
 class UnstorableError(TypeError):

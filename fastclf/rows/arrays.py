@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.rows.base import COPY_BYTES, KERNEL_DTYPES, Array, Block, Real, Rows, readable, run_of
+from fastclf.arrays import Array, Real
+from fastclf.rows.base import COPY_BYTES, KERNEL_DTYPES, Block, Rows, readable, run_of
 
 
 class ArrayRows(Rows):
@@ -28,6 +29,9 @@ class ArrayRows(Rows):
             part = self.array[start : start + most_rows]
             part = ArrayRows(part).dense() if is_masked else readable(part, self.real)
             yield Block(start, start + len(part), source_of(part, real), part)
+
+    def free_array(self) -> Array | None:
+        return self.array
 
     def take(self, indexes: Array) -> Rows:
         return ArrayRows(self.array[indexes])

@@ -2,17 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fastclf.arrays import Array, Real
 from fastclf.kernels.reading import dense_converter
 from fastclf.rows.segments import Dense, Segment, Use
-
-Array = NDArray[Any]
-# np.float32 or np.float64.
-Real: TypeAlias = Any
 
 # Input that kernels cannot read where it lies is copied about this many bytes at a time.
 COPY_BYTES = 2**24
@@ -59,6 +55,10 @@ class Rows(ABC):
                 "X was stored in one way in one pass, and in another in the next; give it one form"
             )
         return self.blocks(real, most_rows)
+
+    def free_array(self) -> Array | None:
+        """All rows as one array, if that costs nothing."""
+        return None
 
     def quick_spreads(self, weights: Array, n_jobs: int | None) -> Spreads | None:
         """None unless they cost less than reading every cell. `weights` is empty if all are 1."""
@@ -110,4 +110,4 @@ def run_of(
     """One row of a source. A run that is `alone` in its source may need no converter."""
     near, far = steps if by_columns else steps[::-1]
     in_place = alone and dtype.type is real and near == dtype.itemsize and far % near == 0
-    return 0 if in_place else dense_converter(dtype, real), by_columns, width, address, *steps
+    return 0 if in_place else dense_converter(dtype, np.dtype(real)), by_columns, width, address, *steps

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.rows.arrays import array_rows
-from fastclf.rows.base import Array, Rows
+from fastclf.rows.base import Rows
 from fastclf.rows.plain_tables import plain_rows
 from fastclf.rows.sparse import SparseRows
 

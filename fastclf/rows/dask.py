@@ -12,7 +12,7 @@ from dask import is_dask_collection
 from dask.task_spec import TaskRef
 from scipy.sparse import issparse
 
-from fastclf.rows.base import Array, Real
+from fastclf.arrays import Array, Real
 from fastclf.rows.columns import Columns, as_rows
 from fastclf.rows.labelled import Batch, Dataset, Total, as_weights, joined
 from fastclf.rows.labels import encode_labels

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fastclf.rows.base import COPY_BYTES, Array, Rows
+from fastclf.arrays import Array
+from fastclf.rows.base import COPY_BYTES, Rows
 from fastclf.rows.sparse import SparseRows
 
 

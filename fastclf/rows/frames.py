@@ -10,8 +10,9 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from fastclf.arrays import Array, Real
 from fastclf.rows.arrays import ArrayRows
-from fastclf.rows.base import COPY_BYTES, Array, Block, Real, Rows, readable, rounding_of
+from fastclf.rows.base import COPY_BYTES, Block, Rows, readable, rounding_of
 from fastclf.rows.series import Series, numbers_of, real_of
 from fastclf.rows.vectors import VectorRows
 

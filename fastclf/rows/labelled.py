@@ -8,8 +8,9 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from fastclf.arrays import Array, Real
 from fastclf.rows.arrays import ArrayRows
-from fastclf.rows.base import Array, Real, Rows, is_numpy_like
+from fastclf.rows.base import Rows, is_numpy_like
 from fastclf.rows.columns import Columns, as_rows
 from fastclf.rows.errors import BadRowError
 from fastclf.rows.labels import encode_labels, merged_classes

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from fastclf.arrays import Array, Real
 from fastclf.rows.arrays import ArrayRows
-from fastclf.rows.base import COPY_BYTES, KERNEL_DTYPES, Array, Real, Rows
+from fastclf.rows.base import COPY_BYTES, KERNEL_DTYPES, Rows
 from fastclf.rows.sparse import SparseRows
 from fastclf.rows.vectors import VectorRows
 

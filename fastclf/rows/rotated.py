@@ -7,9 +7,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from fastclf.arrays import Array, Real
 from fastclf.blas import serial_blas
 from fastclf.rows.arrays import ArrayRows, source_of
-from fastclf.rows.base import COPY_BYTES, Array, Block, Real, Rows
+from fastclf.rows.base import COPY_BYTES, Block, Rows
 from fastclf.rows.labelled import Batch, Dataset, Total
 
 Data = TypeVar("Data", Batch, Dataset)

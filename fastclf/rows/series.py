@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import narwhals as nw
 import numpy as np
 
-from fastclf.rows.base import Array, Real, readable
+from fastclf.arrays import Array, Real
+from fastclf.rows.base import readable
 
 if TYPE_CHECKING:
     import pandas as pd

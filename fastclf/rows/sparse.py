@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from fastclf.arrays import Array, Real
 from fastclf.kernels import csr
 from fastclf.machinery.parts import part_count
 from fastclf.machinery.threads import CALL_WORK
-from fastclf.rows.base import Array, Block, Real, Rows, Spreads, readable
+from fastclf.rows.base import Block, Rows, Spreads, readable
 from fastclf.rows.segments import Csr, Segment, Use
 
 
@@ -44,7 +45,7 @@ class SparseRows(Rows):
         return Csr(self.n_columns, self.n_rows, self.n_entries)
 
     def blocks(self, real: Real, most_rows: int) -> Iterator[Block]:
-        return self._blocks(most_rows, converter=csr.converter(self._types, real))
+        return self._blocks(most_rows, converter=csr.converter(self._types, np.dtype(real)))
 
     def blocks_as(self, segment: Segment, use: Use, real: Real, most_rows: int) -> Iterator[Block]:
         if type(segment) is not Csr:
@@ -54,7 +55,7 @@ class SparseRows(Rows):
             functions["transposed"] = csr.transposed_product(self._types)
         if use is Use.GRAM:
             functions |= {
-                "converter": csr.converter(self._types, real),
+                "converter": csr.converter(self._types, np.dtype(real)),
                 "squared": csr.product(self._types, True),
             }
         return self._blocks(most_rows, **functions)

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from fastclf.arrays import Array, Real
 from fastclf.kernels.reading import ADDRESS, ROW_STEP
 from fastclf.rows.arrays import ArrayRows
-from fastclf.rows.base import Array, Block, Real, Rows, readable, rounding_of, run_of
+from fastclf.rows.base import Block, Rows, readable, rounding_of, run_of
 
 
 class VectorRows(Rows):

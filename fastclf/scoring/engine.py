@@ -5,9 +5,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from fastclf.arrays import Array, Real
 from fastclf.kernels.single_row import DIAGONAL, LINEAR
 from fastclf.rows.arrays import ArrayRows
-from fastclf.rows.base import COPY_BYTES, Array, Real, Rows
+from fastclf.rows.base import COPY_BYTES, Rows
 from fastclf.rows.errors import BadRowError, check_finite
 from fastclf.scorers import Scorer
 from fastclf.scoring.holes import marginal_terms

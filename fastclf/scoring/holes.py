@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.kernels.single_row import DIAGONAL, SHARED
 from fastclf.linalg import last_columns
-from fastclf.rows.base import Array
 from fastclf.scorers import Scorer
 from fastclf.scoring.marginal_density import log_masses
 

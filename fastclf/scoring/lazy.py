@@ -7,7 +7,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from fastclf.rows.base import Array
+from fastclf.arrays import Array
 from fastclf.rows.partitions import in_partition, no_rows, whole_rows
 from fastclf.scoring.predictor import Predictor
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.kernels.single_row import QUADRATIC, SHARED
 from fastclf.linalg import diagonal_of, last_columns
-from fastclf.rows.base import Array
 from fastclf.scorers import Scorer
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from fastclf.arrays import Array
 from fastclf.kernels import outputs
 from fastclf.kernels.single_row import few_rows_scorer
-from fastclf.rows.arrays import ArrayRows
-from fastclf.rows.base import Array, Rows
+from fastclf.rows.base import Rows
 from fastclf.rows.columns import Columns, as_rows
 from fastclf.rows.labelled import Batch
 from fastclf.rows.labels import merged_classes
@@ -94,10 +94,9 @@ class Predictor:
         engine.run(rows, results := Results(output, values, labels, level), n_jobs)
         return results
 
-    def _score_few(self, X: Any) -> tuple[Array, Array] | None:
+    def _score_few(self, given: Array | Rows) -> tuple[Array, Array] | None:
         """The probabilities and best classes of a few plain rows; None if they need the full path."""
-        if type(X) is ArrayRows:
-            X = X.array
+        X = given if isinstance(given, np.ndarray) else given.free_array()
         if type(X) is not np.ndarray or X.ndim != 2 or len(X) > self._few_rows or X.dtype.kind not in "biuf":
             return None
         real = np.float32 if X.dtype.char == "f" else np.float64
@@ -129,7 +128,7 @@ class Predictor:
             return self._run(self._engine, X, n_jobs, outputs.PROBABILITIES, len(self.classes)).values
         rows = self.rows_of(X)
         _check_out(out, (rows.n_rows, len(self.classes)), rows, X)
-        if few := self._score_few(X):
+        if few := self._score_few(rows):
             out[:] = few[0]
         else:
             self._engine.run(
