@@ -102,7 +102,7 @@ def summarise(state: LogisticState, data: Dataset, problem: Problem, cov: str) -
     theta = np.column_stack([intercept + slopes @ objective.layout.centre, slopes])
     point = objective.evaluate(theta, Curvature(whole_kind(objective), 0.0, 1.0))
 
-    # Holding the first class's line at zero makes the others its contrasts.
+    # Holding the first class's logit at zero makes the others its contrasts.
     is_fitted = np.tile(objective.is_free, (n_logits, 1))
     is_fitted[0] &= n_logits == 1
     (fitted,) = np.nonzero(is_fitted.ravel())

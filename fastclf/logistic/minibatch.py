@@ -28,6 +28,22 @@ _MANY_ROWS = 60_000
 _NOISY_EPOCHS = 2
 # Noise may leave a sound fit of uninformative columns above its start, but never this many times above.
 _DIVERGED = 10.0
+# A batch has at least this many runs, so that it mixes sorted rows. A longer run than this reads no quicker.
+_LEAST_RUNS, _MOST_RUN_ROWS = 16, 256
+# An epoch has at least this many steps if it can, and many more once batches reach the usual size, at which
+# a step's fixed cost is small. Larger batches than the most gain no speed.
+_LEAST_STEPS, _MANY_STEPS = 64, 512
+_LEAST_BATCH_ROWS, _USUAL_BATCH_ROWS, _MOST_BATCH_ROWS = 16, 1024, 4096
+# Even where steps are dear, an epoch has this many.
+_FEWEST_STEPS = 8
+# A chain needs this many steps to forget its start, and more chains than this add little to their average.
+_LEAST_CHAIN_STEPS, _MOST_CHAINS = 32, 8
+# The sample that whitens noisy steps has this many rows, or more if that is too few for each column.
+_SAMPLE_ROWS, _SAMPLE_ROWS_PER_COLUMN = 8192, 16
+# In passes, what a Hessian may cost where it only estimates the gap, and where it also steers the steps.
+_GAP_HESSIAN_COST, _STEP_HESSIAN_COST = 4, 30
+# The rate grows after an epoch that gains, and falls faster after one that does not.
+_RATE_GROWTH, _RATE_CUT = 1.5, 3.0
 
 
 class Settings(NamedTuple):
@@ -117,7 +133,7 @@ def check_not_diverged(rate: float, theta: Array, mean_value: float, n_classes: 
 
 def _plain_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
     schedule, theta = plain_schedule(settings), np.zeros(objective.shape)
-    plan = best_plan(objective, 4)
+    plan = best_plan(objective, _GAP_HESSIAN_COST)
     while True:
         theta = run_epoch(objective, schedule, settings.random, theta).iterate
         point = objective.evaluate(theta, plan.request(objective, objective.curvatures_at_start()))
@@ -127,22 +143,21 @@ def _plain_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
 
 
 def _run_rows(batch_rows: int) -> int:
-    """At least 16 runs to a batch, and a whole number of them."""
-    return next(rows for rows in range(max(1, min(256, batch_rows // 16)), 0, -1) if batch_rows % rows == 0)
+    """The longest runs that make up a batch exactly."""
+    longest = max(1, min(_MOST_RUN_ROWS, batch_rows // _LEAST_RUNS))
+    return next(rows for rows in range(longest, 0, -1) if batch_rows % rows == 0)
 
 
 def tuned_schedule(objective: Objective, settings: Settings, kind: int) -> Schedule:
     """Batches large enough that a step costs no more than its rows, and chains that each get many of them."""
     n_rows = objective.n_rows
-    wanted = max(
-        min(n_rows / 64, max(1024, n_rows / 512), 4096),
-        16,
-        _step_work(objective, kind) * n_rows / objective.pass_work,
-    )
-    batch_rows = settings.batch_rows or 2 ** round(math.log2(min(wanted, max(16, n_rows / 8))))
-    n_chains = 1
+    by_steps = min(n_rows / _LEAST_STEPS, max(_USUAL_BATCH_ROWS, n_rows / _MANY_STEPS), _MOST_BATCH_ROWS)
+    by_cost = _step_work(objective, kind) * n_rows / objective.pass_work
+    wanted = max(_LEAST_BATCH_ROWS, min(max(by_steps, by_cost), n_rows / _FEWEST_STEPS))
+    batch_rows, n_chains = settings.batch_rows or 2 ** round(math.log2(wanted)), 1
     if n_rows >= _MANY_ROWS and settings.random:
-        n_chains = 2 ** int(math.log2(min(8, max(1, n_rows // (32 * batch_rows)))))
+        n_chains = 2 ** int(math.log2(min(_MOST_CHAINS, max(1, n_rows // (_LEAST_CHAIN_STEPS * batch_rows)))))
+    # Whitened steps are stable up to a rate of 2 over the steepness. A quarter of that leaves room for noise.
     rate = 0.5 / objective.layout.segment.steepness(n_rows, batch_rows)
     return Schedule(batch_rows, _run_rows(batch_rows), rate, n_chains)
 
@@ -170,7 +185,7 @@ def _noisy_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
 
     A sample gives the curvature, and checks the result.
     """
-    sample = objective.on_sample(max(8192, 16 * objective.shape[1]))
+    sample = objective.on_sample(max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_COLUMN * objective.shape[1]))
     plan = plan_for(sample, POOLED)
     plan = (
         plan
@@ -203,7 +218,7 @@ def _noisy_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
 
 def _anchored_epochs(objective: Objective, settings: Settings, theta: Array) -> Iterator[Report]:
     """Variance-reduced steps, on a Hessian measured after each epoch. An epoch that does harm is undone."""
-    plan = best_plan(objective, 30)
+    plan = best_plan(objective, _STEP_HESSIAN_COST)
     schedule = tuned_schedule(objective, settings, plan.kind)
     point = objective.evaluate(theta, plan.request(objective, objective.curvatures_at_start()))
     if not point.is_finite():
@@ -226,9 +241,12 @@ def _anchored_epochs(objective: Objective, settings: Settings, theta: Array) -> 
         after = objective.evaluate(theta, plan.request(objective, point.curvatures))
         if after.value <= point.value * (1 + 1e-7):
             point = after
-            preconditioner, rate = Preconditioner(objective, plan.kind, point), min(1.5 * rate, schedule.rate)
+            preconditioner, rate = (
+                Preconditioner(objective, plan.kind, point),
+                min(_RATE_GROWTH * rate, schedule.rate),
+            )
         else:
-            rate /= 3
+            rate /= _RATE_CUT
         # Where the Hessian is only approximate, the gap that it gives is too small. So also expect the
         # gains of the latest quarter of the epochs to come again.
         values.append(point.value)

@@ -2,7 +2,7 @@
 
     sum over rows of weight * loss  +  l2 |W|^2 / 2  +  l1 |W|_1
 
-theta (lines, 1 + d) holds the intercepts, at the centre of the data, and then W in the user's own units.
+theta (logits, 1 + d) holds the intercepts, at the centre of the data, and then W in the user's own units.
 Weights are scaled to a mean of 1, and the penalties with them.
 """
 
@@ -34,7 +34,7 @@ _SAMPLE_CELLS = 2**22
 class Point(NamedTuple):
     """`value` has both penalties in it and `gradient` only the smooth one.
 
-    `curvatures` sums p (1 - p) for each line.
+    `curvatures` sums p (1 - p) for each logit.
     """
 
     theta: Array
@@ -82,7 +82,7 @@ class Objective:
 
     @cached_property
     def least_curvature(self) -> Array:
-        """Of each entry of a line: the penalty's, and a trace that keeps saturated rows from giving none."""
+        """Of each parameter of a logit: the penalty's, and a trace, lest saturated rows leave it none."""
         least = self.n_rows * 1e-20 * self.typical
         least[1:] += self.l2
         return least

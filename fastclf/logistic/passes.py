@@ -46,7 +46,7 @@ class Curvature(NamedTuple):
 
 @dataclass(frozen=True)
 class Sums:
-    """What a pass adds up. The gradient is (lines, 1 + d), on centred rows, and has no penalty in it."""
+    """What a pass adds up. The gradient is (logits, 1 + d), on centred rows, and has no penalty in it."""
 
     totals: Array
     gradient: Array

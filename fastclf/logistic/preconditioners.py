@@ -38,7 +38,7 @@ def noise_of(objective: Objective) -> float:
 
 
 def floor_of(objective: Objective, damping: float) -> Array:
-    """Curvature to add to a line: the penalty's, and as if `damping` were added to every row's p (1 - p)."""
+    """Curvature to add to a logit: the penalty's, and as if `damping` were added to every row's p (1 - p)."""
     floor = objective.least_curvature
     return floor + objective.n_rows * damping * objective.spread if damping else floor
 
@@ -65,9 +65,9 @@ class History:
 
     def learn(self, move: Array, change: Array) -> None:
         if (product := move @ change) > 0:
-            line, scale = self.n_learnt % len(self.moves), 1 / math.sqrt(product)
-            np.multiply(move, scale, out=self.moves[line])
-            np.multiply(change, scale, out=self.changes[line])
+            row, scale = self.n_learnt % len(self.moves), 1 / math.sqrt(product)
+            np.multiply(move, scale, out=self.moves[row])
+            np.multiply(change, scale, out=self.changes[row])
             self.n_learnt += 1
 
 
@@ -75,7 +75,7 @@ _NO_HISTORY = History(0, 0)
 
 
 class Preconditioner:
-    """M = scales (L L')^-1, with one L for all of theta, one for each line, one for every line, or none."""
+    """M = scales (L L')^-1, with one L for all of theta, one for each logit, one that they share, or none."""
 
     def __init__(self, objective: Objective, kind: int, point: Point, damping: float = 0.0) -> None:
         (n_logits, size), is_free = objective.shape, objective.is_free

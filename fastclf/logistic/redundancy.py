@@ -24,8 +24,8 @@ MOST_COLUMNS = 2000
 class Design(NamedTuple):
     """The columns that the solver fits: far from collinear, and so not always the user's own.
 
-    Masks and matrices are over the intercept and the columns. A line of parameters times `to_solver` gives
-    the same scores on the solver's columns. Times `to_user` it does so on the user's, and is 0 for those
+    Masks and matrices are over the intercept and the columns. A logit's parameters times `to_solver` give
+    the same scores on the solver's columns. Times `to_user` they do so on the user's, and are 0 for those
     that are not `identified`.
     """
 
@@ -55,8 +55,8 @@ def prepare(
 
 def mapped(coef: Array, intercept: Array, matrix: Array) -> tuple[Array, Array]:
     """The parameters times one of a design's matrices."""
-    lines = np.column_stack([intercept, coef]) @ matrix + 0.0
-    return lines[:, 1:].copy(), lines[:, 0].copy()
+    theta = np.column_stack([intercept, coef]) @ matrix + 0.0
+    return theta[:, 1:].copy(), theta[:, 0].copy()
 
 
 def _design_of(data: Dataset, statistics: Statistics, fit_intercept: bool, n_jobs: int | None) -> Design:

@@ -69,7 +69,7 @@ class Search:
         self.move_to(self.point.theta, self.point.curvatures)
 
     def move_to(self, theta: Array, curvatures: Array) -> None:
-        """Begin afresh at `theta`, where each line's curvature is expected to be about `curvatures`."""
+        """Begin afresh at `theta`, where each logit's curvature is expected to be about `curvatures`."""
         if self.objective.is_too_coarse_for(theta):
             self.objective = self.objective.in_double()
         request = self.monitor.plan.request(self.objective, curvatures)

@@ -134,12 +134,12 @@ def _squares(scatter: Array) -> Array:
     return scatter.diagonal() if scatter.ndim == 2 else scatter
 
 
-def _widened(lines: Array, old: Array, new: Array) -> Array:
+def _widened(theta: Array, old: Array, new: Array) -> Array:
     """Intercepts and coefficients for more classes. A new class starts at the others' mean."""
     if len(old) == len(new):
-        return lines
-    wider = np.zeros((len(new), lines.shape[1]))
-    wider[new.searchsorted(old)] = np.vstack([-lines, lines]) / 2 if len(old) == 2 else lines
+        return theta
+    wider = np.zeros((len(new), theta.shape[1]))
+    wider[new.searchsorted(old)] = np.vstack([-theta, theta]) / 2 if len(old) == 2 else theta
     return wider
 
 
