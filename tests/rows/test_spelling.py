@@ -6,8 +6,11 @@ from fastclf.rows.spelling import positions_among
 @pytest.mark.parametrize(
     ("known", "values", "positions"),
     [
-        (["01", "1", "None"], ["1", "01", "001", "1.0", None], [1, 0, None, None, None]),
-        (["01", "1"], [1, 1.0], [1, None]),
+        (["01", "1", "None"], ["1", "01", "001", "1.0", None], [1, 0, None, 1, None]),
+        (["01", "1"], [1, 1.0], [1, 1]),
+        (["01", "001"], [1, "1.0"], [None, None]),
+        (["1", "1.0"], ["1", "1.0", 1, 1.0, "1.00"], [0, 1, 0, 1, None]),
+        (["0", "1.0", "1.1"], ["-0.0", "1", "1.000", "01.0", "1.10"], [0, 1, None, None, None]),
         ([0, 1], ["1", "1.0", "TRUE", False, "yes", "nan"], [1, 1, 1, 0, None, None]),
         (["False", "True"], [True, "true"], [1, None]),
         ([2**63, 2**63 + 1], [f"{2**63 + 1}.0"], [1]),
