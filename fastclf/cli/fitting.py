@@ -1,17 +1,20 @@
 """`fastclf fit`."""
 
 import ast
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import fastclf
 from fastclf.atomic import replacing
+from fastclf.cli.categories import Labels, LabelsDifferError
 from fastclf.cli.inputs import Files
 from fastclf.cli.terminal import progress, tell
-from fastclf.cli.training import FileDataset, LabelsAreText, Roles, columns_of, label_type
+from fastclf.cli.training import FileDataset, Roles, columns_of
 from fastclf.estimators.persistence import save
 from fastclf.rows.spelling import appearance
 from fastclf.tables import refuse_overwriting
@@ -25,6 +28,7 @@ _ESTIMATORS = {
     "logistic": "LogisticRegression",
     "minibatch": "MiniBatchLogisticRegression",
 }
+_DECIMAL = re.compile(r"-?\d+[.,]\d+")
 _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
 
 
@@ -38,11 +42,13 @@ def fit_files(files: Files, roles: Roles, kind: str, settings: Sequence[str], ou
         with replacing(output) as temporary, progress("fitting", table.size) as advance:
             columns = columns_of(table, roles, advance)
             allow_missing = model.__sklearn_tags__().input_tags.allow_nan
-            data = FileDataset(table, columns, roles, label_type(table, roles.label), allow_missing, advance)
+            labels = Labels.from_start(table, roles.label)
+            data = FileDataset(table, columns, roles, labels, allow_missing, advance)
             try:
                 model.fit(data.held_if_small(), None)
-            except LabelsAreText:
-                model.fit(data.with_text_labels().held_if_small(), None)
+            except LabelsDifferError:
+                data = replace(data, labels=Labels.from_all(table, roles.label, advance))
+                model.fit(data.held_if_small(), None)
             save(model, temporary, roles.label)
     for name, values in [(roles.label, model.classes_), *columns.levels.items()]:
         _warn_of_twins(name, values)
@@ -76,6 +82,7 @@ def _warn_of_twins(column: str, values: Iterable[object]) -> None:
     seen: dict[str, object] = {}
     for value in values:
         gist = unicodedata.normalize("NFKC", appearance(value)).casefold().rstrip(".")
+        gist = gist.rstrip("0").rstrip(".,") if _DECIMAL.fullmatch(gist) else gist
         if (twin := seen.setdefault(gist, value)) is not value:
             tell(
                 f"warning: column {shown(column)} holds both {shown(twin)} and {shown(value)}, which count "

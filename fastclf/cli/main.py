@@ -9,9 +9,16 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import NoReturn
 
-from fastclf.cli.terminal import tell
+from fastclf.cli.terminal import silence_libraries, tell
 
-_EXTRA = ("matplotlib", "polars", "rich", "typer")
+_EXTRA = (
+    "matplotlib",
+    "polars",
+    "pyarrow",
+    "rich",
+    "typer",
+    *["backports.zstd"] * (sys.version_info < (3, 14)),
+)
 
 
 def main() -> NoReturn:
@@ -21,17 +28,25 @@ def main() -> NoReturn:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     # Idle kernel threads would otherwise spin on the CPUs that reading and writing need.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    # Polars then reads files instead of mapping them, and a mapped file that is cut short kills the process.
+    os.environ.setdefault("POLARS_FORCE_ASYNC", "1")
     # Imports make a few hundred thousand objects that are never garbage, and searching them takes
     # a good part of a short run, both now and when the interpreter stops.
     gc.set_threshold(100_000)
+    silence_libraries()
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)
 
 
+def _is_installed(name: str) -> bool:
+    # Looking for a module raises if the package that would hold it is absent.
+    return all(map(find_spec, (name.partition(".")[0], name)))
+
+
 def run(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
-    if absent := [name for name in _EXTRA if not find_spec(name)]:
+    if absent := [name for name in _EXTRA if not _is_installed(name)]:
         tell(f'the command needs {", ".join(absent)}; install its extra with: pip install "fastclf[cli]"')
         return 1
     import typer

@@ -14,7 +14,9 @@ Model = Annotated[
 ]
 Data = Annotated[
     list[str],
-    Argument(metavar="DATA...", help="Parquet, Arrow IPC, CSV or TSV (also .gz): files, folders or globs."),
+    Argument(
+        metavar="DATA...", help="Parquet, Arrow, CSV or TSV: files, folders, globs, or - for standard input."
+    ),
 ]
 Encoding = Annotated[
     str, Option(metavar="NAME", help="The encoding of text files, such as cp1252 or utf-16.")
@@ -97,6 +99,9 @@ def score(
     log_density: Annotated[
         bool, Option("--log-density", help="Add each row's log-density, which is low for an unusual row.")
     ] = False,
+    verbatim: Annotated[
+        bool, Option("--verbatim", help="In CSV and TSV, leave text that a spreadsheet would run as it is.")
+    ] = False,
     priors: Priors = None,
     bad_rows: BadRows = "fail",
     encoding: Encoding = "utf-8",
@@ -108,7 +113,8 @@ def score(
     from fastclf.cli.scoring import Outputs, score_files
 
     outputs = Outputs(open_model(model, priors or []).state.predictor, top_k, threshold, log_density)
-    score_files(outputs, Files(data, encoding, decimal), keep or [], bad_rows == "flag", output, model)
+    files = Files(data, encoding, decimal)
+    score_files(outputs, files, keep or [], bad_rows == "flag", verbatim, output, model)
 
 
 @app.command()

@@ -14,7 +14,7 @@ from fastclf.cli.models import labels_of
 from fastclf.cli.terminal import progress, tell
 from fastclf.rows.base import Rows
 from fastclf.scoring.predictor import Predictor
-from fastclf.tables import Batch, writing
+from fastclf.tables import Batch, FormulaGuard, writing
 from fastclf.tables.errors import listed
 
 _REASON = "reason"
@@ -81,14 +81,20 @@ class Outputs:
 
 
 def score_files(
-    outputs: Outputs, files: Files, kept: Sequence[str], flag: bool, output: str, model: Path
+    outputs: Outputs, files: Files, kept: Sequence[str], flag: bool, verbatim: bool, output: str, model: Path
 ) -> None:
     kept = list(dict.fromkeys(kept))
     if taken := [name for name in kept if name in [*outputs.names, *[_REASON] * flag]]:
         raise ValueError(f"--keep {listed(taken)} has the name of a column that scoring writes; rename it")
+    guard = None if verbatim else FormulaGuard()
     with (
         opened_for(outputs.predictor, files, kept, flag) as scored,
-        writing(output, [model, *scored.table.paths]) as write,
+        writing(
+            output,
+            [model, *scored.table.paths],
+            types={name: scored.table.common_type(name) for name in kept},
+            guard=guard,
+        ) as write,
         progress("scoring", scored.table.size, beside_output=output == "-") as advance,
         closing(scored.batches(advance, kept)) as batches,
     ):
@@ -96,6 +102,11 @@ def score_files(
             for part, results in scored.scored(batch, outputs.of):
                 columns = _with_reasons(part, results) if flag else results
                 write(pl.DataFrame([*part.kept, *columns]))
+    if guard and guard.count:
+        tell(
+            f"put an apostrophe before {guard.count:,} of the cells, which a spreadsheet would run as "
+            "formulas; --verbatim leaves them as they are"
+        )
     if flag:
         tell(
             f"{scored.n_bad:,} of {scored.n_rows:,} rows were bad"

@@ -1,5 +1,6 @@
 """What the command says on standard error: messages and progress."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,19 @@ def printable(value: object) -> str:
 
 def tell(message: str) -> None:
     print(f"fastclf: {printable(' '.join(map(str.strip, message.splitlines())))}", file=sys.stderr)
+
+
+def silence_libraries() -> None:
+    """Keep standard error for our own lines from now on, except under `python -X dev`.
+
+    When a damaged file makes Polars panic, Rust writes a report straight to descriptor 2, from threads
+    that may outlast the run, and Polars 1 raises again from a finalizer. The reader raises its own error.
+    """
+    if sys.stderr is None or sys.flags.dev_mode:
+        return
+    sys.stderr = os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, sys.stderr.errors)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    sys.unraisablehook = lambda _: None
 
 
 @contextmanager

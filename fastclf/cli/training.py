@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
@@ -12,22 +12,16 @@ import polars as pl
 
 from fastclf import tables
 from fastclf.arrays import Array, Real
+from fastclf.cli.categories import Labels, levels_of
 from fastclf.cli.inputs import MOST_CELLS, features_of, numeric_names, real_of
 from fastclf.cli.terminal import Advance
 from fastclf.rows.columns import Columns
 from fastclf.rows.labelled import Batch, Dataset, Total, as_batch
-from fastclf.rows.spelling import appearance
-from fastclf.tables import ColumnError, Selection, Table, TableError
+from fastclf.tables import ColumnError, Selection, Table
 from fastclf.tables.errors import listed, shown
-from fastclf.tables.paths import is_delimited
 
-MOST_LEVELS = 10_000
 # Files up to this size may be few enough cells to keep in memory, and are then read only once.
 _SMALL_BYTES = 64 << 20
-# Grades such as 0.5 and 1.5 can be classes. More different fractions than this are measurements.
-_MOST_FRACTIONS = 100
-# NumPy has no type for these.
-_NOT_CLASSES = (pl.Decimal, pl.Time, pl.Int128, pl.UInt128)
 
 
 @dataclass(frozen=True)
@@ -52,10 +46,6 @@ class Roles:
         return [*self.not_features, *self.categorical]
 
 
-class LabelsAreText(Exception):
-    """A text file's labels began as whole numbers, but not all of them are."""
-
-
 class _Part(NamedTuple):
     features: pl.DataFrame
     labels: pl.Series
@@ -68,60 +58,25 @@ class _Part(NamedTuple):
 
 def columns_of(table: Table, roles: Roles, advance: Advance) -> Columns:
     """The model's columns. Finding the levels of categorical ones takes a pass."""
-    names, numeric = table.names_except(roles.not_features), table.names_except(roles.names)
+    names = table.names_except(roles.not_features, also=roles.categorical)
+    numeric = table.names_except(roles.names)
     if not names:
         raise ColumnError(f"{table.paths[0]}: has no column left to fit on; drop fewer")
     for name in roles.categorical:
-        if table.names_except([*roles.not_features, name]) == names:
+        if table.names_except([*roles.not_features, name], also=roles.categorical) == names:
             raise ColumnError(
                 f"--categorical {shown(name)} is also the label, the weight or dropped; give it one role"
             )
-    if text := table.text_columns(numeric):
+    if kinds := table.non_numbers(numeric):
+        held = ", and ".join(
+            f"column {listed([name for name in kinds if kinds[name] == kind])} holds {kind}"
+            for kind in dict.fromkeys(kinds.values())
+        )
         raise ColumnError(
-            f"{table.paths[0]}: column {listed(text)} holds text, not numbers; "
-            "give each such column to --categorical or to --drop"
+            f"{table.paths[0]}: {held}, not numbers; give each such column to --categorical or to --drop"
         )
     categorical = [name for name in names if name not in numeric]
-    return Columns(len(names), tuple(names), _levels(table, categorical, advance) if categorical else {})
-
-
-def _levels(table: Table, names: list[str], advance: Advance) -> dict[str, tuple[str, ...]]:
-    levels: dict[str, set[str]] = {name: set() for name in names}
-    with closing(table.batches(Selection(text=names))) as batches:
-        for batch in batches:
-            for cells in batch.text:
-                levels[cells.name].update(map(appearance, cells.unique().head(MOST_LEVELS + 1)))
-                if len(levels[cells.name]) > MOST_LEVELS:
-                    raise ColumnError(
-                        f"{batch.source}: column {shown(cells.name)} has more than {MOST_LEVELS:,} levels, "
-                        "too many to one-hot encode; --drop it"
-                    )
-            advance(batch.size)
-    if not all(levels.values()):
-        raise _no_rows(table)
-    return {name: tuple(sorted(values)) for name, values in levels.items()}
-
-
-def label_type(table: Table, label: str) -> pl.DataType:
-    """The type of the first labels. A text file's are integers if that changes the spelling of none."""
-    with closing(table.batches(Selection(text=[label]))) as batches:
-        if (batch := next(filter(len, batches), None)) is None:
-            raise _no_rows(table)
-    labels = batch.text[label]
-    if labels.dtype in _NOT_CLASSES:
-        raise ColumnError(
-            f"{batch.source}: column {shown(label)} holds {labels.dtype} values, which cannot be classes; "
-            "store them as text or as 64-bit integers"
-        )
-    if not is_delimited(batch.source):
-        return labels.dtype
-    numbers = labels.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    if not numbers.has_nulls() and numbers.filter(numbers % 1 != 0).n_unique() > _MOST_FRACTIONS:
-        raise ColumnError(
-            f"{batch.source}: column {shown(label)} holds continuous values, and a classifier needs a few "
-            "discrete classes; bin it, or give another --label"
-        )
-    return pl.String() if _converted(labels, pl.Int64()) is None else pl.Int64()
+    return Columns(len(names), tuple(names), levels_of(table, categorical, advance) if categorical else {})
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +84,7 @@ class FileDataset(Dataset):
     table: Table
     columns: Columns
     roles: Roles
-    label_type: pl.DataType
+    labels: Labels
     allow_missing: bool
     advance: Advance
 
@@ -160,9 +115,6 @@ class FileDataset(Dataset):
                 return self
         return self._labelled(_joined(parts))
 
-    def with_text_labels(self) -> "FileDataset":
-        return replace(self, label_type=pl.String())
-
     @property
     def _most_rows(self) -> int:
         return MOST_CELLS // self.columns.n_features + 1
@@ -189,20 +141,7 @@ class FileDataset(Dataset):
             )
         batch.raise_if_bad()
         self.advance(batch.size)
-        return _Part(features, self._labels(batch), weights)
-
-    def _labels(self, batch: tables.Batch) -> pl.Series:
-        given = batch.text[self.roles.label]
-        # As text, 1.0 and true would be other classes than another file's 1 and True.
-        is_respelt = self.label_type == pl.String and (given.dtype.is_float() or given.dtype == pl.Boolean)
-        if not is_respelt and (labels := _converted(given, self.label_type)) is not None:
-            return labels
-        if self.label_type.is_integer() and given.dtype == pl.String:
-            raise LabelsAreText
-        raise ColumnError(
-            f"{batch.source}: column {shown(given.name)} holds {given.dtype} labels, and an earlier file "
-            f"holds {self.label_type}; give them one type"
-        )
+        return _Part(features, self.labels.of(batch), weights)
 
     def _shuffled(self, part: _Part, random: np.random.Generator) -> Iterator[_Part]:
         n_rows = len(part.labels)
@@ -218,18 +157,3 @@ def _joined(parts: Iterable[_Part]) -> _Part:
     features, labels, weights = zip(*parts, strict=True)
     joined_weights = None if weights[0] is None else pl.concat(weights)
     return _Part(pl.concat(features, how="vertical_relaxed"), pl.concat(labels), joined_weights)
-
-
-def _converted(labels: pl.Series, dtype: pl.DataType) -> pl.Series | None:
-    """None if any label would not be the same when converted back."""
-    if labels.dtype == dtype:
-        return labels
-    try:
-        converted = labels.cast(dtype)
-    except pl.exceptions.PolarsError:
-        return None
-    return converted if converted.cast(labels.dtype).equals(labels) else None
-
-
-def _no_rows(table: Table) -> TableError:
-    return TableError(f"{table.paths[0]}: has no rows to fit on")

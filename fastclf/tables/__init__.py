@@ -2,6 +2,7 @@
 
 from fastclf.tables.batch import Batch, Selection
 from fastclf.tables.errors import BadRowError, ColumnError, TableError
+from fastclf.tables.formulas import FormulaGuard
 from fastclf.tables.table import Table
 from fastclf.tables.writer import refuse_overwriting, writing
 
@@ -9,6 +10,7 @@ __all__ = [
     "BadRowError",
     "Batch",
     "ColumnError",
+    "FormulaGuard",
     "Selection",
     "Table",
     "TableError",

@@ -8,9 +8,9 @@ from pathlib import Path
 import polars as pl
 
 from fastclf.tables.errors import BadRowError, ColumnError, shown
-from fastclf.tables.numerals import NUMERAL
+from fastclf.tables.numerals import MISSING, NUMERAL
 
-_MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?"]
+TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,8 @@ class Batch:
 
     A reason starts with a word of ours, so no spreadsheet takes it for a formula.
     """
+    n_empty: int = 0
+    """How many empty rows of a text file were passed over among these."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -105,7 +107,7 @@ def checked(batch: Batch, cells: pl.DataFrame, wanted: Selection) -> Batch:
             cell = cells[number.name]
             bad = ~number.cast(pl.Float64).is_finite().fill_null(False)
             if wanted.allow_missing:
-                bad &= ~_stripped(cell).str.to_lowercase().is_in(_MISSING)
+                bad &= ~_stripped(cell).str.to_lowercase().is_in(MISSING)
             batch = batch.flagging(bad, cell, _number_problem)
     for text in batch.text:
         if text.dtype.is_float():

@@ -1,79 +1,97 @@
 """Parquet and Arrow IPC files."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import polars as pl
 
-from fastclf.tables import numerals
-from fastclf.tables.batch import Batch, Selection, checked
-from fastclf.tables.errors import ColumnError, reading, shown
+from fastclf.tables import arrow, numerals, zones
+from fastclf.tables.accounting import Section
+from fastclf.tables.batch import TEXT_TYPES, Batch, Selection, checked
+from fastclf.tables.errors import ColumnError, shown
 from fastclf.tables.names import Names
-from fastclf.tables.paths import format_of
+from fastclf.tables.source import Scratch, Source
+from fastclf.tables.writer import writing
 
 # Polars reads far ahead of a slow consumer, and keeps an IPC file's mapped pages until its query
 # ends. One query per window bounds both, at the price of decoding the row group at each seam twice.
 _WINDOW_BYTES = 256 << 20
-_TEXT = (pl.String, pl.Categorical, pl.Enum)
 
 
 class ColumnarFile:
     """A file whose columns have types, which are kept."""
 
-    def __init__(self, path: Path, decimal: numerals.DecimalMark | None, batch_bytes: int) -> None:
-        self.path = path
+    def __init__(
+        self, source: Source, decimal: numerals.DecimalMark | None, batch_bytes: int, scratch: Scratch
+    ) -> None:
+        self.path, self._source = source.name, source
+        self._size = source.stored.stat().st_size
         self._decimal = decimal
         self._batch_bytes = batch_bytes
-        scan = pl.scan_parquet if format_of(path) == "parquet" else pl.scan_ipc
-        with reading(path):
-            self._scan = scan(path.absolute(), glob=False, hive_partitioning=False)
-            schema = self._scan.collect_schema()
-            self._height: int = self._scan.select(pl.len()).collect().item()
-        self._dtypes = schema.dtypes()
-        self.names = Names(path, schema.names())
+        zones.allow_offsets()
+        own = _scan(source, scratch)
+        schema = own.collect_schema()
+        self._height: int = max(own.select(pl.len()).collect().item(), arrow.rows_in_groups(source))
+        self.names = Names(self.path, schema.names(), source.keys)
+        keys = self.names.keys
+        self._scan = own.with_columns(pl.lit(value, pl.String).alias(name) for name, value in keys.items())
+        self._dtypes = [*schema.dtypes(), *[pl.String()] * len(keys)]
 
-    def text_columns(self, names: list[str]) -> list[str]:
-        with reading(self.path):
-            strings = [name for name in names if self._dtype(name) in _TEXT]
-            sample = self._select(strings).head(10_000).collect()
-        return [
-            name
+    def index_columns(self) -> list[str]:
+        return arrow.index_columns(self._source)
+
+    def non_numbers(self, names: list[str]) -> dict[str, str]:
+        sample = (
+            self._select([name for name in names if self.dtype(name) in TEXT_TYPES]).head(10_000).collect()
+        )
+        kinds = {
+            name: numerals.non_numbers(sample[name]) if name in sample else _non_numbers(self.dtype(name))
             for name in names
-            if (numerals.is_text(sample[name]) if name in strings else not _is_number(self._dtype(name)))
-        ]
+        }
+        return {name: kind for name, kind in kinds.items() if kind}
 
-    def is_single(self, names: Sequence[str]) -> bool:
-        return all(self._dtype(name) == pl.Float32 for name in names)
+    def dtype(self, name: str) -> pl.DataType:
+        return self._dtypes[self.names.position(name)]
 
-    def batches(self, wanted: Selection) -> Iterator[Batch]:
+    def is_all_null(self, name: str) -> bool:
+        filled = self._scan.select(pl.nth(self.names.position(name)).is_not_null().any())
+        return not filled.collect(engine="streaming").item()
+
+    def sections(self, wanted: Selection) -> Iterator[Section]:
         query, row_bytes = self._plan(wanted)
-        window = max(1, _WINDOW_BYTES // row_bytes)
         # Polars decodes a row group at once anyway, and fewer batches cost less to check.
         batch_rows = max(1, 4 * self._batch_bytes // row_bytes)
+
+        def stream(window: pl.LazyFrame, start: int) -> Iterator[Batch]:
+            for frame in window.collect_batches():
+                for cells in frame.iter_slices(batch_rows):
+                    yield self._batch(cells, wanted, start)
+                    start += cells.height
+
         if not self._height:
-            yield self._piece(query, wanted, 0, 0)
-        done = 0
-        with reading(self.path):
-            for start in range(0, self._height, window):
-                for frame in query.slice(start, window).collect_batches():
-                    for cells in frame.iter_slices(batch_rows):
-                        yield self._batch(cells, wanted, done)
-                        done += cells.height
+            yield from self.pieces(wanted)
+            return
+        for window, start, rows in self._slices(query, _WINDOW_BYTES // row_bytes):
+            yield Section(start + 1, rows, partial(stream, window, start))
 
-    def pieces(self, wanted: Selection) -> list[Callable[[], Batch]]:
+    def pieces(self, wanted: Selection) -> list[Section]:
         query, row_bytes = self._plan(wanted)
-        rows = max(1, self._batch_bytes // row_bytes)
-        return [partial(self._piece, query, wanted, start, rows) for start in range(0, self._height, rows)]
 
-    def _piece(self, query: pl.LazyFrame, wanted: Selection, start: int, rows: int) -> Batch:
-        with reading(self.path):
-            cells = query.slice(start, rows).collect()
-        # A copy lets go of the mapped pages and row groups around the piece, as many are held at once.
-        return self._batch(cells[:1].vstack(cells[1:]).rechunk(), wanted, start)
+        def read(piece: pl.LazyFrame, start: int) -> list[Batch]:
+            cells = piece.collect()
+            # A copy lets go of the mapped pages and row groups around the piece, as many are held at once.
+            return [self._batch(cells[:1].vstack(cells[1:]).rechunk(), wanted, start)]
 
-    def _dtype(self, name: str) -> pl.DataType:
-        return self._dtypes[self.names.position(name)]
+        pieces = self._slices(query, self._batch_bytes // row_bytes)
+        return [Section(start + 1, rows, partial(read, piece, start)) for piece, start, rows in pieces]
+
+    def _slices(self, query: pl.LazyFrame, most_rows: int) -> Iterator[tuple[pl.LazyFrame, int, int]]:
+        """At least one slice, each with its start and its count of rows."""
+        step = max(1, most_rows)
+        for start in range(0, max(1, self._height), step):
+            rows = min(step, self._height - start)
+            # The last asks for a row too many, to find out a file that has more than it declares.
+            yield query.slice(start, rows + (start + rows == self._height)), start, rows
 
     def _select(self, names: list[str]) -> pl.LazyFrame:
         # By position, since Polars reads a name such as `*` or `^a$` as a pattern.
@@ -82,14 +100,13 @@ class ColumnarFile:
     def _plan(self, wanted: Selection) -> tuple[pl.LazyFrame, int]:
         """Return the query, and the bytes that a row takes in memory, judged by the first few."""
         for name in wanted.numbers:
-            if not _is_number(dtype := self._dtype(name)) and dtype not in _TEXT:
-                raise ColumnError(f"{self.path}: column {shown(name)} holds {dtype} values, not numbers")
+            if (dtype := self.dtype(name)) not in TEXT_TYPES and (kind := _non_numbers(dtype)):
+                raise ColumnError(f"{self.path}: column {shown(name)} holds {kind}, not numbers")
         for name in wanted.text:
-            if (dtype := self._dtype(name)).is_nested() or dtype in (pl.Binary, pl.Duration):
+            if (dtype := self.dtype(name)).is_nested() or dtype in (pl.Binary, pl.Duration):
                 raise ColumnError(f"{self.path}: column {shown(name)} holds {dtype} values, not labels")
         query = self._select(wanted.names)
-        with reading(self.path):
-            sample = query.head(256).collect()
+        sample = query.head(256).collect()
         return query, max(8, int(sample.estimated_size()) // max(1, sample.height))
 
     def _batch(self, cells: pl.DataFrame, wanted: Selection, start: int) -> Batch:
@@ -99,7 +116,7 @@ class ColumnarFile:
             kept=pl.DataFrame([cells[name] for name in wanted.kept]),
             source=self.path,
             rows=range(start + 1, start + 1 + cells.height),
-            size=self.path.stat().st_size * (cells.height / self._height if self._height else 1),
+            size=self._size * (cells.height / self._height if self._height else 1),
         )
         return checked(batch, cells, wanted)
 
@@ -109,16 +126,29 @@ class ColumnarFile:
             cells.dtype.is_integer() and cells.dtype not in (pl.Int128, pl.UInt128)
         ):
             return cells
-        if cells.dtype in _TEXT:
+        if cells.dtype in TEXT_TYPES:
             text = cells.cast(pl.String).to_frame("cells")
             numbers = numerals.parse_columns(text, self._decimal or ".", certain=self._decimal is not None)
             return numbers.to_series().alias(cells.name)
         return cells.cast(pl.UInt8 if cells.dtype == pl.Boolean else pl.Float64)
 
 
+def _scan(source: Source, scratch: Scratch) -> pl.LazyFrame:
+    path = source.stored
+    if source.format == "ipc stream":
+        # A stream can be read only from its start, and Polars would hold it whole.
+        with writing(path := scratch().with_suffix(".arrow")) as write:
+            for frame in arrow.stream_frames(source):
+                write(frame)
+    scan = pl.scan_parquet if source.format == "parquet" else pl.scan_ipc
+    return scan(path.resolve(), glob=False, hive_partitioning=False)
+
+
 def _as_labels(cells: pl.Series) -> pl.Series:
-    return cells.cast(pl.String) if cells.dtype in _TEXT else cells
+    return cells.cast(pl.String) if cells.dtype in TEXT_TYPES else zones.in_known_zone(cells)
 
 
-def _is_number(dtype: pl.DataType) -> bool:
-    return dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)
+def _non_numbers(dtype: pl.DataType) -> str | None:
+    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
+        return None
+    return "dates or times" if dtype.is_temporal() else f"{dtype} values"

@@ -1,24 +1,24 @@
-"""CSV and TSV files, gzipped or not."""
+"""CSV and TSV files, compressed or not."""
 
 import codecs
-import gzip
 import io
 import shutil
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
-from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
 import polars as pl
 
 from fastclf.tables import numerals
+from fastclf.tables.accounting import Section
 from fastclf.tables.batch import Batch, Selection, checked
-from fastclf.tables.errors import TableError, reading, shown
+from fastclf.tables.errors import TableError, shown
+from fastclf.tables.formats import is_compressed, plain_stream
 from fastclf.tables.header import find_header
-from fastclf.tables.paths import is_gzipped
-from fastclf.tables.records import Records, UnfinishedRowError
+from fastclf.tables.records import Chunk, Records
+from fastclf.tables.source import Scratch, Source
 
 _HEADER_BYTES = 4 << 20
 
@@ -30,6 +30,7 @@ class _Span:
     offset: int
     length: int
     first_row: int
+    n_rows: int
     size: float
 
 
@@ -38,14 +39,15 @@ class DelimitedFile:
 
     def __init__(
         self,
-        path: Path,
+        source: Source,
         needed: Sequence[str],
         encoding: str,
         decimal: numerals.DecimalMark | None,
         batch_bytes: int,
-        scratch: Callable[[], Path],
+        scratch: Scratch,
     ) -> None:
-        self.path = self._stored = path
+        self.path, self._stored = source.name, source.stored
+        self._size = source.stored.stat().st_size
         self._encoding = encoding
         self._mark = decimal
         self._mark_is_given = decimal is not None
@@ -54,52 +56,70 @@ class DelimitedFile:
         if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
             self._unpack()
         with self._open() as (stream, _):
-            self._header = find_header(path, stream.read(_HEADER_BYTES) + stream.readline(1 << 20), needed)
+            self._header = find_header(source, stream.read(_HEADER_BYTES) + stream.readline(1 << 20), needed)
         self.names = self._header.names
         self._records = Records(self._header)
-        self._named_width = 1 + max(at for at, name in enumerate(self.names.spellings) if name.strip())
 
-    def text_columns(self, names: list[str]) -> list[str]:
-        with closing(self._chunks()) as chunks, self._errors():
-            span, chunk = next(chunks)
-            sample = self._records.cells(chunk, span.first_row).head(10_000)
-        return [name for name in names if numerals.is_text(sample[self._key(name)])]
+    def index_columns(self) -> list[str]:
+        """pandas leaves no mark in text."""
+        return []
 
-    def batches(self, wanted: Selection) -> Iterator[Batch]:
-        return (self._batch(chunk, span, wanted) for span, chunk in self._chunks())
+    def non_numbers(self, names: list[str]) -> dict[str, str]:
+        with closing(self._chunks()) as chunks, self._decoding():
+            _, chunk = next(chunks)
+            sample = self._with_keys(self._records.cells(chunk).head(10_000))
+        return {name: kind for name in names if (kind := numerals.non_numbers(sample[self._key(name)]))}
 
-    def pieces(self, wanted: Selection) -> list[Callable[[], Batch]]:
-        if is_gzipped(self._stored):
+    def dtype(self, name: str) -> pl.DataType:
+        return pl.String()
+
+    def is_all_null(self, name: str) -> bool:
+        """Taken to be false, since it would take a pass to know, and text can hold any other file's cells."""
+        return False
+
+    def sections(self, wanted: Selection) -> Iterator[Section]:
+        for span, chunk in self._chunks():
+            yield Section(span.first_row, span.n_rows, partial(self._read, chunk, span, wanted))
+
+    def pieces(self, wanted: Selection) -> list[Section]:
+        if is_compressed(self._stored):
             self._unpack()
-        return [partial(self._piece, span, wanted) for span in self._spans]
+        return [
+            Section(span.first_row, span.n_rows, partial(self._piece, span, wanted)) for span in self._spans
+        ]
 
     @cached_property
     def _spans(self) -> list[_Span]:
         return [span for span, _ in self._chunks()]
 
-    def _piece(self, span: _Span, wanted: Selection) -> Batch:
+    def _piece(self, span: _Span, wanted: Selection) -> list[Batch]:
         with self._open() as (stream, _):
             stream.seek(span.offset)
-            # The file's last row may lack the newline that its chunk was given.
-            chunk = stream.read(span.length).ljust(span.length, self._header.newline)
-        return self._batch(chunk, span, wanted)
+            text = stream.read(span.length)
+        # The file's last row may lack the newline that its chunk was given.
+        if len(text) < span.length:
+            text += self._header.newline
+        return self._read(Chunk(text, span.first_row, span.n_rows), span, wanted)
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
-        with reading(self.path):
-            try:
-                yield
-            except UnicodeError as error:
-                raise TableError(
-                    f"{self.path}: is not {self._encoding} text; name its encoding with --encoding, "
-                    "such as cp1252 or utf-16"
-                ) from error
+    def _decoding(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError as error:
+            raise TableError(
+                f"{self.path}: is not {self._encoding} text; name its encoding with --encoding, "
+                "such as cp1252 or utf-16"
+            ) from error
 
     @contextmanager
     def _open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         """Yield the text, and the file under it, whose position measures progress."""
-        with self._errors(), self._stored.open("rb") as raw:
-            yield cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if is_gzipped(self._stored) else raw, raw
+        with (
+            self._decoding(),
+            self._stored.open("rb") as raw,
+            plain_stream(raw, self._stored, "rb") as stream,
+        ):
+            yield stream, raw
 
     def _unpack(self) -> None:
         """Read from a plain UTF-8 copy from now on."""
@@ -108,36 +128,38 @@ class DelimitedFile:
             shutil.copyfileobj(io.TextIOWrapper(stream, self._encoding, newline=""), target)
         self._stored = copy
 
-    def _chunks(self) -> Generator[tuple[_Span, bytes]]:
+    def _chunks(self) -> Generator[tuple[_Span, Chunk]]:
         """Yield the chunks under the header: an empty one if there are no rows."""
-        offset, row, position = self._header.end, self._header.row + 1, 0
+        offset, position = self._header.end, 0
         with self._open() as (stream, raw):
-            size = self.path.stat().st_size
-            scale = size / self._stored.stat().st_size
+            scale = self._size / self._stored.stat().st_size
             stream.seek(offset)
-            try:
-                for chunk in self._records.chunks(stream, self._batch_bytes):
-                    yield _Span(offset, len(chunk), row, (raw.tell() - position) * scale), chunk
-                    offset, position = offset + len(chunk), raw.tell()
-                    row += self._records.count(chunk, row)
-            except UnfinishedRowError:
-                raise TableError(
-                    f"{self.path}: row {row} never ends; look there for a double quote that is not closed"
-                ) from None
+            for chunk in self._records.chunks(stream, self._batch_bytes):
+                size = (raw.tell() - position) * scale
+                yield _Span(offset, len(chunk.text), chunk.first_row, chunk.n_rows, size), chunk
+                offset, position = offset + len(chunk.text), raw.tell()
         if not position:
-            yield _Span(offset, 0, row, size), b""
+            row = self._header.row + 1
+            yield _Span(offset, 0, row, 0, self._size), Chunk(b"", row, 0)
 
     def _key(self, name: str) -> str:
         return str(self.names.position(name))
 
-    def _batch(self, chunk: bytes, span: _Span, wanted: Selection) -> Batch:
+    def _with_keys(self, cells: pl.DataFrame) -> pl.DataFrame:
+        keys = self.names.keys.items()
+        return cells.with_columns(pl.lit(value, pl.String).alias(self._key(name)) for name, value in keys)
+
+    def _read(self, chunk: Chunk, span: _Span, wanted: Selection) -> list[Batch]:
         keys = {name: self._key(name) for name in wanted.names}
         as_text = {keys[name] for name in [*wanted.text, *wanted.kept]}
-        with self._errors():
+        with self._decoding():
             cells = self._typed(chunk, {keys[name] for name in wanted.numbers} - as_text)
             if cells is None:
-                cells = self._records.cells(chunk, span.first_row)
+                cells = self._records.cells(chunk)
+        n_read = cells.height
         cells, rows = _without_empty_rows(cells, span.first_row)
+        reasons = self._surplus(cells)
+        cells = self._with_keys(cells)
         numeric = cells.select(list(dict.fromkeys(keys[name] for name in wanted.numbers)))
         numeric = numeric.with_columns(self._parse(numeric.select(pl.col(pl.String)), rows))
 
@@ -151,14 +173,15 @@ class DelimitedFile:
             source=self.path,
             rows=rows,
             size=span.size,
-            reasons=self._surplus(cells),
+            reasons=reasons,
+            n_empty=n_read - len(rows),
         )
-        return checked(batch, pick(cells, wanted.names), wanted)
+        return [checked(batch, pick(cells, wanted.names), wanted)]
 
-    def _typed(self, chunk: bytes, numbers: set[str]) -> pl.DataFrame | None:
+    def _typed(self, chunk: Chunk, numbers: set[str]) -> pl.DataFrame | None:
         """Let Polars parse the numbers wherever it cannot mistake the decimal mark."""
         # Polars reads 1.234 as a little over one even when told that decimals follow a comma.
-        if self._mark != "." and b"." in chunk:
+        if self._mark != "." and b"." in chunk.text:
             return None
         return self._records.typed(chunk, numbers, decimal_comma=self._mark == ",")
 
@@ -179,7 +202,7 @@ class DelimitedFile:
             if doubtful.any():
                 first = doubtful.arg_true()[0]
                 raise TableError(
-                    f"{self.path}: row {rows[first]}, column {shown(self.names.spellings[int(column.name)])} "
+                    f"{self.path}: row {rows[first]}, column {shown(self.names.all[int(column.name)])} "
                     f"holds {shown(column[first])}, where the mark may start decimals or group thousands; "
                     "give --decimal . or --decimal ,"
                 )
@@ -187,13 +210,14 @@ class DelimitedFile:
 
     def _surplus(self, cells: pl.DataFrame) -> pl.Series | None:
         """A cell past the last name means that the row's other cells may have shifted."""
-        if cells.width == self._named_width:
+        width = self._header.widths.start
+        if cells.width == width:
             return None
         reason = (
-            f"more cells than the header's {self._named_width}; "
+            f"more cells than the header's {width}; "
             f"put double quotes around a cell that holds {self._header.separator!r}"
         )
-        reasons = cells.select(pl.when(_any_filled(cells.columns[self._named_width :])).then(pl.lit(reason)))
+        reasons = cells.select(pl.when(_any_filled(cells.columns[width:])).then(pl.lit(reason)))
         return reasons.to_series() if reasons.to_series().count() else None
 
 

@@ -1,12 +1,15 @@
 """What can be wrong with a table, and how its text is shown in a message."""
 
-import gzip
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
+
+from fastclf.tables.formats import DECOMPRESSION_ERRORS
+
+# A panic is no `Exception`.
+POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
 class TableError(ValueError):
@@ -33,9 +36,13 @@ def listed(names: Sequence[object]) -> str:
     return ", ".join(map(shown, names[:8])) + rest
 
 
-def first_line(error: BaseException) -> str:
+def first_line(error: BaseException | str) -> str:
     """Polars follows its message with advice on its own API, which our users cannot take."""
     return str(error).partition("\n")[0]
+
+
+def damaged(path: Path, error: BaseException | str) -> TableError:
+    return TableError(f"{path}: is damaged or cut short ({first_line(error)}); write or copy it again")
 
 
 @contextmanager
@@ -43,7 +50,7 @@ def reading(path: Path) -> Iterator[None]:
     """Report a damaged or unreadable file by its name."""
     try:
         yield
-    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise TableError(f"{path}: is not a whole gzip file ({error})") from error
-    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+    except DECOMPRESSION_ERRORS as error:
+        raise damaged(path, error) from error
+    except (OSError, *POLARS_ERRORS) as error:
         raise TableError(f"{path}: cannot be read ({first_line(error)})") from error

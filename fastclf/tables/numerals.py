@@ -9,8 +9,10 @@ DecimalMark = Literal[".", ","]
 # 1.234 and 1,234 are a little over one, or over a thousand, depending on who wrote them.
 AMBIGUOUS = r"^\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*$"
 NUMERAL = r"^\s*[+-]?[\d.,]*\d[\d.,]*([eE][+-]?\d+)?\s*$"
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?")
 # No letter but an exponent's.
 _WORDLESS = r"^[^a-df-zA-DF-Z]*$"
+_DATE = r"^\s*\d{4}-\d\d-\d\d([T ]\d|\s*$)"
 # Reading a cell both ways is slow, and this many, spread evenly, show a majority.
 _MOST_VOTERS = 1000
 
@@ -58,6 +60,14 @@ def evident_mark(cells: pl.Series) -> DecimalMark | None:
     voters = voters.gather_every(len(voters) // _MOST_VOTERS + 1)
     lead = voters.to_frame().select((point.cast(pl.Int64) - comma.cast(pl.Int64)).sum()).item()
     return None if lead == 0 else "." if lead > 0 else ","
+
+
+def non_numbers(cells: pl.Series) -> str | None:
+    """What a column of text holds, unless that is numbers."""
+    if not is_text(cells):
+        return None
+    is_date = cells.alias("cells").cast(pl.String).drop_nulls().str.contains(_DATE)
+    return "dates or times" if 2 * is_date.sum() > len(is_date) else "text"
 
 
 def is_text(cells: pl.Series) -> bool:

@@ -5,17 +5,23 @@ it overlooks surplus cells when columns are left out, and it takes an inch mark 
 """
 
 import csv
-import io
 import re
-from collections.abc import Collection, Iterator
-from typing import IO
+from collections.abc import Collection, Iterable, Iterator
+from typing import IO, NamedTuple
 
 import polars as pl
 
 from fastclf.tables.errors import TableError
-from fastclf.tables.header import Header
+from fastclf.tables.header import LONGEST_ROW, ROWS_SAMPLED, Header
+from fastclf.tables.row_shape import shape_of
 
-_LONGEST_ROW = 64 << 20
+_QUOTING = "put double quotes around a cell that holds one, and write that one twice"
+
+
+class Chunk(NamedTuple):
+    text: bytes
+    first_row: int
+    n_rows: int
 
 
 class Records:
@@ -23,7 +29,6 @@ class Records:
 
     def __init__(self, header: Header) -> None:
         self._header = header
-        self._path = header.names.path
         self._columns = [str(position) for position in range(len(header.names.spellings))]
         newline = header.newline
         edge = re.escape(header.separator.encode()) + newline
@@ -31,38 +36,47 @@ class Records:
         opening = rb"(?:%b|(?<=[%b] ))" % (cell_start, edge) if header.spaced else cell_start
         quoted = rb'"[^"]*+(?:""[^"]*+)*+"'
         inch_mark = rb'(?!%b)"' % opening
-        row = rb'(?:[^"%b]++|%b|%b)*+%b' % (newline, opening + quoted, inch_mark, newline)
-        self._whole_rows = re.compile(rb"(?:%b)*+" % row)
+
+        def row(cell: bytes) -> bytes:
+            return rb'(?:[^"%b]++|%b(?:%b)|%b)*+%b' % (newline, opening, cell, inch_mark, newline)
+
+        # Text may follow the closing quote, as in `"Big" Joe`, where the quotes have joined nothing.
+        closed = rb'%b(?= *+[\r%b])|"(?:[^"%b]|"")*+"' % (quoted, edge, edge)
+        self._row_or_rest = re.compile(rb"(%b)|.+" % row(closed), re.DOTALL)
+        self._misquoted_row = re.compile(row(quoted))
         self._well_quoted = re.compile(rb'(?:[^"]++|%b(?=[\r%b]))*+' % (cell_start + quoted, edge))
 
-    def chunks(self, stream: IO[bytes], size: int) -> Iterator[bytes]:
+    def chunks(self, stream: IO[bytes], size: int) -> Iterator[Chunk]:
         """Yield about `size` bytes at a time, each ending with a row's newline."""
-        newline = self._header.newline
+        newline, row = self._header.newline, self._header.row + 1
         rest = b""
         while (block := stream.read(size)) or rest:
             text = rest + block
             is_last = len(block) < size
             if is_last and not text.endswith(newline):
                 text += newline
-            end = self._end_of_rows(text)
-            if end:
-                yield text[:end]
-            rest = text[end:]
-            if len(rest) > (0 if is_last else _LONGEST_ROW):
-                raise UnfinishedRowError
+            chunk = self._whole_rows(text, row)
+            if chunk.n_rows:
+                yield chunk
+            rest, row = text[len(chunk.text) :], row + chunk.n_rows
+            if self._misquoted_row.match(rest):
+                raise self._error(
+                    row, f"opens a double quote that closes in the middle of a cell; {_QUOTING}"
+                )
+            if len(rest) > (0 if is_last else LONGEST_ROW):
+                raise self._error(row, "never ends; look there for a double quote that is not closed")
 
-    def count(self, chunk: bytes, first_row: int) -> int:
-        return self.cells(chunk, first_row).height if b'"' in chunk else chunk.count(self._header.newline)
-
-    def typed(self, chunk: bytes, numbers: Collection[str], decimal_comma: bool) -> pl.DataFrame | None:
+    def typed(self, chunk: Chunk, numbers: Collection[str], decimal_comma: bool) -> pl.DataFrame | None:
         """Split a regular chunk at full speed, parsing `numbers`; return None for any other."""
-        if b'"' in chunk and not self._well_quoted.fullmatch(chunk):
+        if self._header.doubled_return or (
+            b'"' in chunk.text and not self._well_quoted.fullmatch(chunk.text)
+        ):
             return None
         # Polars counts the columns in the first row, which may be short or empty.
         ruler = self._header.separator.join(self._columns).encode() + self._header.newline
         try:
             cells = pl.read_csv(
-                ruler + chunk,
+                ruler + chunk.text,
                 schema={name: pl.Float64 if name in numbers else pl.String for name in self._columns},
                 separator=self._header.separator,
                 eol_char=self._header.newline.decode(),
@@ -75,30 +89,54 @@ class Records:
             return cells.with_columns(pl.col(pl.String).str.strip_chars_start(" ").replace("", None))
         return cells
 
-    def cells(self, chunk: bytes, first_row: int) -> pl.DataFrame:
+    def cells(self, chunk: Chunk) -> pl.DataFrame:
         """Split any chunk into text. Cells beyond the header's are joined in one more column."""
         regular = self.typed(chunk, (), decimal_comma=False)
         if regular is not None:
             return regular
         width = len(self._columns)
-        rows: list[list[str | None]] = []
-        lines = io.StringIO(chunk.decode(), newline="")
-        try:
-            for row in csv.reader(
-                lines, delimiter=self._header.separator, skipinitialspace=self._header.spaced
-            ):
-                padded = [*row[:width], *[""] * (width - len(row)), "".join(row[width:])]
-                rows.append([cell or None for cell in padded])
-        except csv.Error as error:
-            raise TableError(f"{self._path}: row {first_row + len(rows)} is malformed ({error})") from error
-        return pl.DataFrame(rows, dict.fromkeys([*self._columns, str(width)], pl.String), orient="row")
+        rows = [
+            [cell or None for cell in [*row[:width], *[""] * (width - len(row)), "".join(row[width:])]]
+            for row in self._split(self._records(chunk.text), chunk.first_row)
+        ]
+        return pl.DataFrame(rows, dict.fromkeys([*self._columns, "surplus"], pl.String), orient="row")
 
-    def _end_of_rows(self, text: bytes) -> int:
+    def _whole_rows(self, text: bytes, first_row: int) -> Chunk:
+        """The rows that end within `text`, counted without Polars, so that its count can be checked."""
+        newline = self._header.newline
+        if (zero := text.find(b"\0")) >= 0:
+            row = first_row + len(self._records(text[:zero]))
+            raise self._error(row, "holds a zero byte, as a damaged file does; write or copy it again")
         if b'"' not in text:
-            return text.rfind(self._header.newline) + 1
-        match = self._whole_rows.match(text)
-        return match.end() if match else 0
+            return Chunk(text[: text.rfind(newline) + 1], first_row, text.count(newline))
+        records = self._records(text)
+        whole = text[: sum(map(len, records))]
+        if whole.count(newline) > len(records):
+            self._refuse_joined_rows(records, first_row)
+        return Chunk(whole, first_row, len(records))
 
+    def _records(self, text: bytes) -> list[bytes]:
+        """Each row's text, up to the first that is unfinished or misquoted."""
+        records = self._row_or_rest.findall(text)
+        return records if all(records[-1:]) else records[:-1]
 
-class UnfinishedRowError(Exception):
-    """The row after the last chunk never ends."""
+    def _refuse_joined_rows(self, records: list[bytes], first_row: int) -> None:
+        header = self._header
+        shape = shape_of(self._split(records[:ROWS_SAMPLED], first_row), header.separator, header.widths)
+        for row, record in enumerate(records, first_row):
+            if record.count(header.newline) > 1 and shape.joins_rows(record):
+                raise self._error(row, f"opens a double quote that runs over other whole rows; {_QUOTING}")
+
+    def _split(self, records: Iterable[bytes], first_row: int) -> Iterator[list[str]]:
+        lines = map(bytes.decode, records)
+        reader = csv.reader(lines, delimiter=self._header.separator, skipinitialspace=self._header.spaced)
+        try:
+            yield from reader
+        except csv.Error as error:
+            raise self._error(
+                first_row + reader.line_num - 1,
+                "has a line break of another kind than the header's; save the file with one kind",
+            ) from error
+
+    def _error(self, row: int, problem: str) -> TableError:
+        return TableError(f"{self._header.names.path}: row {row} {problem}")

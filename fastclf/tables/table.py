@@ -3,28 +3,41 @@
 import os
 import random
 import tempfile
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
-from fastclf.tables.batch import Batch, Selection
+import polars as pl
+
+from fastclf.tables.accounting import Account, Section, file_stamp
+from fastclf.tables.batch import TEXT_TYPES, Batch, Selection
 from fastclf.tables.columnar import ColumnarFile
 from fastclf.tables.delimited import DelimitedFile
 from fastclf.tables.errors import TableError, shown
+from fastclf.tables.formats import TEXT_FORMATS
 from fastclf.tables.names import tidied
 from fastclf.tables.numerals import DecimalMark
-from fastclf.tables.paths import expand, is_delimited
+from fastclf.tables.paths import expand
+from fastclf.tables.source import source_of
 
 T = TypeVar("T")
 
 
+class _Input(NamedTuple):
+    file: ColumnarFile | DelimitedFile
+    account: Account
+
+
 class Table:
-    """The rows of files, folders and globs, in memory a batch at a time.
+    """The rows of files, folders, globs and pipes, in memory a batch at a time.
 
     `needed` names columns that every file must have, which is how a text file's header is found.
     `decimal` settles the decimal mark of files that do not show it. Use the table in a `with` block,
-    which removes the temporary copies that other encodings need.
+    which removes the temporary copies that pipes, Arrow streams and other encodings need.
     """
 
     def __init__(
@@ -41,17 +54,21 @@ class Table:
         except LookupError:
             raise TableError(f"unknown encoding {shown(encoding)}; try utf-8, cp1252 or utf-16") from None
         self.paths = expand(sources)
-        self.size = sum(path.stat().st_size for path in self.paths)
-        """Bytes on disk: what the `size` of one pass's batches adds up to."""
         self._folder: tempfile.TemporaryDirectory[str] | None = None
-        self._files: list[ColumnarFile | DelimitedFile] = []
+        self._inputs: list[_Input] = []
         try:
-            for path in self.paths:
-                self._files.append(
-                    DelimitedFile(path, needed, encoding, decimal, batch_bytes, self._scratch)
-                    if is_delimited(path)
-                    else ColumnarFile(path, decimal, batch_bytes)
-                )
+            found = [source_of(path, self._scratch) for path in self.paths]
+            self.size = sum(source.stored.stat().st_size for source in found)
+            """Bytes on disk: what the `size` of one pass's batches adds up to."""
+            for source in found:
+                account = Account(source.name, partial(file_stamp, source.stored))
+                with account.watching():
+                    file = (
+                        DelimitedFile(source, needed, encoding, decimal, batch_bytes, self._scratch)
+                        if source.format in TEXT_FORMATS
+                        else ColumnarFile(source, decimal, batch_bytes, self._scratch)
+                    )
+                self._inputs.append(_Input(file, account))
             self._require(needed)
         except BaseException:
             self.close()
@@ -67,21 +84,46 @@ class Table:
         if self._folder:
             self._folder.cleanup()
 
-    def names_except(self, others: Iterable[str] = ()) -> list[str]:
-        """The named columns that are not in `others`. All files must have the same ones."""
-        first, others = self._files[0].names, list(others)
-        taken = {first.position(name) for name in others}
-        for file in self._files[1:]:
-            first.require(file.names.named)
-        return [name for at, name in enumerate(map(tidied, first.spellings)) if name and at not in taken]
+    def names_except(self, others: Iterable[str] = (), *, also: Iterable[str] = ()) -> list[str]:
+        """The named columns that are not in `others`. All files must have the same ones.
 
-    def text_columns(self, names: Iterable[str]) -> list[str]:
-        """Those of `names` that do not hold numbers, judged by the start of the first file."""
-        return self._files[0].text_columns(list(names))
+        The keys of folders and the index of a pandas frame count only if they are in `also`.
+        """
+        first = self._inputs[0].file.names
+        index = [name for name in self._index_columns if not first.missing([name])]
+        unasked = {*map(first.position, [*index, *first.keys])} - {*map(first.position, also)}
+        taken = unasked | {*map(first.position, others)}
+        for file, _ in self._inputs[1:]:
+            first.require(name for name in file.names.named if name not in self._index_columns)
+        return [name for at, name in enumerate(map(tidied, first.all)) if name and at not in taken]
+
+    def non_numbers(self, names: Iterable[str]) -> dict[str, str]:
+        """What those of `names` hold that do not hold numbers, judged by the start of the first file."""
+        file, account = self._inputs[0]
+        with account.watching():
+            return file.non_numbers(list(names))
 
     def is_single(self, names: Sequence[str]) -> bool:
         """Whether these columns are float32 in every file."""
-        return all(isinstance(file, ColumnarFile) and file.is_single(names) for file in self._files)
+        return all(file.dtype(name) == pl.Float32 for file, _ in self._inputs for name in names)
+
+    def is_untyped(self, path: Path, name: str) -> bool:
+        """Whether a file's column is text only for want of types: a text file's, or a folder's key."""
+        file, _ = self._inputs[self.paths.index(path)]
+        return isinstance(file, DelimitedFile) or file.names.position(name) >= len(file.names.spellings)
+
+    def common_type(self, name: str) -> pl.DataType:
+        """The type that holds a column's cells from all files, in whatever order they come."""
+        dtypes = [file.dtype(name) for file, _ in self._inputs]
+        if len(set(dtypes)) == 1:
+            return dtypes[0]
+        # A writer that sees only nulls gives them a type of its own choosing.
+        filled = set()
+        for file, account in self._inputs:
+            with account.watching():
+                if file.dtype(name) not in filled and not file.is_all_null(name):
+                    filled.add(file.dtype(name))
+        return _supertype(sorted(filled or set(dtypes), key=str))
 
     def batches(self, wanted: Selection, *, flag_bad_rows: bool = False) -> Generator[Batch]:
         """Make one pass, in order. Every file gives at least one batch, which may have no rows.
@@ -89,7 +131,8 @@ class Table:
         A bad cell raises `BadRowError`, or with `flag_bad_rows` is described in `Batch.reasons`.
         """
         self._require(wanted.names)
-        for batch in _read_ahead(batch for file in self._files for batch in file.batches(wanted)):
+        in_order = (account.batches(file.sections(wanted)) for file, account in self._inputs)
+        for batch in _read_ahead(chain.from_iterable(in_order)):
             if not flag_bad_rows:
                 batch.raise_if_bad()
             yield batch
@@ -100,27 +143,49 @@ class Table:
         """Make one pass in rounds, each with batches from up to `parts` evenly spaced places.
 
         So each round resembles the whole even if the rows are sorted. A seed shuffles the rounds.
-        Gzip cannot be read from the middle, so such files are first unpacked to a temporary folder.
+        Compressed text cannot be read from the middle, so it is first unpacked to a temporary folder.
         """
         self._require(wanted.names)
-        pieces = [piece for file in self._files for piece in file.pieces(wanted)]
+        pieces: list[tuple[Account, Section]] = []
+        for file, account in self._inputs:
+            with account.watching():
+                pieces += [(account, piece) for piece in file.pieces(wanted)]
         count = -(-len(pieces) // parts)
         rounds = [pieces[first::count] for first in range(count)]
         if seed is not None:
             random.Random(seed).shuffle(rounds)
         yield from _read_ahead(map(_read_round, rounds))
 
+    @cached_property
+    def _index_columns(self) -> set[str]:
+        names: set[str] = set()
+        for file, account in self._inputs:
+            with account.watching():
+                names.update(map(tidied, file.index_columns()))
+        return names
+
     def _require(self, names: Sequence[str]) -> None:
-        for file in self._files:
+        for file, _ in self._inputs:
             file.names.require(names)
 
     def _scratch(self) -> Path:
         self._folder = self._folder or tempfile.TemporaryDirectory(prefix="fastclf-")
-        return Path(tempfile.mkdtemp(dir=self._folder.name)) / "table.csv"
+        return Path(tempfile.mkdtemp(dir=self._folder.name)) / "table"
 
 
-def _read_round(pieces: list[Callable[[], Batch]]) -> list[Batch]:
-    batches = [piece() for piece in pieces]
+def _supertype(dtypes: list[pl.DataType]) -> pl.DataType:
+    if len(dtypes) > 1 and any(dtype in TEXT_TYPES for dtype in dtypes):
+        return pl.String()
+    with suppress(pl.exceptions.PolarsError):
+        return pl.concat(
+            [pl.DataFrame(schema={"cells": dtype}) for dtype in dtypes], how="vertical_relaxed"
+        ).dtypes[0]
+    # Polars has none for times in two zones, which one of the zones holds well enough.
+    return dtypes[0]
+
+
+def _read_round(pieces: list[tuple[Account, Section]]) -> list[Batch]:
+    batches = [batch for account, piece in pieces for batch in account.batches([piece])]
     for batch in batches:
         batch.raise_if_bad()
     return batches

@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 
 from fastclf.cli import main
+from tests.tables import files
 
 SCORE = [sys.executable, "-m", "fastclf", "score", "model.npz"]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and terminals")
@@ -54,6 +55,36 @@ def test_closed_pipe_ends_the_run_quietly(model, trees):
         assert child.stdout.readline().startswith(b"prediction,")
         child.stdout.close()
         assert child.stderr.read() == b""
+
+
+def test_a_panic_in_polars_is_one_line(model, trees):
+    files.zero_the_middle(files.write(pl.concat([trees] * 25), Path("long.parquet")))
+    child = subprocess.run([*SCORE, "long.parquet", "-o", "out.csv"], capture_output=True, text=True)
+    (message,) = child.stderr.splitlines()
+    assert child.returncode == 1 and message.startswith("fastclf: long.parquet: ")
+
+
+@posix_only
+@pytest.mark.parametrize("extension", ["parquet", "arrow", "csv"])
+def test_a_file_cut_short_during_the_run_is_one_line(model, trees, extension):
+    if extension == "arrow" and pl.__version__.startswith("1."):
+        pytest.skip("Polars 1 always maps an Arrow file")
+    path = files.write(pl.concat([trees] * 3000), Path(f"long.{extension}"), group_rows=20_000)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*SCORE, path, "-o", "-"], **pipes, text=True) as child:
+        # The full pipe holds the run back until the file has been cut.
+        child.stdout.readline()
+        os.truncate(path, 1000)
+        (message,) = child.communicate()[1].splitlines()
+    assert child.returncode == 1 and message.startswith(f"fastclf: {path}: changed while")
+
+
+@posix_only
+@pytest.mark.parametrize("name", ["-", "/dev/stdin"])
+def test_a_pipe_is_an_input(command, model, name):
+    piped = Path("trees.csv").read_text()
+    child = subprocess.run([*SCORE, name, "-o", "-"], input=piped, capture_output=True, text=True, check=True)
+    assert child.stdout == command("score model.npz trees.csv -o -").out
 
 
 def test_terminal_gets_a_progress_bar(command, model, monkeypatch):

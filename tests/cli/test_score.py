@@ -56,7 +56,7 @@ def test_kept_columns_then_prediction_then_probabilities(
     [
         ([pl.Float32] * 3, pl.Float32),
         ([pl.Float32, pl.Int8, pl.Boolean], pl.Float64),
-        ([pl.Float16, pl.Int128, pl.Decimal(10, 2)], pl.Float64),
+        ([getattr(pl, "Float16", pl.Float32), pl.Int128, pl.Decimal(10, 2)], pl.Float64),
     ],
 )
 def test_typed_columns(command, trees, oracle, dtypes, real):

@@ -1,33 +1,23 @@
 import datetime
-import gzip
 import os
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 
-from fastclf.tables import BadRowError, ColumnError, Selection, Table, TableError
+from fastclf.tables import BadRowError, ColumnError, Selection, Table
+from tests.tables import files
 
 SORTED = pl.DataFrame({"x": np.arange(4000, dtype=np.float32), "label": np.repeat(list("abcd"), 1000)})
 SELECTION = Selection(["x"], ["label"])
-WRITERS = {
-    "parquet": lambda frame, path: frame.write_parquet(path, row_group_size=700),
-    "arrow": lambda frame, path: frame.write_ipc(path),
-    "csv": lambda frame, path: path.write_text(frame.write_csv().rstrip()),
-    "tsv.gz": lambda frame, path: path.write_bytes(gzip.compress(frame.write_csv(separator="\t").encode())),
-}
 
 
-@pytest.fixture(params=WRITERS)
+@pytest.fixture(params=["parquet", "arrow", "arrows", "csv", "tsv.gz", "csv.zst"])
 def save(request, tmp_path):
-    def save(frame, stem="data"):
-        path = tmp_path / f"{stem}.{request.param}"
-        WRITERS[request.param](frame, path)
-        return path
-
-    return save
+    return lambda frame, stem="data": files.write(frame, tmp_path / f"{stem}.{request.param}")
 
 
 def values(batches):
@@ -59,7 +49,7 @@ def test_mixed_rounds_span_sorted_files(save):
 @pytest.mark.parametrize("bad", [None, float("nan"), float("inf")])
 def test_a_bad_cell_is_located_in_either_order_of_reading(save, bad):
     path = save(SORTED.with_columns(SORTED["x"].clone().scatter(2500, bad)))
-    row = 2501 if path.suffix in (".parquet", ".arrow") else 2502
+    row = 2501 if path.suffix in (".parquet", ".arrow", ".arrows") else 2502
     with Table([path], ["label"], batch_bytes=1000) as table:
         for batches in (table.batches(SELECTION), table.mixed_batches(SELECTION)):
             with pytest.raises(BadRowError, match=f"{path.name}: row {row}, column 'x'"):
@@ -77,9 +67,9 @@ def test_text_columns_are_told_from_numbers(save):
     ).with_columns(day=datetime.date(2024, 1, 2))
     table = Table([save(frame)], ["Y"])
     assert table.names_except(["Y"]) == ["*", "Name", "flag", "day"]
-    assert table.text_columns(table.names_except(["Y"])) == ["Name", "day"]
-    (batch,) = table.batches(Selection(["flag", "*"]), flag_bad_rows=True)
-    assert batch.numbers.rows() == [(1, 1), (0, None), (1, 3)]
+    assert table.non_numbers(table.names_except(["Y"])) == {"Name": "text", "day": "dates or times"}
+    batches = table.batches(Selection(["flag", "*"]), flag_bad_rows=True)
+    assert [row for batch in batches for row in batch.numbers.rows()] == [(1, 1), (0, None), (1, 3)]
 
 
 def test_files_are_matched_by_name(save):
@@ -96,28 +86,37 @@ def test_types_are_kept(tmp_path):
     assert (batch.numbers.dtypes, batch.kept.dtypes, batch.reasons) == ([pl.Float32], [pl.Int16], None)
 
 
-@pytest.mark.parametrize("extension", ["parquet", "arrow", "tsv.gz"])
-def test_a_file_cut_short_is_named(tmp_path, extension):
-    path = tmp_path / f"cut.{extension}"
-    WRITERS[extension](SORTED, path)
-    path.write_bytes(path.read_bytes()[:-100])
-    with pytest.raises(TableError, match=f"cut.{extension}: "):
-        list(Table([path], ["label"]).batches(SELECTION))
+@pytest.mark.parametrize("extension", ["csv.bz2", "tsv.xz", "CSV.GZ"])
+def test_other_compressions(tmp_path, extension):
+    table = Table([files.write(SORTED, tmp_path / f"data.{extension}")], ["label"], batch_bytes=1000)
+    assert values(table.batches(SELECTION)) == list(range(4000))
 
 
-def test_folders_and_globs(tmp_path):
-    for name in ["part-10.csv", "part-2.csv", "sub/part-1.CSV", "_temporary/a.csv", ".b.csv", "_SUCCESS"]:
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text("x\n1\n")
-    assert [path.stem for path in Table([tmp_path], ["x"]).paths] == ["part-2", "part-10", "part-1"]
-    assert [path.stem for path in Table([tmp_path / "p*.csv"], ["x"]).paths] == ["part-2", "part-10"]
-    for sources, message in [
-        (["none*.csv"], "no such file"),
-        (["_SUCCESS"], "unknown format"),
-        ([".", "part-2.csv"], "given twice"),
-    ]:
-        with pytest.raises(TableError, match=message):
-            Table([tmp_path / source for source in sources], ["x"])
+def test_a_stream_may_change_its_dictionary(tmp_path):
+    parts = [pa.table({"label": pa.array(list(letters)).dictionary_encode()}) for letters in ("ab", "ca")]
+    with pa.ipc.new_stream(tmp_path / "data.arrow", parts[0].schema) as writer:
+        for part in parts:
+            writer.write(part)
+    batches = Table([tmp_path], []).batches(Selection(text=["label"]))
+    assert [label for batch in batches for label in batch.text["label"]] == list("abca")
+
+
+def test_keys_of_folders_are_columns_in_either_order_of_reading(save, tmp_path):
+    paths = [
+        save(SORTED[:2], "month=01/_city=S%C3%A3o%2FPaulo/part"),
+        save(SORTED[2:3], "month=2/_city=__HIVE_DEFAULT_PARTITION__/part"),
+        save(SORTED[3:4].with_columns(month=pl.lit("30")), "month=3/_city=Oslo/part"),
+    ]
+    wanted = Selection(["Month"], ["month"], ["_city"])
+    with Table([tmp_path], wanted.names) as table:
+        assert table.paths == paths
+        for batches in (table.batches(wanted), next(table.mixed_batches(wanted))):
+            rows = [
+                row
+                for each in batches
+                for row in pl.DataFrame([*each.numbers, *each.text, *each.kept]).rows()
+            ]
+            assert rows == [*[(1, "01", "São/Paulo")] * 2, (2, "2", None), (30, "30", "Oslo")]
 
 
 def test_temporary_copies_are_removed(tmp_path, monkeypatch):
@@ -132,6 +131,6 @@ def test_temporary_copies_are_removed(tmp_path, monkeypatch):
 @pytest.mark.skipif("FASTCLF_DATA" not in os.environ, reason="FASTCLF_DATA does not name the public data")
 def test_pokemon():
     table = Table([Path(os.environ["FASTCLF_DATA"]) / "Pokemon.csv"], ["type 1"])
-    assert table.text_columns(table.names_except(["type 1"])) == ["Name", "Type 2"]
+    assert list(table.non_numbers(table.names_except(["type 1"]))) == ["Name", "Type 2"]
     (batch,) = table.batches(Selection(["Legendary"], ["type 1"]))
     assert (len(batch), batch.numbers["Legendary"].sum()) == (800, 65)

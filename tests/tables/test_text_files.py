@@ -20,6 +20,8 @@ SAVED = {
     "byte-order mark": "\ufeff" + CLEAN.replace("id", '"id"'),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
+    "crlf translated twice": CLEAN.replace("\n", "\r\r\n"),
+    "a line break in a name": CLEAN.replace("Sp. Def", '"Sp.\nDef"'),
     "no last newline": CLEAN.rstrip(),
     "tabs": CLEAN.replace(",", "\t"),
     "semicolons": CLEAN.replace(",", ";"),
@@ -97,10 +99,27 @@ def test_an_ambiguous_mark_is_asked_about(save, text, by_point, by_comma):
         ("x,y,z\n1,2,a\n1,5,2,a\n", BadRowError, "row 3, more cells than the header's 3"),
         ("x;y\n1,5;2,5\n1.234;2\n", BadRowError, "row 3, column 'x' holds '1.234'.*--decimal"),
         ('x,y,z\n1,2,a\n1,2,"b\n1,2,c\n', TableError, "row 3 never ends"),
+        ('x,y,z\n1,1,a\n2,2,"two\n3,3,"three"\n', TableError, "row 3 opens a double quote"),
+        ('x,y,z\n1,1,"urgent\n' + "2,2,b\n" * 900 + '3,3,a 12" pipe\n', TableError, "row 2 opens a"),
+        ('x\ty\tz\n1\t1\t"big\n2\t2\tb\n3\t3\t5 ft 3"\n', TableError, "row 2 opens a .* whole rows"),
+        ('x\tz\ty\n1\t"big\t1.5\n\nNA\t5 ft 3"\t3\n', TableError, "row 2 opens a .* whole rows"),
+        ('z,x,y\r\na,1,1\r\n"b,2,2\r\nc",3,3\r\n', TableError, "row 3 opens a .* whole rows"),
+        ('x,y\ra,"b\rc,d"\r', TableError, "row 2 opens a .* whole rows"),
+        ('z,x,y,w\n"a,1,2" b,3,4\n', TableError, "row 2 opens a double quote that closes in the middle"),
+        ('x,y,"z\n1,2,a\n3,4,b"\n5,6,c\n', TableError, "row 1 opens a double quote"),
+        ('x,y,"z,w\n1,2,a,b\n3,4,c,d"\n', TableError, "row 1 opens a double quote"),
+        ('x,y,"z\na,b\n', TableError, "row 1 opens a double quote"),
+        ("1,2\n3,4\nx,y\n", TableError, "line 1 is a row of data, above the header in row 3"),
+        ("Title\n-1,2,a\nx,y,z\n3,4,b\n", TableError, "line 2 is a row of data"),
+        ("x,y,z\n1,2,a\n3,4,b\0\0\0\0c\n", TableError, "row 3 holds a zero byte"),
+        ("x,y\n1,2\n3,4\r5,6\n", TableError, "row 3 has a line break of another kind"),
+        ('"x"\t"y"\n"1"\t5\t6\n"2"\t7\t8\n', TableError, "the header is one cell shorter .*write.table"),
+        ("x,y\nMazda,5,\nFiat,7,8\n", TableError, "the header is one cell shorter .*write.table"),
         ("Title\nx;z\n1;2\n", ColumnError, "has no column 'y'; it has 'x', 'z'"),
         ("x,y,x\n1,2,3\n", ColumnError, "columns 1 and 3 are both named 'x'"),
         ("\n\n", TableError, "is empty"),
     ],
+    ids=lambda value: value[:30] if isinstance(value, str) else None,
 )
 @pytest.mark.parametrize("batch_bytes", [5, 1000])
 def test_errors_say_where(save, text, error, message, batch_bytes):
@@ -122,6 +141,19 @@ def test_spaces_in_names_do_not_strip_cells(save):
 def test_inch_marks_do_not_join_rows(save):
     path = save('x,name\n1,5" nail\n2,"a,b"\n3,6" nail\n')
     assert read(path, Selection(["x"], ["name"])) == [(1, '5" nail'), (2, "a,b"), (3, '6" nail')]
+
+
+@pytest.mark.parametrize("batch_bytes", [5, 1000])
+@pytest.mark.parametrize("note", ["Flat 2\n12, Main St, Leeds", "Total\n42\n\nend", "a\n,,\nb"])
+def test_a_cell_with_line_breaks_is_one_cell(save, note, batch_bytes):
+    path = save(f'Report,2024,\nx,y,note\n1,2,"{note}"\n3,4,"Big" Joe\n')
+    assert read(path, Selection(["x"], ["note"]), batch_bytes=batch_bytes) == [(1, note), (3, "Big Joe")]
+
+
+@pytest.mark.parametrize("cell", ["a" * 200_000, '"' + "a,\n" * 70_000 + '"'], ids=["bare", "quoted"])
+def test_a_long_cell_beside_an_inch_mark(save, cell):
+    path = save(f'x,y,note\n1,2,{cell}\n3,4,5" nail\n')
+    assert read(path, Selection(["x"], ["note"])) == [(1, cell.strip('"')), (3, '5" nail')]
 
 
 def test_letter_case_tells_apart_otherwise_equal_names(save):

@@ -2,10 +2,11 @@ import os
 
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from fastclf.atomic import replacing
-from fastclf.tables import ColumnError, TableError, writing
+from fastclf.tables import ColumnError, FormulaGuard, TableError, writing
 
 FRAME = pl.DataFrame({"id": ["0000123", "=1+1", 'a,"b"\n'], "p": [0.25, 0.5, 1.0]})
 READERS = {
@@ -13,6 +14,7 @@ READERS = {
     "arrow": pd.read_feather,
     "csv": pd.read_csv,
     "tsv.gz": lambda path: pd.read_csv(path, sep="\t"),
+    "csv.zst": lambda path: pd.read_csv(pa.input_stream(path)),
 }
 
 
@@ -63,6 +65,23 @@ def test_standard_output(capsysbinary):
         write(FRAME[:1])
         write(FRAME[:1])
     assert capsysbinary.readouterr().out == b"id,p\n0000123,0.25\n0000123,0.25\n"
+
+
+def test_formulas_get_an_apostrophe_and_keys_do_not(tmp_path):
+    formulas = ['=HYPERLINK("x")', "=A1", "+SUM(A1)", "-2+3+cmd|' /C calc'!A0", "@SUM(1)", "\t=1+1", "-1+1"]
+    keys = ["-1", "+1.5e-3", "-1 234,5", "-5%", "+44 (0)20 7946-0958", "@name", "-a_9", "-", "a=b", None]
+    cells = formulas + keys
+    frame, guard = (
+        pl.DataFrame({"=id": cells, "kind": pl.Series(cells, dtype=pl.Categorical)}),
+        FormulaGuard(),
+    )
+    with writing(tmp_path / "out.tsv", guard=guard) as write:
+        write(frame)
+        write(frame)
+    expected = [*(f"'{cell}" for cell in formulas), *keys] * 2
+    written = pl.read_csv(tmp_path / "out.tsv", separator="\t")
+    assert written.to_dict(as_series=False) == {"'=id": expected, "kind": expected}
+    assert (guard.count, frame["=id"].to_list()) == (1 + 4 * len(formulas), cells)
 
 
 def test_the_output_may_not_be_an_input(tmp_path):
