@@ -21,7 +21,8 @@ LAYERS = [
     ["rows", "linalg"],
     ["kernels", "tables"],
     ["machinery"],
-    ["arrays", "atomic", "blas"],
+    ["schema"],
+    ["arrays", "atomic", "blas", "errors"],
 ]
 DEPTHS = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 HOMES = {"numba": {"machinery", "kernels"}, "llvmlite": {"machinery"}, "sklearn": {"estimators"}}

@@ -8,9 +8,9 @@ from typing import Self
 import polars as pl
 
 from fastclf.cli.terminal import Advance
+from fastclf.errors import shown
 from fastclf.rows.spelling import appearance, has_two_spellings, without_point
 from fastclf.tables import Batch, ColumnError, Selection, Table, TableError
-from fastclf.tables.errors import shown
 
 MOST_LEVELS = 10_000
 # Grades such as 0.5 and 1.5 can be classes. More different fractions than this are measurements.

@@ -10,9 +10,9 @@ from fastclf.cli.metrics import Evaluation
 from fastclf.cli.models import labels_of
 from fastclf.cli.reports import describe_evaluation
 from fastclf.cli.terminal import progress, tell
+from fastclf.errors import listed, shown
 from fastclf.scoring.predictor import Predictor
 from fastclf.tables import Batch
-from fastclf.tables.errors import listed, shown
 
 
 def evaluate_files(

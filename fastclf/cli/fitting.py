@@ -15,10 +15,10 @@ from fastclf.cli.categories import Labels, LabelsDifferError
 from fastclf.cli.inputs import Files
 from fastclf.cli.terminal import progress, tell
 from fastclf.cli.training import FileDataset, Roles, columns_of
+from fastclf.errors import shown
 from fastclf.estimators.persistence import save
 from fastclf.rows.spelling import appearance
 from fastclf.tables import refuse_overwriting
-from fastclf.tables.errors import shown
 
 _ESTIMATORS = {
     "lda": "LinearDiscriminantAnalysis",

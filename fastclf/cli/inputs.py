@@ -10,14 +10,13 @@ import polars as pl
 
 from fastclf.arrays import Real
 from fastclf.cli.terminal import Advance, tell
+from fastclf.errors import BadRowError, listed, shown
 from fastclf.rows.base import Rows
-from fastclf.rows.columns import Columns
-from fastclf.rows.errors import BadRowError
 from fastclf.rows.spelling import positions_among
 from fastclf.rows.vectors import VectorRows
+from fastclf.schema import Columns
 from fastclf.scoring.predictor import Predictor
 from fastclf.tables import Batch, ColumnError, Selection, Table, TableError, numerals
-from fastclf.tables.errors import listed, shown
 
 Result = TypeVar("Result")
 

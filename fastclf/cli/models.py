@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from fastclf.arrays import Array
+from fastclf.errors import listed, shown
 from fastclf.gaussian.state import GaussianState
 from fastclf.model_file import SavedModel, read_model
 from fastclf.rows.spelling import positions_among
-from fastclf.tables.errors import listed, shown
 
 # Shares typed to three places, such as three of 0.333, still count as summing to 1.
 _ROUNDING = 2e-3

@@ -12,10 +12,10 @@ import polars as pl
 from fastclf.cli.inputs import Files, opened_for
 from fastclf.cli.models import labels_of
 from fastclf.cli.terminal import progress, tell
+from fastclf.errors import listed
 from fastclf.rows.base import Rows
 from fastclf.scoring.predictor import Predictor
 from fastclf.tables import Batch, FormulaGuard, writing
-from fastclf.tables.errors import listed
 
 _REASON = "reason"
 

@@ -15,10 +15,10 @@ from fastclf.arrays import Array, Real
 from fastclf.cli.categories import Labels, levels_of
 from fastclf.cli.inputs import MOST_CELLS, features_of, numeric_names, real_of
 from fastclf.cli.terminal import Advance
-from fastclf.rows.columns import Columns
+from fastclf.errors import listed, shown
 from fastclf.rows.labelled import Batch, Dataset, Total, as_batch
+from fastclf.schema import Columns
 from fastclf.tables import ColumnError, Selection, Table
-from fastclf.tables.errors import listed, shown
 
 # Files up to this size may be few enough cells to keep in memory, and are then read only once.
 _SMALL_BYTES = 64 << 20

@@ -13,9 +13,9 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.utils._param_validation import Interval
 
 from fastclf.arrays import Array
-from fastclf.rows.columns import Columns
 from fastclf.rows.labelled import Dataset
 from fastclf.rows.sources import as_dataset, is_dask, unwrapped
+from fastclf.schema import Columns
 from fastclf.scorers import Scorer
 from fastclf.scoring.predictor import Predictor
 

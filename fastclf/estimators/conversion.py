@@ -30,8 +30,8 @@ from fastclf.gaussian.whitening import Whitening
 from fastclf.kernels.single_row import QUADRATIC
 from fastclf.linalg import triangular
 from fastclf.logistic.state import LogisticState
-from fastclf.rows.columns import Columns
 from fastclf.rows.labels import encode_labels, require_two_classes
+from fastclf.schema import Columns
 from fastclf.scorers import Scorer, linear_scorer
 
 _CONVERTIBLE = (

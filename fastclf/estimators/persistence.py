@@ -9,7 +9,7 @@ from fastclf.estimators.base import Classifier
 from fastclf.model_file import ESTIMATORS, SavedModel, read_model, write_model
 from fastclf.model_file.archive import damaged
 from fastclf.model_file.values import is_storable
-from fastclf.rows.columns import Columns
+from fastclf.schema import Columns
 
 
 def save(model: Classifier, path: str | os.PathLike[str], label: str | None = None) -> None:

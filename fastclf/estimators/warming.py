@@ -11,13 +11,14 @@ from scipy.sparse import csr_array
 
 import fastclf
 from fastclf.arrays import Array
+from fastclf.errors import BadRowError
 from fastclf.estimators.base import Classifier
 from fastclf.estimators.discriminant import LinearDiscriminantAnalysis
 from fastclf.estimators.gaussian import GaussianScoring
 from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, SHARED
 from fastclf.machinery.threads import spread_address
-from fastclf.rows.columns import Columns, as_rows
-from fastclf.rows.errors import BadRowError
+from fastclf.rows.columns import as_rows
+from fastclf.schema import Columns
 from fastclf.scorers import Scorer
 from fastclf.scoring.predictor import Predictor
 

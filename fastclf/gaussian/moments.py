@@ -11,10 +11,10 @@ from fastclf.blas import serial_blas
 from fastclf.gaussian.accumulating import Covariance
 from fastclf.gaussian.measuring import check_size, measure
 from fastclf.linalg import diagonal_of
-from fastclf.rows.columns import Columns
 from fastclf.rows.labelled import ONE_CLASS, Batch, Dataset
 from fastclf.rows.labels import merged_classes
 from fastclf.rows.sources import as_dataset
+from fastclf.schema import Columns
 
 LEAST_WEIGHT = np.finfo(np.float64).smallest_subnormal
 

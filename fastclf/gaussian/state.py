@@ -13,7 +13,7 @@ from fastclf.gaussian.priors import log_priors_of, resolve_priors, with_priors
 from fastclf.gaussian.projection import Projection, discriminant_projection
 from fastclf.gaussian.search_results import SearchResults
 from fastclf.kernels.single_row import QUADRATIC
-from fastclf.rows.columns import Columns
+from fastclf.schema import Columns
 from fastclf.scoring.predictor import Predictor
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from fastclf.arrays import Array
-from fastclf.rows.columns import Columns
+from fastclf.schema import Columns
 from fastclf.scorers import linear_scorer
 from fastclf.scoring.predictor import Predictor
 

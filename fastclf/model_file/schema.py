@@ -15,7 +15,7 @@ from fastclf.logistic.state import LogisticState
 from fastclf.model_file import states
 from fastclf.model_file.archive import damaged, read_archive, write_archive
 from fastclf.model_file.contents import Contents
-from fastclf.rows.columns import Columns
+from fastclf.schema import Columns
 
 # Each estimator's kind of moments, if it has any.
 ESTIMATORS: dict[str, Covariance | None] = {

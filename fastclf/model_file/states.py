@@ -9,7 +9,7 @@ from fastclf.gaussian.state import GaussianState
 from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, SHARED
 from fastclf.logistic.state import LogisticState, Stream
 from fastclf.model_file.contents import Contents
-from fastclf.rows.columns import Columns
+from fastclf.schema import Columns
 from fastclf.scorers import Scorer
 
 _SCORER_KINDS = {"pooled": LINEAR, "full": QUADRATIC, "diagonal": DIAGONAL}

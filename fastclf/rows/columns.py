@@ -1,46 +1,15 @@
 """From whatever the user passed to `Rows`, with the columns that a model expects."""
 
 import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from fastclf.arrays import Array
 from fastclf.rows.arrays import array_rows
 from fastclf.rows.base import Rows
 from fastclf.rows.plain_tables import plain_rows
 from fastclf.rows.sparse import SparseRows
-
-
-@dataclass(frozen=True)
-class Columns:
-    """The input of a model. A column in `levels` holds categories, and is read as one feature for each."""
-
-    count: int
-    names: tuple[str, ...] | None = None
-    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
-
-    @property
-    def n_features(self) -> int:
-        return self.count + sum(len(levels) - 1 for levels in self.levels.values())
-
-    def feature_names(self) -> list[str]:
-        names = self.names or [f"x{column}" for column in range(self.count)]
-        return [
-            feature
-            for name in names
-            for feature in (
-                [f"{name}={level}" for level in self.levels[name]] if name in self.levels else [name]
-            )
-        ]
-
-    def listed(self, is_named: Array) -> str:
-        """The first few of the features in this mask, for a message."""
-        names = self.feature_names() if self.names else range(self.count)
-        chosen = [repr(names[feature]) for feature in np.flatnonzero(is_named)]
-        return ", ".join(chosen[:10]) + (f" and {len(chosen) - 10} more" if chosen[10:] else "")
+from fastclf.schema import Columns
 
 
 def as_rows(X: Any, expected: Columns | None = None, model: str = "the model") -> Rows:

@@ -13,11 +13,12 @@ from dask.task_spec import TaskRef
 from scipy.sparse import issparse
 
 from fastclf.arrays import Array, Real
-from fastclf.rows.columns import Columns, as_rows
+from fastclf.rows.columns import as_rows
 from fastclf.rows.labelled import Batch, Dataset, Total, as_weights, joined
 from fastclf.rows.labels import encode_labels
 from fastclf.rows.pairing import Pairing, has_disk_shuffle, index_of
 from fastclf.rows.partitions import Partitions, computed_together, in_partition, no_rows
+from fastclf.schema import Columns
 
 # The results that one task adds up.
 FAN_IN = 8

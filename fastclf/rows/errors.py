@@ -3,19 +3,9 @@
 import numpy as np
 
 from fastclf.arrays import Array
+from fastclf.errors import BadRowError
 from fastclf.rows.base import COPY_BYTES, Rows
 from fastclf.rows.sparse import SparseRows
-
-
-class BadRowError(ValueError):
-    """A row cannot be used. Sources made of several parts can restate `row` in their own terms."""
-
-    def __init__(self, row: int, problem: str) -> None:
-        super().__init__(row, problem)
-        self.row, self.problem = row, problem
-
-    def __str__(self) -> str:
-        return f"row {self.row}{self.problem}"
 
 
 def check_finite(

@@ -9,13 +9,14 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from fastclf.arrays import Array, Real
+from fastclf.errors import BadRowError
 from fastclf.rows.arrays import ArrayRows
 from fastclf.rows.base import Rows, is_numpy_like
-from fastclf.rows.columns import Columns, as_rows
-from fastclf.rows.errors import BadRowError
+from fastclf.rows.columns import as_rows
 from fastclf.rows.labels import encode_labels, merged_classes
 from fastclf.rows.segments import Dense, Segment
 from fastclf.rows.sparse import SparseRows
+from fastclf.schema import Columns
 
 Total = TypeVar("Total")
 Item = TypeVar("Item")

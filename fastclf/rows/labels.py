@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from fastclf.arrays import Array
+from fastclf.errors import BadRowError
 from fastclf.kernels.labels import TASK_LABELS, UNKNOWN, LabelAreas, LabelSearch, find_labels
 from fastclf.machinery.records import scratch
 from fastclf.rows.base import is_numpy_like
-from fastclf.rows.errors import BadRowError
 
 MAX_CLASSES = 2**16
 # Sorting this many labels finds all common classes. The rest are then looked up, not sorted.

@@ -6,13 +6,13 @@ from typing import Any
 
 import narwhals as nw
 
+from fastclf.errors import BadRowError, listed
 from fastclf.rows.base import Rows
-from fastclf.rows.columns import Columns
-from fastclf.rows.errors import BadRowError
 from fastclf.rows.frames import FrameRows
 from fastclf.rows.plain_tables import plain_rows
 from fastclf.rows.series import decoded
 from fastclf.rows.spelling import positions_among
+from fastclf.schema import Columns
 
 
 def frame_rows(X: Any, expected: Columns | None) -> Rows | None:
@@ -32,10 +32,8 @@ def frame_rows(X: Any, expected: Columns | None) -> Rows | None:
         return FrameRows(frame)
     if tuple(present) != expected.names:
         if absent := sorted(set(expected.names) - set(present), key=expected.names.index):
-            listed = ", ".join(map(repr, absent[:10]))
-            listed += f" and {len(absent) - 10} more" if absent[10:] else ""
             raise ValueError(
-                f"X is missing the column {listed}, which the model was fitted on; add or rename it"
+                f"X is missing the column {listed(absent)}, which the model was fitted on; add or rename it"
             )
         frame = _selected(frame, list(expected.names))
     frame = one_hot(frame, expected) if expected.levels else frame

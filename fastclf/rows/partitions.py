@@ -18,8 +18,8 @@ from dask.core import flatten, istask
 from dask.optimization import cull
 from dask.task_spec import Alias, DataNode, Task, TaskRef
 
+from fastclf.errors import BadRowError
 from fastclf.machinery.threads import one_thread
-from fastclf.rows.errors import BadRowError
 from fastclf.rows.pairing import index_of, with_repeatable_shuffles
 
 

@@ -3,8 +3,8 @@
 import sys
 from typing import Any
 
-from fastclf.rows.columns import Columns
 from fastclf.rows.labelled import Dataset, as_batch
+from fastclf.schema import Columns
 
 
 def is_dask(X: Any) -> bool:

@@ -6,10 +6,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from fastclf.arrays import Array, Real
+from fastclf.errors import BadRowError
 from fastclf.kernels.single_row import DIAGONAL, LINEAR
 from fastclf.rows.arrays import ArrayRows
 from fastclf.rows.base import COPY_BYTES, Rows
-from fastclf.rows.errors import BadRowError, check_finite
+from fastclf.rows.errors import check_finite
 from fastclf.scorers import Scorer
 from fastclf.scoring.holes import marginal_terms
 from fastclf.scoring.marginal_density import without_columns

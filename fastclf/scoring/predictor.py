@@ -11,9 +11,10 @@ from fastclf.arrays import Array
 from fastclf.kernels import outputs
 from fastclf.kernels.single_row import few_rows_scorer
 from fastclf.rows.base import Rows
-from fastclf.rows.columns import Columns, as_rows
+from fastclf.rows.columns import as_rows
 from fastclf.rows.labelled import Batch
 from fastclf.rows.labels import merged_classes
+from fastclf.schema import Columns
 from fastclf.scorers import Scorer
 from fastclf.scoring.engine import Engine
 from fastclf.scoring.passes import Results

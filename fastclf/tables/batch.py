@@ -7,7 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
-from fastclf.tables.errors import BadRowError, ColumnError, shown
+from fastclf.errors import BadRowError, shown
+from fastclf.tables.errors import ColumnError
 from fastclf.tables.numerals import MISSING, NUMERAL
 
 TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
@@ -96,7 +97,7 @@ class Batch:
     def raise_if_bad(self) -> None:
         if self.reasons is not None:
             first = self.reasons.is_not_null().arg_true()[0]
-            raise BadRowError(f"{self.source}: row {self.rows[first]}, {self.reasons[first]}")
+            raise BadRowError(self.rows[first], f", {self.reasons[first]}", self.source)
 
 
 def checked(batch: Batch, cells: pl.DataFrame, wanted: Selection) -> Batch:

@@ -5,10 +5,11 @@ from functools import partial
 
 import polars as pl
 
+from fastclf.errors import shown
 from fastclf.tables import arrow, numerals, zones
 from fastclf.tables.accounting import Section
 from fastclf.tables.batch import TEXT_TYPES, Batch, Selection, checked
-from fastclf.tables.errors import ColumnError, shown
+from fastclf.tables.errors import ColumnError
 from fastclf.tables.names import Names
 from fastclf.tables.source import Scratch, Source
 from fastclf.tables.writer import writing

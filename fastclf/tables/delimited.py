@@ -11,10 +11,11 @@ from typing import IO
 
 import polars as pl
 
+from fastclf.errors import shown
 from fastclf.tables import numerals
 from fastclf.tables.accounting import Section
 from fastclf.tables.batch import Batch, Selection, checked
-from fastclf.tables.errors import TableError, shown
+from fastclf.tables.errors import TableError
 from fastclf.tables.formats import is_compressed, plain_stream
 from fastclf.tables.header import find_header
 from fastclf.tables.records import Chunk, Records

@@ -1,6 +1,6 @@
-"""What can be wrong with a table, and how its text is shown in a message."""
+"""What can be wrong with a table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,22 +18,6 @@ class TableError(ValueError):
 
 class ColumnError(TableError):
     """A column is missing, ambiguous or of the wrong type."""
-
-
-class BadRowError(TableError):
-    """One row cannot be used; the others may be fine."""
-
-
-def shown(value: object) -> str:
-    """Quote a cell or name, cut short and with control characters escaped."""
-    text = str(value)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def listed(names: Sequence[object]) -> str:
-    """Quote the first few names and count the rest."""
-    rest = f" and {len(names) - 8} more" if len(names) > 8 else ""
-    return ", ".join(map(shown, names[:8])) + rest
 
 
 def first_line(error: BaseException | str) -> str:

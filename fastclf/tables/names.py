@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from fastclf.tables.errors import ColumnError, listed, shown
+from fastclf.errors import listed, shown
+from fastclf.tables.errors import ColumnError
 
 
 def tidied(name: str) -> str:

@@ -13,11 +13,12 @@ from typing import NamedTuple, Self, TypeVar
 
 import polars as pl
 
+from fastclf.errors import shown
 from fastclf.tables.accounting import Account, Section, file_stamp
 from fastclf.tables.batch import TEXT_TYPES, Batch, Selection
 from fastclf.tables.columnar import ColumnarFile
 from fastclf.tables.delimited import DelimitedFile
-from fastclf.tables.errors import TableError, shown
+from fastclf.tables.errors import TableError
 from fastclf.tables.formats import TEXT_FORMATS
 from fastclf.tables.names import tidied
 from fastclf.tables.numerals import DecimalMark

@@ -15,7 +15,8 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from fastclf.atomic import replacing
-from fastclf.tables.errors import POLARS_ERRORS, ColumnError, TableError, first_line, shown
+from fastclf.errors import shown
+from fastclf.tables.errors import POLARS_ERRORS, ColumnError, TableError, first_line
 from fastclf.tables.formats import EXTENSIONS, TEXT_FORMATS, Format, format_by_name, plain_stream
 from fastclf.tables.formulas import FormulaGuard
 from fastclf.tables.zones import in_known_zone

@@ -13,9 +13,10 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastclf
-from fastclf.rows.columns import Columns, as_rows
+from fastclf.rows.columns import as_rows
 from fastclf.rows.labels import encode_labels
 from fastclf.rows.sparse import SparseRows
+from fastclf.schema import Columns
 from tests import datasets
 from tests.lineup import EXACT, LDA, NAIVE_BAYES, assert_right_fit, build
 

@@ -68,7 +68,7 @@ def score(most_file_bytes=None):
     from numba.core.event import install_recorder
 
     import fastclf
-    from fastclf.rows.columns import Columns
+    from fastclf.schema import Columns
     from fastclf.scorers import linear_scorer
     from fastclf.scoring.predictor import Predictor
 

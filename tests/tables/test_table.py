@@ -8,7 +8,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from fastclf.tables import BadRowError, ColumnError, Selection, Table
+from fastclf.errors import BadRowError
+from fastclf.tables import ColumnError, Selection, Table
 from tests.tables import files
 
 SORTED = pl.DataFrame({"x": np.arange(4000, dtype=np.float32), "label": np.repeat(list("abcd"), 1000)})

@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fastclf.tables import BadRowError, ColumnError, Selection, Table, TableError
+from fastclf.errors import BadRowError
+from fastclf.tables import ColumnError, Selection, Table, TableError
 
 SELECTION = Selection(numbers=["x", "Sp. Def"], text=["label"], kept=["id"])
 CLEAN = "id,x,Sp. Def,label\n0000123,1,2.5,NA\n007,-3,1234.25,01\n008,1,0.125,é\n"
