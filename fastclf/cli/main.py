@@ -28,8 +28,6 @@ def main() -> NoReturn:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     # Idle kernel threads would otherwise spin on the CPUs that reading and writing need.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-    # Polars then reads files instead of mapping them, and a mapped file that is cut short kills the process.
-    os.environ.setdefault("POLARS_FORCE_ASYNC", "1")
     # Imports make a few hundred thousand objects that are never garbage, and searching them takes
     # a good part of a short run, both now and when the interpreter stops.
     gc.set_threshold(100_000)

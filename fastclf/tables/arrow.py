@@ -36,6 +36,21 @@ def stream_frames(source: Source) -> Iterator[pl.DataFrame]:
             )
 
 
+def file_frames(source: Source, positions: list[int]) -> Iterator[pl.DataFrame]:
+    """The batches of an IPC file, with the columns at these ascending positions.
+
+    Polars maps such a file into memory, and the process then dies if the file is cut short.
+    """
+    import pyarrow as pa
+
+    with _reporting_damage(source), pa.OSFile(str(source.stored)) as file:
+        reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=positions))
+        for at in range(reader.num_record_batches):
+            batch = reader.get_batch(at)
+            batch.validate(full=True)
+            yield pl.DataFrame(pa.Table.from_batches([batch]))
+
+
 def rows_in_groups(source: Source) -> int:
     """A second count of a file's rows, from its row groups or record batches; 0 if there is none to be had.
 

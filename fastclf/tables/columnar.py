@@ -1,6 +1,6 @@
 """Parquet and Arrow IPC files."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import polars as pl
@@ -32,7 +32,9 @@ class ColumnarFile:
         zones.allow_offsets()
         own = _scan(source, scratch)
         schema = own.collect_schema()
-        self._height: int = max(own.select(pl.len()).collect().item(), arrow.rows_in_groups(source))
+        in_groups = arrow.rows_in_groups(source)
+        self._height: int = max(own.select(pl.len()).collect().item(), in_groups)
+        self._suits_pyarrow = source.format == "ipc" and in_groups > 0
         self.names = Names(self.path, schema.names(), source.keys)
         keys = self.names.keys
         self._scan = own.with_columns(pl.lit(value, pl.String).alias(name) for name, value in keys.items())
@@ -63,17 +65,19 @@ class ColumnarFile:
         # Polars decodes a row group at once anyway, and fewer batches cost less to check.
         batch_rows = max(1, 4 * self._batch_bytes // row_bytes)
 
-        def stream(window: pl.LazyFrame, start: int) -> Iterator[Batch]:
-            for frame in window.collect_batches():
+        def stream(frames: Callable[[], Iterable[pl.DataFrame]], start: int) -> Iterator[Batch]:
+            for frame in frames():
                 for cells in frame.iter_slices(batch_rows):
                     yield self._batch(cells, wanted, start)
                     start += cells.height
 
         if not self._height:
             yield from self.pieces(wanted)
-            return
-        for window, start, rows in self._slices(query, _WINDOW_BYTES // row_bytes):
-            yield Section(start + 1, rows, partial(stream, window, start))
+        elif self._suits_pyarrow:
+            yield Section(1, self._height, partial(stream, partial(self._ipc_frames, wanted.names), 0))
+        else:
+            for window, start, rows in self._slices(query, _WINDOW_BYTES // row_bytes):
+                yield Section(start + 1, rows, partial(stream, window.collect_batches, start))
 
     def pieces(self, wanted: Selection) -> list[Section]:
         query, row_bytes = self._plan(wanted)
@@ -85,6 +89,18 @@ class ColumnarFile:
 
         pieces = self._slices(query, self._batch_bytes // row_bytes)
         return [Section(start + 1, rows, partial(read, piece, start)) for piece, start, rows in pieces]
+
+    def _ipc_frames(self, names: list[str]) -> Iterator[pl.DataFrame]:
+        positions = {name: self.names.position(name) for name in names}
+        # The keys of folders alone would leave no column to give the height.
+        own = sorted({at for at in positions.values() if at < len(self.names.spellings)}) or [0]
+        for frame in arrow.file_frames(self._source, own):
+            columns = dict(zip(own, frame, strict=True))
+            for at, value in enumerate(self.names.keys.values(), len(self.names.spellings)):
+                columns[at] = pl.repeat(value, frame.height, dtype=pl.String, eager=True)
+            yield pl.DataFrame(
+                [columns[at].cast(self._dtypes[at]).alias(name) for name, at in positions.items()]
+            )
 
     def _slices(self, query: pl.LazyFrame, most_rows: int) -> Iterator[tuple[pl.LazyFrame, int, int]]:
         """At least one slice, each with its start and its count of rows."""

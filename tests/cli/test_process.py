@@ -67,8 +67,8 @@ def test_a_panic_in_polars_is_one_line(model, trees):
 @posix_only
 @pytest.mark.parametrize("extension", ["parquet", "arrow", "csv"])
 def test_a_file_cut_short_during_the_run_is_one_line(model, trees, extension):
-    if extension == "arrow" and pl.__version__.startswith("1."):
-        pytest.skip("Polars 1 always maps an Arrow file")
+    if extension == "parquet" and pl.__version__.startswith("1."):
+        pytest.skip("Polars 1 maps a Parquet file into memory")
     path = files.write(pl.concat([trees] * 3000), Path(f"long.{extension}"), group_rows=20_000)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([*SCORE, path, "-o", "-"], **pipes, text=True) as child:

@@ -81,10 +81,18 @@ def test_files_are_matched_by_name(save):
         next(Table(paths, ["label"]).batches(SELECTION))
 
 
-def test_types_are_kept(tmp_path):
-    SORTED.with_columns(id=pl.lit(7, pl.Int16)).write_parquet(tmp_path / "data.parquet")
-    batch = next(Table([tmp_path], []).batches(Selection(["x"], kept=["id"])))
-    assert (batch.numbers.dtypes, batch.kept.dtypes, batch.reasons) == ([pl.Float32], [pl.Int16], None)
+@pytest.mark.parametrize("write", [pl.DataFrame.write_parquet, pl.DataFrame.write_ipc])
+def test_types_are_kept(tmp_path, write):
+    kept = pl.DataFrame({"id": [7], "tags": [["a"]], "none": [None]}).with_columns(
+        pl.col("id").cast(pl.Int16),
+        grade=pl.lit("b", pl.Enum(["a", "b"])),
+        city=pl.lit("Oslo", pl.Categorical),
+        price=pl.lit("1.50").cast(pl.Decimal(5, 2)),
+    )
+    write(SORTED[:1].hstack(kept), tmp_path / "data")
+    batch = next(Table([tmp_path], []).batches(Selection(["x"], kept=kept.columns)))
+    assert (batch.numbers.dtypes, batch.kept.schema, batch.reasons) == ([pl.Float32], kept.schema, None)
+    assert batch.kept.rows() == kept.rows()
 
 
 @pytest.mark.parametrize("extension", ["csv.bz2", "tsv.xz", "CSV.GZ"])
