@@ -1,18 +1,18 @@
 """`fastclf evaluate`."""
 
 import json
-from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from fastclf.cli.inputs import Files, ScoredTable, codes_of, opened_for
+from fastclf.cli.inputs import Files, opened_for
 from fastclf.cli.metrics import Evaluation
 from fastclf.cli.models import labels_of
 from fastclf.cli.reports import describe_evaluation
 from fastclf.cli.terminal import progress, tell
-from fastclf.errors import listed, shown
+from fastclf.errors import listed
+from fastclf.rows.file_features import coded
+from fastclf.scoring.files import ScoredTable
 from fastclf.scoring.predictor import Predictor
-from fastclf.tables import Batch
 
 
 def evaluate_files(
@@ -37,25 +37,16 @@ def evaluate_files(
 def _measure(scored: ScoredTable, label: str) -> Evaluation:
     classes = labels_of(scored.predictor.classes)
     evaluation = Evaluation(classes)
+    problem = f"but the classes are {listed(classes)}; correct it or remove the row"
     with (
         progress("evaluating", scored.table.size) as advance,
         closing(scored.batches(advance, text=[label])) as batches,
     ):
         for batch in batches:
-            checked = _flagging_unknown(batch, label, classes)
+            checked, _ = coded(batch, label, classes, problem)
             for part, log_proba in scored.scored(checked, scored.predictor.predict_log_proba):
-                truth = part.text[label]
-                if part.reasons is not None:
-                    truth = truth.filter(part.reasons.is_null())
-                evaluation.update(codes_of(truth, classes).to_numpy(), log_proba)
+                _, truth = coded(part, label, classes, problem)
+                evaluation.update(
+                    truth if part.reasons is None else truth[part.reasons.is_null().to_numpy()], log_proba
+                )
     return evaluation
-
-
-def _flagging_unknown(batch: Batch, label: str, classes: Sequence[object]) -> Batch:
-    return batch.flagging(
-        codes_of(batch.text[label], classes).is_null(),
-        batch.text[label],
-        lambda cell: (
-            f"holds {shown(cell)}, but the classes are {listed(classes)}; correct it or remove the row"
-        ),
-    )

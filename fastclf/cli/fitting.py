@@ -11,12 +11,12 @@ from typing import Any
 
 import fastclf
 from fastclf.atomic import replacing
-from fastclf.cli.categories import Labels, LabelsDifferError
 from fastclf.cli.inputs import Files
 from fastclf.cli.terminal import progress, tell
-from fastclf.cli.training import FileDataset, Roles, columns_of
 from fastclf.errors import shown
 from fastclf.estimators.persistence import save
+from fastclf.rows.file_categories import Labels, LabelsDifferError
+from fastclf.rows.files import FileDataset, Roles, columns_of
 from fastclf.rows.spelling import appearance
 from fastclf.tables import refuse_overwriting
 
@@ -40,10 +40,10 @@ def fit_files(files: Files, roles: Roles, kind: str, settings: Sequence[str], ou
         refuse_overwriting(output, table.paths)
         # Entered first, so that an output that cannot be written is known before a long fit.
         with replacing(output) as temporary, progress("fitting", table.size) as advance:
-            columns = columns_of(table, roles, advance)
-            allow_missing = model.__sklearn_tags__().input_tags.allow_nan
+            allows_holes = model.__sklearn_tags__().input_tags.allow_nan
+            columns = replace(columns_of(table, roles, advance), allows_holes=allows_holes)
             labels = Labels.from_start(table, roles.label)
-            data = FileDataset(table, columns, roles, labels, allow_missing, advance)
+            data = FileDataset(table, columns, roles, labels, advance)
             try:
                 model.fit(data.held_if_small(), None)
             except LabelsDifferError:

@@ -75,7 +75,7 @@ def fit(
     """Fit a model on every column that is not dropped."""
     from fastclf.cli.fitting import fit_files
     from fastclf.cli.inputs import Files
-    from fastclf.cli.training import Roles
+    from fastclf.rows.files import Roles
 
     roles = Roles(label, weight, drop or [], categorical or [])
     fit_files(Files(data, encoding, decimal), roles, model, settings or [], output)

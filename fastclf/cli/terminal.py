@@ -5,8 +5,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-Advance = Callable[[float], None]
-
 
 def printable(value: object) -> str:
     """Text from the data may hold control characters, which a terminal would obey."""
@@ -31,7 +29,7 @@ def silence_libraries() -> None:
 
 
 @contextmanager
-def progress(action: str, size: int, beside_output: bool = False) -> Iterator[Advance]:
+def progress(action: str, size: int, beside_output: bool = False) -> Iterator[Callable[[float], None]]:
     """Yield a function that counts bytes read, of `size` in each pass. Only a terminal gets a bar."""
     # A bar would draw over rows that are being printed to the same terminal.
     if not sys.stderr.isatty() or (beside_output and sys.stdout.isatty()):

@@ -28,14 +28,7 @@ class FrameRows(Rows):
         self.n_rows, self.n_columns = frame.shape
         self.names = tuple(frame.columns) if all(isinstance(name, str) for name in frame.columns) else None
         self._columns = list(frame.iter_columns())
-        reals = [real_of(column) for column in self._columns]
-        if None in reals:
-            column = self._columns[reals.index(None)]
-            raise ValueError(
-                f"column {column.name!r} holds {_kind_of(column)}, not numbers; "
-                "convert it, encode it (one-hot, say) or drop it"
-            )
-        self._is_single = np.array([real is np.float32 for real in reals])
+        self._is_single = np.array([checked_real(column) is np.float32 for column in self._columns])
         self.real = np.float32 if self._is_single.all() else np.float64
         self._kept: dict[tuple[Real, int], list[Block]] = {}
 
@@ -90,6 +83,15 @@ class FrameRows(Rows):
 
 def _of_native(table: Any) -> FrameRows:
     return FrameRows(nw.from_native(table, eager_only=True))
+
+
+def checked_real(column: Series) -> Real:
+    if (real := real_of(column)) is None:
+        raise ValueError(
+            f"column {column.name!r} holds {_kind_of(column)}, not numbers; "
+            "convert it, encode it (one-hot, say) or drop it"
+        )
+    return real
 
 
 def _kind_of(column: Series) -> str:

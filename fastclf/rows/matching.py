@@ -1,17 +1,17 @@
-"""Picking a model's columns out of a table by name, and one-hot encoding those that hold categories."""
+"""Picking a model's columns out of a table by name."""
 
-from collections.abc import Sequence
-from decimal import Decimal
 from typing import Any
 
 import narwhals as nw
 
-from fastclf.errors import BadRowError, listed
+from fastclf.arrays import Array
+from fastclf.errors import BadRowError, listed, shown
 from fastclf.rows.base import Rows
-from fastclf.rows.frames import FrameRows
+from fastclf.rows.frames import FrameRows, checked_real
+from fastclf.rows.levels import UNKNOWN, codes_of
 from fastclf.rows.plain_tables import plain_rows
-from fastclf.rows.series import decoded
-from fastclf.rows.spelling import positions_among
+from fastclf.rows.series import Series, decoded, numbers_of
+from fastclf.rows.vectors import one_hot
 from fastclf.schema import Columns
 
 
@@ -36,7 +36,8 @@ def frame_rows(X: Any, expected: Columns | None) -> Rows | None:
                 f"X is missing the column {listed(absent)}, which the model was fitted on; add or rename it"
             )
         frame = _selected(frame, list(expected.names))
-    frame = one_hot(frame, expected) if expected.levels else frame
+    if expected.levels:
+        return one_hot(expected, [_vector_of(column, expected) for column in frame.iter_columns()])
     return plain_rows(frame.to_native()) or FrameRows(frame)
 
 
@@ -48,31 +49,15 @@ def _selected(frame: nw.DataFrame[Any], names: list[str]) -> nw.DataFrame[Any]:
         return nw.from_dict({name: frame[name] for name in names})
 
 
-def one_hot(frame: nw.DataFrame[Any], columns: Columns) -> nw.DataFrame[Any]:
-    """Replace each column of categories, in its place, by one column `name=level` for each level."""
-    features = []
-    for name in frame.columns:
-        if name not in columns.levels:
-            features.append(frame[name])
-            continue
-        levels = columns.levels[name]
-        codes = _level_codes(decoded(frame[name]), levels)
-        features += [
-            (codes == code).cast(nw.UInt8).alias(f"{name}={level}") for code, level in enumerate(levels)
-        ]
-    return frame.select(features)
-
-
-def _level_codes(cells: nw.Series[Any], levels: Sequence[str]) -> nw.Series[Any]:
-    if cells.null_count():
-        raise BadRowError(int(cells.is_null().arg_true()[0]), f", column {cells.name!r} is missing; fill it")
-    is_decimal = cells.dtype == nw.Decimal
-    if is_decimal or cells.dtype in (nw.Categorical, nw.Enum):
-        cells = cells.cast(nw.String)
-    values = cells.unique().to_list()
-    codes = positions_among(levels, map(Decimal, values) if is_decimal else values)
-    if unseen := [value for value, code in zip(values, codes, strict=True) if code is None]:
-        row = int(cells.is_in(unseen).arg_true()[0])
-        problem = f"is {str(cells[row])!r}, a level not seen in training; drop or recode it"
-        raise BadRowError(row, f", column {cells.name!r} {problem}")
-    return cells.replace_strict(values, codes, return_dtype=nw.Int32) if values else cells.cast(nw.Int32)
+def _vector_of(column: Series, expected: Columns) -> Array:
+    """Its numbers, or the codes of its levels."""
+    if column.name not in expected.levels:
+        return numbers_of(column, slice(None), checked_real(column))
+    codes = codes_of(column, expected.levels[column.name])
+    if (is_unknown := codes == UNKNOWN).any():
+        cell = decoded(column)[(row := int(is_unknown.argmax())) : row + 1]
+        problem = "is missing; fill it"
+        if not cell.null_count():
+            problem = f"is {shown(cell.to_list()[0])}, a level not seen in training; drop or recode it"
+        raise BadRowError(row, f", column {column.name!r} {problem}")
+    return codes

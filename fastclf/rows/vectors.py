@@ -9,6 +9,7 @@ from fastclf.arrays import Array, Real
 from fastclf.kernels.reading import ADDRESS, ROW_STEP
 from fastclf.rows.arrays import ArrayRows
 from fastclf.rows.base import Block, Rows, readable, rounding_of, run_of
+from fastclf.schema import Columns
 
 
 class VectorRows(Rows):
@@ -37,6 +38,17 @@ class VectorRows(Rows):
 
     def dense(self) -> Array:
         return np.array(self._vectors, self.real).T
+
+
+def one_hot(columns: Columns, vectors: Sequence[Array], real: Real = np.float64) -> Rows:
+    """`vectors` has each column's numbers or codes. A column of codes is replaced, in its place."""
+    features: list[Array] = []
+    for name, vector in zip(columns.names or (), vectors, strict=True):
+        levels = columns.levels.get(name)
+        features += [vector] if levels is None else [vector == code for code in range(len(levels))]
+    rows = VectorRows(features, real)
+    rows.names = tuple(columns.feature_names())
+    return rows
 
 
 def _source_of(columns: Sequence[Array], real: Real) -> Array:

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastclf
-from fastclf.cli import training
+from fastclf.rows import files as file_rows
 from tests import datasets, lineup, reference
 
 KINDS = dict(zip(lineup.ALL, ["lda", "qda", "nb", "rda", "logistic", "minibatch"], strict=True))
@@ -18,7 +18,7 @@ FIT = "fit --label kind --model lda -o model.npz"
 @pytest.fixture
 def streamed(monkeypatch):
     """Treat even small files as too large to hold."""
-    monkeypatch.setattr(training, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(file_rows, "_SMALL_BYTES", 0)
 
 
 def test_small_file_gives_the_model_of_its_rows(name, command, trees):

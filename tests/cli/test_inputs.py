@@ -15,7 +15,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastclf
-from fastclf.cli import training
+from fastclf.rows import files as file_rows
 from tests.tables import files
 
 FIT = "fit --label kind --model lda -o model.npz"
@@ -25,7 +25,7 @@ SMALL = pl.DataFrame({"x": [1.0, 2, 4, 7, 5, 9], "kind": [0, 0, 0, 1, 1, 1], "so
 @pytest.fixture(params=["held", "streamed"])
 def any_size(request, monkeypatch):
     if request.param == "streamed":
-        monkeypatch.setattr(training, "_SMALL_BYTES", 0)
+        monkeypatch.setattr(file_rows, "_SMALL_BYTES", 0)
 
 
 @pytest.fixture
@@ -53,15 +53,15 @@ def test_a_damaged_row_group_stops_every_command(refusal, model, any_size, line)
 
 @pytest.mark.parametrize("kind", ["rda", "logistic", "minibatch"])
 def test_a_file_that_grows_during_a_fit_stops_it(refusal, trees, monkeypatch, kind):
-    monkeypatch.setattr(training, "_SMALL_BYTES", 0)
-    mixed = training.FileDataset.mixed
+    monkeypatch.setattr(file_rows, "_SMALL_BYTES", 0)
+    mixed = file_rows.FileDataset.mixed
 
     def growing(self, random):
         yield from mixed(self, random)
         with Path("trees.csv").open("a") as file:
             file.write("1,2,3,oak\n")
 
-    monkeypatch.setattr(training.FileDataset, "mixed", growing)
+    monkeypatch.setattr(file_rows.FileDataset, "mixed", growing)
     assert "trees.csv: changed while" in refusal(f"{FIT} trees.csv --model {kind}")
     assert not Path("model.npz").exists()
 

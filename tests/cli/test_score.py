@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn import metrics
 
 import fastclf
-from fastclf.cli import inputs
+from fastclf.rows import file_features
 from tests import reference
 
 CLASSES = ["01", "NA", "oak"]
@@ -40,7 +40,7 @@ def binary(trees):
 def test_kept_columns_then_prediction_then_probabilities(
     command, trees, oracle, X, output, read, monkeypatch
 ):
-    monkeypatch.setattr(inputs, "MOST_CELLS", 200)
+    monkeypatch.setattr(file_features, "MOST_CELLS", 200)
     ids = [f"{row:07d}" for row in range(300)]
     trees.select("c", "kind", "b", "a", id=pl.Series(ids)).write_csv("new.csv")
     assert command(f"score model.npz new.csv --keep id --keep kind -o {output}") == ("", "")

@@ -7,8 +7,8 @@ from typing import Self
 
 import polars as pl
 
-from fastclf.cli.terminal import Advance
 from fastclf.errors import shown
+from fastclf.rows.file_features import Advance
 from fastclf.rows.spelling import appearance, has_two_spellings, without_point
 from fastclf.tables import Batch, ColumnError, Selection, Table, TableError
 

@@ -1,22 +1,22 @@
-"""`FileDataset`: the training data of `fastclf fit`, read again for each pass."""
+"""`FileDataset`: training data in files, read again for each pass."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from fastclf import tables
-from fastclf.arrays import Array, Real
-from fastclf.cli.categories import Labels, levels_of
-from fastclf.cli.inputs import MOST_CELLS, features_of, numeric_names, real_of
-from fastclf.cli.terminal import Advance
+from fastclf.arrays import Real
 from fastclf.errors import listed, shown
+from fastclf.rows import file_features
+from fastclf.rows.file_categories import Labels, levels_of
+from fastclf.rows.file_features import Advance, real_of, selection_of, vectors_of
 from fastclf.rows.labelled import Batch, Dataset, Total, as_batch
+from fastclf.rows.vectors import one_hot
 from fastclf.schema import Columns
 from fastclf.tables import ColumnError, Selection, Table
 
@@ -44,16 +44,6 @@ class Roles:
     @property
     def names(self) -> list[str]:
         return [*self.not_features, *self.categorical]
-
-
-class _Part(NamedTuple):
-    features: pl.DataFrame
-    labels: pl.Series
-    weights: pl.Series | None
-
-    def take(self, rows: Array) -> "_Part":
-        weights = None if self.weights is None else self.weights[rows]
-        return _Part(self.features[rows], self.labels[rows], weights)
 
 
 def columns_of(table: Table, roles: Roles, advance: Advance) -> Columns:
@@ -85,7 +75,6 @@ class FileDataset(Dataset):
     columns: Columns
     roles: Roles
     labels: Labels
-    allow_missing: bool
     advance: Advance
 
     @property
@@ -97,63 +86,63 @@ class FileDataset(Dataset):
 
     def mixed(self, random: np.random.Generator | None) -> Iterator[Batch]:
         if random is None:
-            yield from map(self._labelled, self._parts())
+            yield from map(self._batch_of, self._frames())
             return
         with closing(self.table.mixed_batches(self._wanted, seed=int(random.integers(2**63)))) as rounds:
             for batches in rounds:
-                if parts := [self._part(batch) for batch in batches if len(batch)]:
-                    yield from map(self._labelled, self._shuffled(_joined(parts), random))
+                if frames := [self._frame_of(batch) for batch in batches if len(batch)]:
+                    yield from map(self._batch_of, self._shuffled(_joined(frames), random))
 
     def held_if_small(self) -> Dataset:
         """All rows as one batch in memory, if they are few, and otherwise this data set."""
         if self.table.size > _SMALL_BYTES:
             return self
-        parts, n_rows = [], 0
-        for part in self._parts():
-            parts.append(part)
-            if (n_rows := n_rows + len(part.labels)) > self._most_rows:
+        frames, n_rows = [], 0
+        for frame in self._frames():
+            frames.append(frame)
+            if (n_rows := n_rows + frame.height) > self._most_rows:
                 return self
-        return self._labelled(_joined(parts))
+        return self._batch_of(_joined(frames))
 
     @property
     def _most_rows(self) -> int:
-        return MOST_CELLS // self.columns.n_features + 1
+        return file_features.MOST_CELLS // self.columns.n_features + 1
 
     @property
     def _wanted(self) -> Selection:
-        numbers = [*numeric_names(self.columns), *self.roles.weights]
-        return Selection(numbers, [*self.columns.levels, self.roles.label], (), self.allow_missing)
+        return selection_of(self.columns, numbers=self.roles.weights, text=[self.roles.label])
 
-    def _parts(self) -> Iterator[_Part]:
+    def _frames(self) -> Iterator[pl.DataFrame]:
         with closing(self.table.batches(self._wanted)) as batches:
             for batch in filter(len, batches):
-                yield from map(self._part, batch.sliced(self._most_rows))
+                yield from map(self._frame_of, batch.sliced(self._most_rows))
 
-    def _part(self, batch: tables.Batch) -> _Part:
-        batch, features = features_of(batch, self.columns)
-        weights = None
-        if self.roles.weight:
-            weights = batch.numbers[self.roles.weight].cast(pl.Float64).fill_null(np.nan)
+    def _frame_of(self, batch: tables.Batch) -> pl.DataFrame:
+        """The model's columns as numbers or codes, then the labels, then any weights."""
+        batch, vectors = vectors_of(batch, self.columns)
+        weights = [batch.numbers[name].cast(pl.Float64).fill_null(np.nan) for name in self.roles.weights]
+        for each in weights:
             batch = batch.flagging(
-                weights.is_nan() | (weights < 0),
-                weights,
+                each.is_nan() | (each < 0),
+                each,
                 lambda cell: f"has a weight of {cell}; weights must be finite and not negative",
             )
         batch.raise_if_bad()
         self.advance(batch.size)
-        return _Part(features, self.labels.of(batch), weights)
+        return pl.DataFrame(
+            {str(at): each for at, each in enumerate([*vectors, self.labels.of(batch), *weights])}
+        )
 
-    def _shuffled(self, part: _Part, random: np.random.Generator) -> Iterator[_Part]:
-        n_rows = len(part.labels)
-        for rows in np.array_split(random.permutation(n_rows), n_rows // self._most_rows + 1):
+    def _shuffled(self, frame: pl.DataFrame, random: np.random.Generator) -> Iterator[pl.DataFrame]:
+        for rows in np.array_split(random.permutation(frame.height), frame.height // self._most_rows + 1):
             # Sorted, so that memory is read in order. The ascent shuffles the rows of each batch itself.
-            yield part.take(np.sort(rows))
+            yield frame[np.sort(rows)]
 
-    def _labelled(self, part: _Part) -> Batch:
-        return as_batch(part.features, part.labels, part.weights, self.columns)
+    def _batch_of(self, frame: pl.DataFrame) -> Batch:
+        count, series = self.columns.count, frame.get_columns()
+        rows = one_hot(self.columns, [each.to_numpy() for each in series[:count]], self.real)
+        return as_batch(rows, series[count], series[-1] if self.roles.weight else None, self.columns)
 
 
-def _joined(parts: Iterable[_Part]) -> _Part:
-    features, labels, weights = zip(*parts, strict=True)
-    joined_weights = None if weights[0] is None else pl.concat(weights)
-    return _Part(pl.concat(features, how="vertical_relaxed"), pl.concat(labels), joined_weights)
+def _joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(frames, how="vertical_relaxed")
