@@ -40,10 +40,10 @@ def _measure(scored: ScoredTable, label: str) -> Evaluation:
     problem = f"but the classes are {listed(classes)}; correct it or remove the row"
     with (
         progress("evaluating", scored.table.size) as advance,
-        closing(scored.batches(advance, text=[label])) as batches,
+        closing(scored.chunks(advance, text=[label])) as chunks,
     ):
-        for batch in batches:
-            checked, _ = coded(batch, label, classes, problem)
+        for chunk in chunks:
+            checked, _ = coded(chunk, label, classes, problem)
             for part, log_proba in scored.scored(checked, scored.predictor.predict_log_proba):
                 _, truth = coded(part, label, classes, problem)
                 evaluation.update(

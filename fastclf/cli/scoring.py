@@ -15,7 +15,7 @@ from fastclf.cli.terminal import progress, tell
 from fastclf.errors import listed
 from fastclf.rows.base import Rows
 from fastclf.scoring.predictor import Predictor
-from fastclf.tables import Batch, FormulaGuard, writing
+from fastclf.tables import Chunk, FormulaGuard, writing
 
 _REASON = "reason"
 
@@ -96,10 +96,10 @@ def score_files(
             guard=guard,
         ) as write,
         progress("scoring", scored.table.size, beside_output=output == "-") as advance,
-        closing(scored.batches(advance, kept)) as batches,
+        closing(scored.chunks(advance, kept)) as chunks,
     ):
-        for batch in batches:
-            for part, results in scored.scored(batch, outputs.of):
+        for chunk in chunks:
+            for part, results in scored.scored(chunk, outputs.of):
                 columns = _with_reasons(part, results) if flag else results
                 write(pl.DataFrame([*part.kept, *columns]))
     if guard and guard.count:
@@ -114,10 +114,10 @@ def score_files(
         )
 
 
-def _with_reasons(batch: Batch, results: pl.DataFrame) -> pl.DataFrame:
+def _with_reasons(chunk: Chunk, results: pl.DataFrame) -> pl.DataFrame:
     """Spread the good rows' results over all rows."""
-    if batch.reasons is None:
+    if chunk.reasons is None:
         return results.with_columns(pl.lit(None, pl.String).alias(_REASON))
-    is_good = batch.reasons.is_null()
+    is_good = chunk.reasons.is_null()
     positions = (is_good.cast(pl.Int64).cum_sum() - 1).set(~is_good, None)
-    return pl.DataFrame([*(column.gather(positions) for column in results), batch.reasons.alias(_REASON)])
+    return pl.DataFrame([*(column.gather(positions) for column in results), chunk.reasons.alias(_REASON)])

@@ -10,7 +10,7 @@ import polars as pl
 from fastclf.errors import shown
 from fastclf.rows.file_features import Advance
 from fastclf.rows.spelling import appearance, has_two_spellings, without_point
-from fastclf.tables import Batch, ColumnError, Selection, Table, TableError
+from fastclf.tables import Chunk, ColumnError, Selection, Table, TableError
 
 MOST_LEVELS = 10_000
 # Grades such as 0.5 and 1.5 can be classes. More different fractions than this are measurements.
@@ -23,18 +23,18 @@ def levels_of(table: Table, names: list[str], advance: Advance) -> dict[str, tup
     """The levels of these columns, which takes a pass."""
     # Python holds 1, 1.0 and True as one key, whose spellings are gathered.
     found: dict[str, dict[object, set[str]]] = {name: defaultdict(set) for name in names}
-    with closing(table.batches(Selection(text=names))) as batches:
-        for batch in batches:
-            for cells in batch.text:
+    with closing(table.chunks(Selection(text=names))) as chunks:
+        for chunk in chunks:
+            for cells in chunk.text:
                 for value in cells.unique().head(MOST_LEVELS + 1):
                     text = appearance(value)
                     found[cells.name][without_point(text) if isinstance(value, str) else value].add(text)
                 if len(found[cells.name]) > MOST_LEVELS and len(_spelt(found[cells.name])) > MOST_LEVELS:
                     raise ColumnError(
-                        f"{batch.source}: column {shown(cells.name)} has more than {MOST_LEVELS:,} levels, "
+                        f"{chunk.source}: column {shown(cells.name)} has more than {MOST_LEVELS:,} levels, "
                         "too many to one-hot encode; --drop it"
                     )
-            advance(batch.size)
+            advance(chunk.size)
     if not all(found.values()):
         raise _no_rows(table)
     return {name: _spelt(values) for name, values in found.items()}
@@ -59,7 +59,7 @@ class Labels:
     Whole numbers lose their point, as in 1.0, only if some file has them without it or as numbers.
     """
 
-    def __init__(self, table: Table, first: Batch, samples: Sequence[pl.Series]) -> None:
+    def __init__(self, table: Table, first: Chunk, samples: Sequence[pl.Series]) -> None:
         cells = first.text.to_series()
         self._name, self._first_type = cells.name, cells.dtype
         self._spellings = {text for labels in samples for text in _spellings(labels)}
@@ -77,22 +77,22 @@ class Labels:
     @classmethod
     def from_all(cls, table: Table, name: str, advance: Advance) -> Self:
         samples: dict[pl.DataType, pl.Series] = {}
-        with closing(table.batches(Selection(text=[name]))) as batches:
-            for batch in batches:
-                labels = batch.text[name]
+        with closing(table.chunks(Selection(text=[name]))) as chunks:
+            for chunk in chunks:
+                labels = chunk.text[name]
                 samples[labels.dtype] = pl.concat([samples.get(labels.dtype, labels[:0]), labels]).unique()
-                advance(batch.size)
+                advance(chunk.size)
         return cls(table, _first_labels(table, name), list(samples.values()))
 
-    def of(self, batch: Batch) -> pl.Series:
-        given = batch.text[self._name]
+    def of(self, chunk: Chunk) -> pl.Series:
+        given = chunk.text[self._name]
         labels = self._converted(given)
         if labels is not None and self._dtype == pl.String and not self._drops_points:
             self._spellings.update(labels.unique())
             labels = None if has_two_spellings(self._spellings) else labels
         if labels is None:
             raise LabelsDifferError(
-                f"{batch.source}: column {shown(given.name)} holds {given.dtype} labels, and an earlier file "
+                f"{chunk.source}: column {shown(given.name)} holds {given.dtype} labels, and an earlier file "
                 f"holds {self._first_type}; give them one type"
             )
         return labels
@@ -114,24 +114,24 @@ class Labels:
         return _cast(labels, self._dtype)
 
 
-def _first_labels(table: Table, name: str) -> Batch:
-    with closing(table.batches(Selection(text=[name]))) as batches:
-        if (batch := next(filter(len, batches), None)) is None:
+def _first_labels(table: Table, name: str) -> Chunk:
+    with closing(table.chunks(Selection(text=[name]))) as chunks:
+        if (chunk := next(filter(len, chunks), None)) is None:
             raise _no_rows(table)
-    labels = batch.text[name]
+    labels = chunk.text[name]
     if labels.dtype in _NOT_CLASSES:
         raise ColumnError(
-            f"{batch.source}: column {shown(name)} holds {labels.dtype} values, which cannot be classes; "
+            f"{chunk.source}: column {shown(name)} holds {labels.dtype} values, which cannot be classes; "
             "store them as text or as 64-bit integers"
         )
-    if table.is_untyped(batch.source, name):
+    if table.is_untyped(chunk.source, name):
         numbers = labels.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         if not numbers.has_nulls() and numbers.filter(numbers % 1 != 0).n_unique() > _MOST_FRACTIONS:
             raise ColumnError(
-                f"{batch.source}: column {shown(name)} holds continuous values, and a classifier needs a few "
+                f"{chunk.source}: column {shown(name)} holds continuous values, and a classifier needs a few "
                 "discrete classes; bin it, or give another --label"
             )
-    return batch
+    return chunk
 
 
 def _spellings(labels: pl.Series) -> list[str]:

@@ -8,7 +8,7 @@ import polars as pl
 from fastclf.arrays import Array, Real
 from fastclf.errors import shown
 from fastclf.schema import Columns
-from fastclf.tables import Batch, Selection, Table
+from fastclf.tables import Chunk, Selection, Table
 
 # One-hot columns and many classes make a row far wider than it is in its file.
 MOST_CELLS = 1 << 23
@@ -30,24 +30,24 @@ def selection_of(
     return Selection([*columns.numeric_names, *numbers], text, kept, columns.allows_holes)
 
 
-def coded(batch: Batch, name: str, known: Sequence[object], problem: str) -> tuple[Batch, Array]:
+def coded(chunk: Chunk, name: str, known: Sequence[object], problem: str) -> tuple[Chunk, Array]:
     """Each cell's position in `known`. A row that has none is flagged with the `problem`."""
     # narwhals takes a while to import, and columns of numbers do not need it.
     import narwhals as nw
 
     from fastclf.rows.levels import UNKNOWN, codes_of
 
-    codes = codes_of(nw.from_native(batch.text[name], series_only=True), known)
+    codes = codes_of(nw.from_native(chunk.text[name], series_only=True), known)
     is_unknown = pl.Series(codes == UNKNOWN)
-    return batch.flagging(is_unknown, batch.text[name], lambda cell: f"holds {shown(cell)}, {problem}"), codes
+    return chunk.flagging(is_unknown, chunk.text[name], lambda cell: f"holds {shown(cell)}, {problem}"), codes
 
 
-def vectors_of(batch: Batch, columns: Columns) -> tuple[Batch, list[Array]]:
+def vectors_of(chunk: Chunk, columns: Columns) -> tuple[Chunk, list[Array]]:
     """Each of the model's columns as numbers or codes, with the rows of unknown levels flagged."""
-    numbers, vectors = batch.numbers.iter_columns(), []
+    numbers, vectors = chunk.numbers.iter_columns(), []
     for name in columns.names or ():
         if name in columns.levels:
             problem = "a level not seen in training; recode it or remove the row"
-            batch, codes = coded(batch, name, columns.levels[name], problem)
+            chunk, codes = coded(chunk, name, columns.levels[name], problem)
         vectors.append(codes if name in columns.levels else next(numbers).to_numpy())
-    return batch, vectors
+    return chunk, vectors

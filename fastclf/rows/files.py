@@ -9,7 +9,6 @@ from functools import reduce
 import numpy as np
 import polars as pl
 
-from fastclf import tables
 from fastclf.arrays import Real
 from fastclf.errors import listed, shown
 from fastclf.rows import file_features
@@ -18,7 +17,7 @@ from fastclf.rows.file_features import Advance, real_of, selection_of, vectors_o
 from fastclf.rows.labelled import Batch, Dataset, Total, as_batch
 from fastclf.rows.vectors import one_hot
 from fastclf.schema import Columns
-from fastclf.tables import ColumnError, Selection, Table
+from fastclf.tables import Chunk, ColumnError, Selection, Table
 
 # Files up to this size may be few enough cells to keep in memory, and are then read only once.
 _SMALL_BYTES = 64 << 20
@@ -88,9 +87,9 @@ class FileDataset(Dataset):
         if random is None:
             yield from map(self._batch_of, self._frames())
             return
-        with closing(self.table.mixed_batches(self._wanted, seed=int(random.integers(2**63)))) as rounds:
-            for batches in rounds:
-                if frames := [self._frame_of(batch) for batch in batches if len(batch)]:
+        with closing(self.table.mixed_chunks(self._wanted, seed=int(random.integers(2**63)))) as rounds:
+            for chunks in rounds:
+                if frames := [self._frame_of(chunk) for chunk in chunks if len(chunk)]:
                     yield from map(self._batch_of, self._shuffled(_joined(frames), random))
 
     def held_if_small(self) -> Dataset:
@@ -113,24 +112,24 @@ class FileDataset(Dataset):
         return selection_of(self.columns, numbers=self.roles.weights, text=[self.roles.label])
 
     def _frames(self) -> Iterator[pl.DataFrame]:
-        with closing(self.table.batches(self._wanted)) as batches:
-            for batch in filter(len, batches):
-                yield from map(self._frame_of, batch.sliced(self._most_rows))
+        with closing(self.table.chunks(self._wanted)) as chunks:
+            for chunk in filter(len, chunks):
+                yield from map(self._frame_of, chunk.sliced(self._most_rows))
 
-    def _frame_of(self, batch: tables.Batch) -> pl.DataFrame:
+    def _frame_of(self, chunk: Chunk) -> pl.DataFrame:
         """The model's columns as numbers or codes, then the labels, then any weights."""
-        batch, vectors = vectors_of(batch, self.columns)
-        weights = [batch.numbers[name].cast(pl.Float64).fill_null(np.nan) for name in self.roles.weights]
+        chunk, vectors = vectors_of(chunk, self.columns)
+        weights = [chunk.numbers[name].cast(pl.Float64).fill_null(np.nan) for name in self.roles.weights]
         for each in weights:
-            batch = batch.flagging(
+            chunk = chunk.flagging(
                 each.is_nan() | (each < 0),
                 each,
                 lambda cell: f"has a weight of {cell}; weights must be finite and not negative",
             )
-        batch.raise_if_bad()
-        self.advance(batch.size)
+        chunk.raise_if_bad()
+        self.advance(chunk.size)
         return pl.DataFrame(
-            {str(at): each for at, each in enumerate([*vectors, self.labels.of(batch), *weights])}
+            {str(at): each for at, each in enumerate([*vectors, self.labels.of(chunk), *weights])}
         )
 
     def _shuffled(self, frame: pl.DataFrame, random: np.random.Generator) -> Iterator[pl.DataFrame]:

@@ -13,7 +13,7 @@ from fastclf.rows.base import Rows
 from fastclf.rows.file_features import Advance, real_of, selection_of, vectors_of
 from fastclf.rows.vectors import one_hot
 from fastclf.scoring.predictor import Predictor
-from fastclf.tables import Batch, Table
+from fastclf.tables import Chunk, Table
 
 Result = TypeVar("Result")
 
@@ -27,34 +27,34 @@ class ScoredTable:
         self._real = real_of(table, self._columns)
         self.n_rows = self.n_bad = 0
 
-    def batches(
+    def chunks(
         self, advance: Advance, kept: Sequence[str] = (), text: Sequence[str] = ()
-    ) -> Generator[Batch]:
+    ) -> Generator[Chunk]:
         wanted = selection_of(self._columns, text=text, kept=kept)
         most_rows = file_features.MOST_CELLS // max(self._columns.n_features, len(self.predictor.classes)) + 1
-        with closing(self.table.batches(wanted, flag_bad_rows=True)) as batches:
-            for batch in batches:
-                yield from batch.sliced(most_rows)
-                advance(batch.size)
+        with closing(self.table.chunks(wanted, flag_bad_rows=True)) as chunks:
+            for chunk in chunks:
+                yield from chunk.sliced(most_rows)
+                advance(chunk.size)
 
-    def scored(self, batch: Batch, score: Callable[[Rows], Result]) -> Iterator[tuple[Batch, Result]]:
+    def scored(self, chunk: Chunk, score: Callable[[Rows], Result]) -> Iterator[tuple[Chunk, Result]]:
         """The rows, whole or in parts, each with `score` of those that have no `reasons`."""
-        batch, vectors = vectors_of(batch, self._columns)
+        chunk, vectors = vectors_of(chunk, self._columns)
         if not self._flag:
-            batch.raise_if_bad()
-        if batch.reasons is not None:
-            is_good = batch.reasons.is_null().to_numpy()
+            chunk.raise_if_bad()
+        if chunk.reasons is not None:
+            is_good = chunk.reasons.is_null().to_numpy()
             vectors = [vector[is_good] for vector in vectors]
         try:
             result = score(one_hot(self._columns, vectors, self._real))
         except BadRowError as error:
             if not self._flag:
-                raise BadRowError(batch.rows[error.row], error.problem, batch.source) from None
+                raise BadRowError(chunk.rows[error.row], error.problem, chunk.source) from None
             # The kernels name only the first row whose scores overflow. Halving finds the others.
             reason = pl.Series([f"the row{error.problem}"])
-            for part in batch.sliced((len(batch) + 1) // 2):
-                yield from self.scored(part if len(batch) > 1 else replace(part, reasons=reason), score)
+            for part in chunk.sliced((len(chunk) + 1) // 2):
+                yield from self.scored(part if len(chunk) > 1 else replace(part, reasons=reason), score)
             return
-        self.n_rows += len(batch)
-        self.n_bad += len(batch) - len(vectors[0])
-        yield batch, result
+        self.n_rows += len(chunk)
+        self.n_bad += len(chunk) - len(vectors[0])
+        yield chunk, result

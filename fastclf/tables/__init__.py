@@ -1,13 +1,13 @@
-"""Parquet, Arrow IPC, CSV and TSV files, read and written a batch at a time."""
+"""Parquet, Arrow IPC, CSV and TSV files, read and written a chunk at a time."""
 
-from fastclf.tables.batch import Batch, Selection
+from fastclf.tables.chunk import Chunk, Selection
 from fastclf.tables.errors import ColumnError, TableError
 from fastclf.tables.formulas import FormulaGuard
 from fastclf.tables.table import Table
 from fastclf.tables.writer import refuse_overwriting, writing
 
 __all__ = [
-    "Batch",
+    "Chunk",
     "ColumnError",
     "FormulaGuard",
     "Selection",

@@ -1,7 +1,7 @@
 """The rule of every pass: each row of each input is used, flagged or the cause of an error.
 
-A reader does not hand out batches. It divides its input into sections, and declares how many rows each
-has by other means than decoding them. The batches then come through the input's `Account`.
+A reader does not hand out chunks. It divides its input into sections, and declares how many rows each
+has by other means than decoding them. The chunks then come through the input's `Account`.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from fastclf.tables.batch import Batch
+from fastclf.tables.chunk import Chunk
 from fastclf.tables.errors import TableError, reading
 
 
@@ -17,7 +17,7 @@ from fastclf.tables.errors import TableError, reading
 class Section:
     first_row: int
     n_rows: int
-    read: Callable[[], Iterable[Batch]]
+    read: Callable[[], Iterable[Chunk]]
 
 
 class Account:
@@ -28,14 +28,14 @@ class Account:
         self._stamp = stamp
         self._opened = stamp()
 
-    def batches(self, sections: Iterable[Section]) -> Iterator[Batch]:
+    def chunks(self, sections: Iterable[Section]) -> Iterator[Chunk]:
         with self.watching():
             for section in sections:
                 n_rows = 0
-                for batch in section.read():
+                for chunk in section.read():
                     self._require_unchanged()
-                    n_rows += len(batch) + batch.n_empty
-                    yield batch
+                    n_rows += len(chunk) + chunk.n_empty
+                    yield chunk
                 if n_rows != section.n_rows:
                     raise TableError(
                         f"{self._name}: is damaged: {n_rows:,} rows were read where it has "

@@ -8,7 +8,7 @@ import polars as pl
 from fastclf.errors import shown
 from fastclf.tables import arrow, numerals, zones
 from fastclf.tables.accounting import Section
-from fastclf.tables.batch import TEXT_TYPES, Batch, Selection, checked
+from fastclf.tables.chunk import TEXT_TYPES, Chunk, Selection, checked
 from fastclf.tables.errors import ColumnError
 from fastclf.tables.names import Names
 from fastclf.tables.source import Scratch, Source
@@ -23,12 +23,12 @@ class ColumnarFile:
     """A file whose columns have types, which are kept."""
 
     def __init__(
-        self, source: Source, decimal: numerals.DecimalMark | None, batch_bytes: int, scratch: Scratch
+        self, source: Source, decimal: numerals.DecimalMark | None, chunk_bytes: int, scratch: Scratch
     ) -> None:
         self.path, self._source = source.name, source
         self._size = source.stored.stat().st_size
         self._decimal = decimal
-        self._batch_bytes = batch_bytes
+        self._chunk_bytes = chunk_bytes
         zones.allow_offsets()
         own = _scan(source, scratch)
         schema = own.collect_schema()
@@ -62,13 +62,13 @@ class ColumnarFile:
 
     def sections(self, wanted: Selection) -> Iterator[Section]:
         query, row_bytes = self._plan(wanted)
-        # Polars decodes a row group at once anyway, and fewer batches cost less to check.
-        batch_rows = max(1, 4 * self._batch_bytes // row_bytes)
+        # Polars decodes a row group at once anyway, and fewer chunks cost less to check.
+        chunk_rows = max(1, 4 * self._chunk_bytes // row_bytes)
 
-        def stream(frames: Callable[[], Iterable[pl.DataFrame]], start: int) -> Iterator[Batch]:
+        def stream(frames: Callable[[], Iterable[pl.DataFrame]], start: int) -> Iterator[Chunk]:
             for frame in frames():
-                for cells in frame.iter_slices(batch_rows):
-                    yield self._batch(cells, wanted, start)
+                for cells in frame.iter_slices(chunk_rows):
+                    yield self._chunk(cells, wanted, start)
                     start += cells.height
 
         if not self._height:
@@ -82,12 +82,12 @@ class ColumnarFile:
     def pieces(self, wanted: Selection) -> list[Section]:
         query, row_bytes = self._plan(wanted)
 
-        def read(piece: pl.LazyFrame, start: int) -> list[Batch]:
+        def read(piece: pl.LazyFrame, start: int) -> list[Chunk]:
             cells = piece.collect()
             # A copy lets go of the mapped pages and row groups around the piece, as many are held at once.
-            return [self._batch(cells[:1].vstack(cells[1:]).rechunk(), wanted, start)]
+            return [self._chunk(cells[:1].vstack(cells[1:]).rechunk(), wanted, start)]
 
-        pieces = self._slices(query, self._batch_bytes // row_bytes)
+        pieces = self._slices(query, self._chunk_bytes // row_bytes)
         return [Section(start + 1, rows, partial(read, piece, start)) for piece, start, rows in pieces]
 
     def _ipc_frames(self, names: list[str]) -> Iterator[pl.DataFrame]:
@@ -126,8 +126,8 @@ class ColumnarFile:
         sample = query.head(256).collect()
         return query, max(8, int(sample.estimated_size()) // max(1, sample.height))
 
-    def _batch(self, cells: pl.DataFrame, wanted: Selection, start: int) -> Batch:
-        batch = Batch(
+    def _chunk(self, cells: pl.DataFrame, wanted: Selection, start: int) -> Chunk:
+        chunk = Chunk(
             numbers=pl.DataFrame([self._as_numbers(cells[name]) for name in wanted.numbers]),
             text=pl.DataFrame([_as_labels(cells[name]) for name in wanted.text]),
             kept=pl.DataFrame([cells[name] for name in wanted.kept]),
@@ -135,7 +135,7 @@ class ColumnarFile:
             rows=range(start + 1, start + 1 + cells.height),
             size=self._size * (cells.height / self._height if self._height else 1),
         )
-        return checked(batch, cells, wanted)
+        return checked(chunk, cells, wanted)
 
     def _as_numbers(self, cells: pl.Series) -> pl.Series:
         # NumPy has no 128-bit integers.

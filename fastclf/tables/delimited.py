@@ -14,11 +14,11 @@ import polars as pl
 from fastclf.errors import shown
 from fastclf.tables import numerals
 from fastclf.tables.accounting import Section
-from fastclf.tables.batch import Batch, Selection, checked
+from fastclf.tables.chunk import Chunk, Selection, checked
 from fastclf.tables.errors import TableError
 from fastclf.tables.formats import is_compressed, plain_stream
 from fastclf.tables.header import find_header
-from fastclf.tables.records import Chunk, Records
+from fastclf.tables.records import Passage, Records
 from fastclf.tables.source import Scratch, Source
 
 _HEADER_BYTES = 4 << 20
@@ -26,7 +26,7 @@ _HEADER_BYTES = 4 << 20
 
 @dataclass(frozen=True)
 class _Span:
-    """Where a chunk lies in the UTF-8 text, and how many bytes on disk it stands for."""
+    """Where a passage lies in the UTF-8 text, and how many bytes on disk it stands for."""
 
     offset: int
     length: int
@@ -44,7 +44,7 @@ class DelimitedFile:
         needed: Sequence[str],
         encoding: str,
         decimal: numerals.DecimalMark | None,
-        batch_bytes: int,
+        chunk_bytes: int,
         scratch: Scratch,
     ) -> None:
         self.path, self._stored = source.name, source.stored
@@ -52,7 +52,7 @@ class DelimitedFile:
         self._encoding = encoding
         self._mark = decimal
         self._mark_is_given = decimal is not None
-        self._batch_bytes = batch_bytes
+        self._chunk_bytes = chunk_bytes
         self._scratch = scratch
         if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
             self._unpack()
@@ -66,9 +66,9 @@ class DelimitedFile:
         return []
 
     def non_numbers(self, names: list[str]) -> dict[str, str]:
-        with closing(self._chunks()) as chunks, self._decoding():
-            _, chunk = next(chunks)
-            sample = self._with_keys(self._records.cells(chunk).head(10_000))
+        with closing(self._passages()) as passages, self._decoding():
+            _, passage = next(passages)
+            sample = self._with_keys(self._records.cells(passage).head(10_000))
         return {name: kind for name in names if (kind := numerals.non_numbers(sample[self._key(name)]))}
 
     def dtype(self, name: str) -> pl.DataType:
@@ -79,8 +79,8 @@ class DelimitedFile:
         return False
 
     def sections(self, wanted: Selection) -> Iterator[Section]:
-        for span, chunk in self._chunks():
-            yield Section(span.first_row, span.n_rows, partial(self._read, chunk, span, wanted))
+        for span, passage in self._passages():
+            yield Section(span.first_row, span.n_rows, partial(self._read, passage, span, wanted))
 
     def pieces(self, wanted: Selection) -> list[Section]:
         if is_compressed(self._stored):
@@ -91,16 +91,16 @@ class DelimitedFile:
 
     @cached_property
     def _spans(self) -> list[_Span]:
-        return [span for span, _ in self._chunks()]
+        return [span for span, _ in self._passages()]
 
-    def _piece(self, span: _Span, wanted: Selection) -> list[Batch]:
+    def _piece(self, span: _Span, wanted: Selection) -> list[Chunk]:
         with self._open() as (stream, _):
             stream.seek(span.offset)
             text = stream.read(span.length)
-        # The file's last row may lack the newline that its chunk was given.
+        # The file's last row may lack the newline that its passage was given.
         if len(text) < span.length:
             text += self._header.newline
-        return self._read(Chunk(text, span.first_row, span.n_rows), span, wanted)
+        return self._read(Passage(text, span.first_row, span.n_rows), span, wanted)
 
     @contextmanager
     def _decoding(self) -> Iterator[None]:
@@ -129,19 +129,19 @@ class DelimitedFile:
             shutil.copyfileobj(io.TextIOWrapper(stream, self._encoding, newline=""), target)
         self._stored = copy
 
-    def _chunks(self) -> Generator[tuple[_Span, Chunk]]:
-        """Yield the chunks under the header: an empty one if there are no rows."""
+    def _passages(self) -> Generator[tuple[_Span, Passage]]:
+        """Yield the passages under the header: an empty one if there are no rows."""
         offset, position = self._header.end, 0
         with self._open() as (stream, raw):
             scale = self._size / self._stored.stat().st_size
             stream.seek(offset)
-            for chunk in self._records.chunks(stream, self._batch_bytes):
+            for passage in self._records.passages(stream, self._chunk_bytes):
                 size = (raw.tell() - position) * scale
-                yield _Span(offset, len(chunk.text), chunk.first_row, chunk.n_rows, size), chunk
-                offset, position = offset + len(chunk.text), raw.tell()
+                yield _Span(offset, len(passage.text), passage.first_row, passage.n_rows, size), passage
+                offset, position = offset + len(passage.text), raw.tell()
         if not position:
             row = self._header.row + 1
-            yield _Span(offset, 0, row, 0, self._size), Chunk(b"", row, 0)
+            yield _Span(offset, 0, row, 0, self._size), Passage(b"", row, 0)
 
     def _key(self, name: str) -> str:
         return str(self.names.position(name))
@@ -150,13 +150,13 @@ class DelimitedFile:
         keys = self.names.keys.items()
         return cells.with_columns(pl.lit(value, pl.String).alias(self._key(name)) for name, value in keys)
 
-    def _read(self, chunk: Chunk, span: _Span, wanted: Selection) -> list[Batch]:
+    def _read(self, passage: Passage, span: _Span, wanted: Selection) -> list[Chunk]:
         keys = {name: self._key(name) for name in wanted.names}
         as_text = {keys[name] for name in [*wanted.text, *wanted.kept]}
         with self._decoding():
-            cells = self._typed(chunk, {keys[name] for name in wanted.numbers} - as_text)
+            cells = self._typed(passage, {keys[name] for name in wanted.numbers} - as_text)
             if cells is None:
-                cells = self._records.cells(chunk)
+                cells = self._records.cells(passage)
         n_read = cells.height
         cells, rows = _without_empty_rows(cells, span.first_row)
         reasons = self._surplus(cells)
@@ -167,7 +167,7 @@ class DelimitedFile:
         def pick(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
             return pl.DataFrame([frame[keys[name]].alias(name) for name in names])
 
-        batch = Batch(
+        chunk = Chunk(
             numbers=pick(numeric, wanted.numbers),
             text=pick(cells, wanted.text),
             kept=pick(cells, wanted.kept),
@@ -177,14 +177,14 @@ class DelimitedFile:
             reasons=reasons,
             n_empty=n_read - len(rows),
         )
-        return [checked(batch, pick(cells, wanted.names), wanted)]
+        return [checked(chunk, pick(cells, wanted.names), wanted)]
 
-    def _typed(self, chunk: Chunk, numbers: set[str]) -> pl.DataFrame | None:
+    def _typed(self, passage: Passage, numbers: set[str]) -> pl.DataFrame | None:
         """Let Polars parse the numbers wherever it cannot mistake the decimal mark."""
         # Polars reads 1.234 as a little over one even when told that decimals follow a comma.
-        if self._mark != "." and b"." in chunk.text:
+        if self._mark != "." and b"." in passage.text:
             return None
-        return self._records.typed(chunk, numbers, decimal_comma=self._mark == ",")
+        return self._records.typed(passage, numbers, decimal_comma=self._mark == ",")
 
     def _parse(self, text: pl.DataFrame, rows: range | pl.Series) -> pl.DataFrame:
         if text.width and self._mark is None:

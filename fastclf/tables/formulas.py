@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fastclf.tables.batch import TEXT_TYPES
+from fastclf.tables.chunk import TEXT_TYPES
 
 _FORMULA = r"^\s*[=+\-@]"
 # To call anything, a formula needs a name that is followed by a bracket, a bar or an exclamation mark.

@@ -1,4 +1,4 @@
-"""Cuts delimited text into chunks of whole rows, and splits a chunk into cells.
+"""Cuts delimited text into passages of whole rows, and splits a passage into cells.
 
 Polars could scan the file itself, but it cannot say in which row it failed or start from the middle,
 it overlooks surplus cells when columns are left out, and it takes an inch mark for an opening quote.
@@ -18,7 +18,7 @@ from fastclf.tables.row_shape import shape_of
 _QUOTING = "put double quotes around a cell that holds one, and write that one twice"
 
 
-class Chunk(NamedTuple):
+class Passage(NamedTuple):
     text: bytes
     first_row: int
     n_rows: int
@@ -46,7 +46,7 @@ class Records:
         self._misquoted_row = re.compile(row(quoted))
         self._well_quoted = re.compile(rb'(?:[^"]++|%b(?=[\r%b]))*+' % (cell_start + quoted, edge))
 
-    def chunks(self, stream: IO[bytes], size: int) -> Iterator[Chunk]:
+    def passages(self, stream: IO[bytes], size: int) -> Iterator[Passage]:
         """Yield about `size` bytes at a time, each ending with a row's newline."""
         newline, row = self._header.newline, self._header.row + 1
         rest = b""
@@ -55,10 +55,10 @@ class Records:
             is_last = len(block) < size
             if is_last and not text.endswith(newline):
                 text += newline
-            chunk = self._whole_rows(text, row)
-            if chunk.n_rows:
-                yield chunk
-            rest, row = text[len(chunk.text) :], row + chunk.n_rows
+            passage = self._whole_rows(text, row)
+            if passage.n_rows:
+                yield passage
+            rest, row = text[len(passage.text) :], row + passage.n_rows
             if self._misquoted_row.match(rest):
                 raise self._error(
                     row, f"opens a double quote that closes in the middle of a cell; {_QUOTING}"
@@ -66,17 +66,17 @@ class Records:
             if len(rest) > (0 if is_last else LONGEST_ROW):
                 raise self._error(row, "never ends; look there for a double quote that is not closed")
 
-    def typed(self, chunk: Chunk, numbers: Collection[str], decimal_comma: bool) -> pl.DataFrame | None:
-        """Split a regular chunk at full speed, parsing `numbers`; return None for any other."""
+    def typed(self, passage: Passage, numbers: Collection[str], decimal_comma: bool) -> pl.DataFrame | None:
+        """Split a regular passage at full speed, parsing `numbers`; return None for any other."""
         if self._header.doubled_return or (
-            b'"' in chunk.text and not self._well_quoted.fullmatch(chunk.text)
+            b'"' in passage.text and not self._well_quoted.fullmatch(passage.text)
         ):
             return None
         # Polars counts the columns in the first row, which may be short or empty.
         ruler = self._header.separator.join(self._columns).encode() + self._header.newline
         try:
             cells = pl.read_csv(
-                ruler + chunk.text,
+                ruler + passage.text,
                 schema={name: pl.Float64 if name in numbers else pl.String for name in self._columns},
                 separator=self._header.separator,
                 eol_char=self._header.newline.decode(),
@@ -89,31 +89,31 @@ class Records:
             return cells.with_columns(pl.col(pl.String).str.strip_chars_start(" ").replace("", None))
         return cells
 
-    def cells(self, chunk: Chunk) -> pl.DataFrame:
-        """Split any chunk into text. Cells beyond the header's are joined in one more column."""
-        regular = self.typed(chunk, (), decimal_comma=False)
+    def cells(self, passage: Passage) -> pl.DataFrame:
+        """Split any passage into text. Cells beyond the header's are joined in one more column."""
+        regular = self.typed(passage, (), decimal_comma=False)
         if regular is not None:
             return regular
         width = len(self._columns)
         rows = [
             [cell or None for cell in [*row[:width], *[""] * (width - len(row)), "".join(row[width:])]]
-            for row in self._split(self._records(chunk.text), chunk.first_row)
+            for row in self._split(self._records(passage.text), passage.first_row)
         ]
         return pl.DataFrame(rows, dict.fromkeys([*self._columns, "surplus"], pl.String), orient="row")
 
-    def _whole_rows(self, text: bytes, first_row: int) -> Chunk:
+    def _whole_rows(self, text: bytes, first_row: int) -> Passage:
         """The rows that end within `text`, counted without Polars, so that its count can be checked."""
         newline = self._header.newline
         if (zero := text.find(b"\0")) >= 0:
             row = first_row + len(self._records(text[:zero]))
             raise self._error(row, "holds a zero byte, as a damaged file does; write or copy it again")
         if b'"' not in text:
-            return Chunk(text[: text.rfind(newline) + 1], first_row, text.count(newline))
+            return Passage(text[: text.rfind(newline) + 1], first_row, text.count(newline))
         records = self._records(text)
         whole = text[: sum(map(len, records))]
         if whole.count(newline) > len(records):
             self._refuse_joined_rows(records, first_row)
-        return Chunk(whole, first_row, len(records))
+        return Passage(whole, first_row, len(records))
 
     def _records(self, text: bytes) -> list[bytes]:
         """Each row's text, up to the first that is unfinished or misquoted."""

@@ -15,7 +15,7 @@ import polars as pl
 
 from fastclf.errors import shown
 from fastclf.tables.accounting import Account, Section, file_stamp
-from fastclf.tables.batch import TEXT_TYPES, Batch, Selection
+from fastclf.tables.chunk import TEXT_TYPES, Chunk, Selection
 from fastclf.tables.columnar import ColumnarFile
 from fastclf.tables.delimited import DelimitedFile
 from fastclf.tables.errors import TableError
@@ -34,7 +34,7 @@ class _Input(NamedTuple):
 
 
 class Table:
-    """The rows of files, folders, globs and pipes, in memory a batch at a time.
+    """The rows of files, folders, globs and pipes, in memory a chunk at a time.
 
     `needed` names columns that every file must have, which is how a text file's header is found.
     `decimal` settles the decimal mark of files that do not show it. Use the table in a `with` block,
@@ -48,7 +48,7 @@ class Table:
         *,
         encoding: str = "utf-8",
         decimal: DecimalMark | None = None,
-        batch_bytes: int = 8 << 20,
+        chunk_bytes: int = 8 << 20,
     ) -> None:
         try:
             "".encode(encoding)
@@ -60,14 +60,14 @@ class Table:
         try:
             found = [source_of(path, self._scratch) for path in self.paths]
             self.size = sum(source.stored.stat().st_size for source in found)
-            """Bytes on disk: what the `size` of one pass's batches adds up to."""
+            """Bytes on disk: what the `size` of one pass's chunks adds up to."""
             for source in found:
                 account = Account(source.name, partial(file_stamp, source.stored))
                 with account.watching():
                     file = (
-                        DelimitedFile(source, needed, encoding, decimal, batch_bytes, self._scratch)
+                        DelimitedFile(source, needed, encoding, decimal, chunk_bytes, self._scratch)
                         if source.format in TEXT_FORMATS
-                        else ColumnarFile(source, decimal, batch_bytes, self._scratch)
+                        else ColumnarFile(source, decimal, chunk_bytes, self._scratch)
                     )
                 self._inputs.append(_Input(file, account))
             self._require(needed)
@@ -126,22 +126,22 @@ class Table:
                     filled.add(file.dtype(name))
         return _supertype(sorted(filled or set(dtypes), key=str))
 
-    def batches(self, wanted: Selection, *, flag_bad_rows: bool = False) -> Generator[Batch]:
-        """Make one pass, in order. Every file gives at least one batch, which may have no rows.
+    def chunks(self, wanted: Selection, *, flag_bad_rows: bool = False) -> Generator[Chunk]:
+        """Make one pass, in order. Every file gives at least one chunk, which may have no rows.
 
-        A bad cell raises `BadRowError`, or with `flag_bad_rows` is described in `Batch.reasons`.
+        A bad cell raises `BadRowError`, or with `flag_bad_rows` is described in `Chunk.reasons`.
         """
         self._require(wanted.names)
-        in_order = (account.batches(file.sections(wanted)) for file, account in self._inputs)
-        for batch in _read_ahead(chain.from_iterable(in_order)):
+        in_order = (account.chunks(file.sections(wanted)) for file, account in self._inputs)
+        for chunk in _read_ahead(chain.from_iterable(in_order)):
             if not flag_bad_rows:
-                batch.raise_if_bad()
-            yield batch
+                chunk.raise_if_bad()
+            yield chunk
 
-    def mixed_batches(
+    def mixed_chunks(
         self, wanted: Selection, *, parts: int = 16, seed: int | None = None
-    ) -> Generator[list[Batch]]:
-        """Make one pass in rounds, each with batches from up to `parts` evenly spaced places.
+    ) -> Generator[list[Chunk]]:
+        """Make one pass in rounds, each with chunks from up to `parts` evenly spaced places.
 
         So each round resembles the whole even if the rows are sorted. A seed shuffles the rounds.
         Compressed text cannot be read from the middle, so it is first unpacked to a temporary folder.
@@ -185,11 +185,11 @@ def _supertype(dtypes: list[pl.DataType]) -> pl.DataType:
     return dtypes[0]
 
 
-def _read_round(pieces: list[tuple[Account, Section]]) -> list[Batch]:
-    batches = [batch for account, piece in pieces for batch in account.batches([piece])]
-    for batch in batches:
-        batch.raise_if_bad()
-    return batches
+def _read_round(pieces: list[tuple[Account, Section]]) -> list[Chunk]:
+    chunks = [chunk for account, piece in pieces for chunk in account.chunks([piece])]
+    for chunk in chunks:
+        chunk.raise_if_bad()
+    return chunks
 
 
 def _read_ahead(items: Iterator[T]) -> Iterator[T]:

@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from fastclf.tables import Batch, Selection, Table, TableError
+from fastclf.tables import Chunk, Selection, Table, TableError
 from fastclf.tables.accounting import Account, Section
 from tests.tables import files
 
 FRAME = pl.DataFrame({"x": np.random.default_rng(0).random(7000)})
 WANTED = Selection(["x"])
-PASSES = [Table.batches, Table.mixed_batches]
+PASSES = [Table.chunks, Table.mixed_chunks]
 
 
 def rewrite(path):
@@ -51,12 +51,12 @@ def test_a_change_between_passes_is_named(tmp_path, extension, change, make_pass
 @pytest.mark.parametrize("extension", ["parquet", "arrow", "csv"])
 def test_a_change_during_a_pass_is_named(tmp_path, extension, make_pass):
     path = files.write(FRAME, tmp_path / f"data.{extension}")
-    batches = make_pass(Table([path], ["x"], batch_bytes=500), WANTED)
-    next(batches)
+    chunks = make_pass(Table([path], ["x"], chunk_bytes=500), WANTED)
+    next(chunks)
     with path.open("ab") as file:
         file.write(b"\n1")
     with pytest.raises(TableError, match=f"data.{extension}: changed"):
-        list(batches)
+        list(chunks)
 
 
 @pytest.mark.parametrize("make_pass", PASSES)
@@ -76,7 +76,7 @@ def test_a_file_cut_short_is_named(tmp_path, extension, lost):
     path = files.write(FRAME, tmp_path / f"cut.{extension}")
     path.write_bytes(path.read_bytes()[:-lost])
     with pytest.raises(TableError, match=f"cut.{extension}: "):
-        list(Table([path], ["x"]).batches(WANTED))
+        list(Table([path], ["x"]).chunks(WANTED))
 
 
 @pytest.mark.parametrize("extension", ["parquet", "arrow"])
@@ -88,7 +88,7 @@ def test_no_lowered_byte_loses_rows(tmp_path, extension, lowered):
     for at in np.flatnonzero(list(whole)):
         path.write_bytes(whole[:at] + bytes([lowered(whole[at])]) + whole[at + 1 :])
         with suppress(TableError):
-            length = sum(map(len, Table([path], ["x"]).batches(WANTED)))
+            length = sum(map(len, Table([path], ["x"]).chunks(WANTED)))
             lengths.add(length)
             assert length == 6 or length == files.count_rows(path), at
     assert 6 in lengths
@@ -103,8 +103,8 @@ def test_nothing_may_follow_the_end_of_a_stream(tmp_path):
 
 @pytest.mark.parametrize("declared", [4, 6])
 def test_a_reader_is_held_to_the_rows_that_it_declares(declared):
-    batch = Batch(FRAME[:3], pl.DataFrame(), pl.DataFrame(), Path("t"), range(1, 4), 0, n_empty=2)
+    chunk = Chunk(FRAME[:3], pl.DataFrame(), pl.DataFrame(), Path("t"), range(1, 4), 0, n_empty=2)
     account = Account(Path("t"), lambda: None)
-    assert len(list(account.batches([Section(1, 5, lambda: [batch])]))) == 1
+    assert len(list(account.chunks([Section(1, 5, lambda: [chunk])]))) == 1
     with pytest.raises(TableError, match=f"t: is damaged: 5 rows were read where it has {declared}"):
-        list(account.batches([Section(1, declared, lambda: [batch])]))
+        list(account.chunks([Section(1, declared, lambda: [chunk])]))

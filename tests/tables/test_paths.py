@@ -24,7 +24,7 @@ def save(*names):
 
 def read(*sources):
     with Table(sources, ["x"]) as table:
-        return [value for batch in table.batches(Selection(["x"])) for value in batch.numbers["x"]]
+        return [value for chunk in table.chunks(Selection(["x"])) for value in chunk.numbers["x"]]
 
 
 def test_folders_and_globs():

@@ -21,45 +21,45 @@ def save(request, tmp_path):
     return lambda frame, stem="data": files.write(frame, tmp_path / f"{stem}.{request.param}")
 
 
-def values(batches):
-    return [value for batch in batches for value in batch.numbers["x"]]
+def values(chunks):
+    return [value for chunk in chunks for value in chunk.numbers["x"]]
 
 
 def test_every_pass_gives_all_rows_in_order(save, monkeypatch):
     monkeypatch.setattr("fastclf.tables.columnar._WINDOW_BYTES", 9000)
-    table = Table([save(SORTED, "data[1]")], ["label"], batch_bytes=1000)
-    next(table.batches(SELECTION))
+    table = Table([save(SORTED, "data[1]")], ["label"], chunk_bytes=1000)
+    next(table.chunks(SELECTION))
     for _ in range(2):
-        batches = list(table.batches(SELECTION))
-        assert values(batches) == list(range(4000))
-        assert max(map(len, batches)) <= 500
-        assert np.ptp([row for batch in batches for row in batch.rows] - np.arange(4000)) == 0
-        assert sum(batch.size for batch in batches) == pytest.approx(table.size)
+        chunks = list(table.chunks(SELECTION))
+        assert values(chunks) == list(range(4000))
+        assert max(map(len, chunks)) <= 500
+        assert np.ptp([row for chunk in chunks for row in chunk.rows] - np.arange(4000)) == 0
+        assert sum(chunk.size for chunk in chunks) == pytest.approx(table.size)
 
 
 def test_mixed_rounds_span_sorted_files(save):
     paths = [save(SORTED[:1500], "first"), save(SORTED[1500:], "second")]
-    with Table(paths, ["label"], batch_bytes=1000) as table:
-        rounds = list(table.mixed_batches(SELECTION, seed=1))
+    with Table(paths, ["label"], chunk_bytes=1000) as table:
+        rounds = list(table.mixed_chunks(SELECTION, seed=1))
     assert len(rounds) > 1
-    assert sorted(value for batches in rounds for value in values(batches)) == list(range(4000))
-    for batches in rounds:
-        assert {label for batch in batches for label in batch.text["label"]} == set("abcd")
+    assert sorted(value for chunks in rounds for value in values(chunks)) == list(range(4000))
+    for chunks in rounds:
+        assert {label for chunk in chunks for label in chunk.text["label"]} == set("abcd")
 
 
 @pytest.mark.parametrize("bad", [None, float("nan"), float("inf")])
 def test_a_bad_cell_is_located_in_either_order_of_reading(save, bad):
     path = save(SORTED.with_columns(SORTED["x"].clone().scatter(2500, bad)))
     row = 2501 if path.suffix in (".parquet", ".arrow", ".arrows") else 2502
-    with Table([path], ["label"], batch_bytes=1000) as table:
-        for batches in (table.batches(SELECTION), table.mixed_batches(SELECTION)):
+    with Table([path], ["label"], chunk_bytes=1000) as table:
+        for chunks in (table.chunks(SELECTION), table.mixed_chunks(SELECTION)):
             with pytest.raises(BadRowError, match=f"{path.name}: row {row}, column 'x'"):
-                list(batches)
+                list(chunks)
 
 
 def test_a_file_without_rows_gives_one_empty_batch(save):
-    (batch,) = Table([save(SORTED[:0])], ["label"]).batches(SELECTION)
-    assert (len(batch), batch.numbers.columns, batch.text.columns) == (0, ["x"], ["label"])
+    (chunk,) = Table([save(SORTED[:0])], ["label"]).chunks(SELECTION)
+    assert (len(chunk), chunk.numbers.columns, chunk.text.columns) == (0, ["x"], ["label"])
 
 
 def test_text_columns_are_told_from_numbers(save):
@@ -69,16 +69,16 @@ def test_text_columns_are_told_from_numbers(save):
     table = Table([save(frame)], ["Y"])
     assert table.names_except(["Y"]) == ["*", "Name", "flag", "day"]
     assert table.non_numbers(table.names_except(["Y"])) == {"Name": "text", "day": "dates or times"}
-    batches = table.batches(Selection(["flag", "*"]), flag_bad_rows=True)
-    assert [row for batch in batches for row in batch.numbers.rows()] == [(1, 1), (0, None), (1, 3)]
+    chunks = table.chunks(Selection(["flag", "*"]), flag_bad_rows=True)
+    assert [row for chunk in chunks for row in chunk.numbers.rows()] == [(1, 1), (0, None), (1, 3)]
 
 
 def test_files_are_matched_by_name(save):
     paths = [save(SORTED[:2], "a"), save(SORTED[2:4].select("label", X="x"), "b")]
-    assert values(Table(paths, ["label"]).batches(SELECTION)) == [0, 1, 2, 3]
+    assert values(Table(paths, ["label"]).chunks(SELECTION)) == [0, 1, 2, 3]
     paths.append(save(SORTED.select("label", z="x"), "c"))
     with pytest.raises(ColumnError, match=r"c\.[a-z.]+: has no column 'x'"):
-        next(Table(paths, ["label"]).batches(SELECTION))
+        next(Table(paths, ["label"]).chunks(SELECTION))
 
 
 @pytest.mark.parametrize("write", [pl.DataFrame.write_parquet, pl.DataFrame.write_ipc])
@@ -90,15 +90,15 @@ def test_types_are_kept(tmp_path, write):
         price=pl.lit("1.50").cast(pl.Decimal(5, 2)),
     )
     write(SORTED[:1].hstack(kept), tmp_path / "data")
-    batch = next(Table([tmp_path], []).batches(Selection(["x"], kept=kept.columns)))
-    assert (batch.numbers.dtypes, batch.kept.schema, batch.reasons) == ([pl.Float32], kept.schema, None)
-    assert batch.kept.rows() == kept.rows()
+    chunk = next(Table([tmp_path], []).chunks(Selection(["x"], kept=kept.columns)))
+    assert (chunk.numbers.dtypes, chunk.kept.schema, chunk.reasons) == ([pl.Float32], kept.schema, None)
+    assert chunk.kept.rows() == kept.rows()
 
 
 @pytest.mark.parametrize("extension", ["csv.bz2", "tsv.xz", "CSV.GZ"])
 def test_other_compressions(tmp_path, extension):
-    table = Table([files.write(SORTED, tmp_path / f"data.{extension}")], ["label"], batch_bytes=1000)
-    assert values(table.batches(SELECTION)) == list(range(4000))
+    table = Table([files.write(SORTED, tmp_path / f"data.{extension}")], ["label"], chunk_bytes=1000)
+    assert values(table.chunks(SELECTION)) == list(range(4000))
 
 
 def test_a_stream_may_change_its_dictionary(tmp_path):
@@ -106,8 +106,8 @@ def test_a_stream_may_change_its_dictionary(tmp_path):
     with pa.ipc.new_stream(tmp_path / "data.arrow", parts[0].schema) as writer:
         for part in parts:
             writer.write(part)
-    batches = Table([tmp_path], []).batches(Selection(text=["label"]))
-    assert [label for batch in batches for label in batch.text["label"]] == list("abca")
+    chunks = Table([tmp_path], []).chunks(Selection(text=["label"]))
+    assert [label for chunk in chunks for label in chunk.text["label"]] == list("abca")
 
 
 def test_keys_of_folders_are_columns_in_either_order_of_reading(save, tmp_path):
@@ -119,11 +119,9 @@ def test_keys_of_folders_are_columns_in_either_order_of_reading(save, tmp_path):
     wanted = Selection(["Month"], ["month"], ["_city"])
     with Table([tmp_path], wanted.names) as table:
         assert table.paths == paths
-        for batches in (table.batches(wanted), next(table.mixed_batches(wanted))):
+        for chunks in (table.chunks(wanted), next(table.mixed_chunks(wanted))):
             rows = [
-                row
-                for each in batches
-                for row in pl.DataFrame([*each.numbers, *each.text, *each.kept]).rows()
+                row for each in chunks for row in pl.DataFrame([*each.numbers, *each.text, *each.kept]).rows()
             ]
             assert rows == [*[(1, "01", "São/Paulo")] * 2, (2, "2", None), (30, "30", "Oslo")]
 
@@ -141,5 +139,5 @@ def test_temporary_copies_are_removed(tmp_path, monkeypatch):
 def test_pokemon():
     table = Table([Path(os.environ["FASTCLF_DATA"]) / "Pokemon.csv"], ["type 1"])
     assert list(table.non_numbers(table.names_except(["type 1"]))) == ["Name", "Type 2"]
-    (batch,) = table.batches(Selection(["Legendary"], ["type 1"]))
-    assert (len(batch), batch.numbers["Legendary"].sum()) == (800, 65)
+    (chunk,) = table.chunks(Selection(["Legendary"], ["type 1"]))
+    assert (len(chunk), chunk.numbers["Legendary"].sum()) == (800, 65)

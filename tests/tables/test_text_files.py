@@ -54,15 +54,15 @@ def read(path, columns=SELECTION, **options):
     with Table([path], columns.names, **options) as table:
         return [
             row
-            for batch in table.batches(columns)
-            for row in pl.DataFrame([*batch.numbers, *batch.text, *batch.kept]).rows()
+            for chunk in table.chunks(columns)
+            for row in pl.DataFrame([*chunk.numbers, *chunk.text, *chunk.kept]).rows()
         ]
 
 
-@pytest.mark.parametrize("batch_bytes", [7, 1000])
+@pytest.mark.parametrize("chunk_bytes", [7, 1000])
 @pytest.mark.parametrize("form", SAVED)
-def test_saved_forms_read_as_the_clean_one(save, form, batch_bytes):
-    assert read(save(SAVED[form]), batch_bytes=batch_bytes) == ROWS
+def test_saved_forms_read_as_the_clean_one(save, form, chunk_bytes):
+    assert read(save(SAVED[form]), chunk_bytes=chunk_bytes) == ROWS
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
@@ -76,7 +76,7 @@ def test_another_encoding_must_be_named(save, encoding):
 @pytest.mark.parametrize(("separator", "mark"), [(",", "."), (";", ","), (";", "."), ("\t", ",")])
 def test_the_first_decimal_may_come_late(save, separator, mark):
     path = save(f"x{separator}y\n" + f"1{separator}2\n" * 5000 + f"1{mark}5{separator}2\n")
-    assert read(path, Selection(["x", "y"]), batch_bytes=4096) == [(1, 2)] * 5000 + [(1.5, 2)]
+    assert read(path, Selection(["x", "y"]), chunk_bytes=4096) == [(1, 2)] * 5000 + [(1.5, 2)]
 
 
 @pytest.mark.parametrize(
@@ -122,17 +122,17 @@ def test_an_ambiguous_mark_is_asked_about(save, text, by_point, by_comma):
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else None,
 )
-@pytest.mark.parametrize("batch_bytes", [5, 1000])
-def test_errors_say_where(save, text, error, message, batch_bytes):
+@pytest.mark.parametrize("chunk_bytes", [5, 1000])
+def test_errors_say_where(save, text, error, message, chunk_bytes):
     with pytest.raises(error, match=rf"data\.csv: {message}") as raised:
-        read(save(text), Selection(["x", "y"]), batch_bytes=batch_bytes)
+        read(save(text), Selection(["x", "y"]), chunk_bytes=chunk_bytes)
     assert "\n" not in str(raised.value)
 
 
 def test_the_decimal_mark_may_not_change_halfway(save):
     path = save("x\ty\n" + "1.234\t2\n" * 50 + "1,5\t2\n")
     with pytest.raises(BadRowError, match=r"row 52, column 'x' holds '1,5'.*--decimal"):
-        read(path, Selection(["x", "y"]), batch_bytes=8)
+        read(path, Selection(["x", "y"]), chunk_bytes=8)
 
 
 def test_spaces_in_names_do_not_strip_cells(save):
@@ -144,11 +144,11 @@ def test_inch_marks_do_not_join_rows(save):
     assert read(path, Selection(["x"], ["name"])) == [(1, '5" nail'), (2, "a,b"), (3, '6" nail')]
 
 
-@pytest.mark.parametrize("batch_bytes", [5, 1000])
+@pytest.mark.parametrize("chunk_bytes", [5, 1000])
 @pytest.mark.parametrize("note", ["Flat 2\n12, Main St, Leeds", "Total\n42\n\nend", "a\n,,\nb"])
-def test_a_cell_with_line_breaks_is_one_cell(save, note, batch_bytes):
+def test_a_cell_with_line_breaks_is_one_cell(save, note, chunk_bytes):
     path = save(f'Report,2024,\nx,y,note\n1,2,"{note}"\n3,4,"Big" Joe\n')
-    assert read(path, Selection(["x"], ["note"]), batch_bytes=batch_bytes) == [(1, note), (3, "Big Joe")]
+    assert read(path, Selection(["x"], ["note"]), chunk_bytes=chunk_bytes) == [(1, note), (3, "Big Joe")]
 
 
 @pytest.mark.parametrize("cell", ["a" * 200_000, '"' + "a,\n" * 70_000 + '"'], ids=["bare", "quoted"])
@@ -164,12 +164,12 @@ def test_letter_case_tells_apart_otherwise_equal_names(save):
 def test_flagged_rows_keep_their_place_and_give_harmless_reasons(save):
     columns = Selection(["=x"], ["label"], ["=x"])
     path = save("=x,label\n01,a\n\x1b[31m,a\n2, \n")
-    (batch,) = Table([path], columns.names).batches(columns, flag_bad_rows=True)
-    assert batch.numbers["=x"].to_list() == [1, None, 2]
-    assert batch.kept["=x"].to_list() == ["01", "\x1b[31m", "2"]
-    assert batch.reasons[0] is None
-    assert batch.reasons[1].startswith(r"column '=x' holds '\x1b[31m'")
-    assert batch.reasons[2].startswith("column 'label' is empty")
+    (chunk,) = Table([path], columns.names).chunks(columns, flag_bad_rows=True)
+    assert chunk.numbers["=x"].to_list() == [1, None, 2]
+    assert chunk.kept["=x"].to_list() == ["01", "\x1b[31m", "2"]
+    assert chunk.reasons[0] is None
+    assert chunk.reasons[1].startswith(r"column '=x' holds '\x1b[31m'")
+    assert chunk.reasons[2].startswith("column 'label' is empty")
 
 
 def test_missing_numbers_can_be_allowed(save):
@@ -183,11 +183,11 @@ def test_missing_numbers_can_be_allowed(save):
 @given(
     rows=st.lists(st.tuples(st.floats(-1e9, 1e9), st.text('a ,;"\n\té', min_size=1)), max_size=8),
     separator=st.sampled_from(",\t"),
-    batch_bytes=st.integers(1, 200),
+    chunk_bytes=st.integers(1, 200),
 )
-def test_reads_what_the_csv_module_writes(tmp_path_factory, rows, separator, batch_bytes):
+def test_reads_what_the_csv_module_writes(tmp_path_factory, rows, separator, chunk_bytes):
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows([("x", "note"), *rows])
     path = tmp_path_factory.mktemp("random") / "data.csv"
     path.write_bytes(text.getvalue().encode())
-    assert read(path, Selection(["x"], kept=["note"]), batch_bytes=batch_bytes) == rows
+    assert read(path, Selection(["x"], kept=["note"]), chunk_bytes=chunk_bytes) == rows

@@ -16,7 +16,7 @@ TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 
 @dataclass(frozen=True)
 class Selection:
-    """What to read. A column may be in several groups, and batches spell its name as it is here."""
+    """What to read. A column may be in several groups, and chunks spell its name as it is here."""
 
     numbers: Sequence[str] = ()
     """Features and weights, which must be finite numbers."""
@@ -39,7 +39,7 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Batch:
+class Chunk:
     """The columns asked for, in that order. A group with no columns is an empty frame."""
 
     numbers: pl.DataFrame
@@ -61,7 +61,7 @@ class Batch:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def flagging(self, bad: pl.Series, cells: pl.Series, problem: Callable[[str], str]) -> "Batch":
+    def flagging(self, bad: pl.Series, cells: pl.Series, problem: Callable[[str], str]) -> "Chunk":
         """Mark the rows where `bad` is true, saying what `problem` finds in each of their `cells`.
 
         A row keeps its first reason.
@@ -76,15 +76,15 @@ class Batch:
         reasons.scatter(bad.arg_true(), texts.replace_strict(told))
         return replace(self, reasons=reasons if self.reasons is None else self.reasons.fill_null(reasons))
 
-    def sliced(self, most_rows: int) -> list["Batch"]:
-        """The same rows, in batches of at most this many."""
+    def sliced(self, most_rows: int) -> list["Chunk"]:
+        """The same rows, in chunks of at most this many."""
         if len(self) <= most_rows:
             return [self]
         return [self._part(slice(start, start + most_rows)) for start in range(0, len(self), most_rows)]
 
-    def _part(self, part: slice) -> "Batch":
+    def _part(self, part: slice) -> "Chunk":
         rows, reasons = self.rows[part], None if self.reasons is None else self.reasons[part]
-        return Batch(
+        return Chunk(
             self.numbers[part],
             self.text[part],
             self.kept[part],
@@ -100,24 +100,24 @@ class Batch:
             raise BadRowError(self.rows[first], f", {self.reasons[first]}", self.source)
 
 
-def checked(batch: Batch, cells: pl.DataFrame, wanted: Selection) -> Batch:
-    """Flag the bad cells of a batch, quoting them from `cells`, which holds them as they were read."""
-    for number in batch.numbers:
+def checked(chunk: Chunk, cells: pl.DataFrame, wanted: Selection) -> Chunk:
+    """Flag the bad cells of a chunk, quoting them from `cells`, which holds them as they were read."""
+    for number in chunk.numbers:
         # A sum is the cheapest pass that any NaN or infinity spoils.
         if number.has_nulls() or (number.dtype.is_float() and number.sum() * 0 != 0):
             cell = cells[number.name]
             bad = ~number.cast(pl.Float64).is_finite().fill_null(False)
             if wanted.allow_missing:
                 bad &= ~_stripped(cell).str.to_lowercase().is_in(MISSING)
-            batch = batch.flagging(bad, cell, _number_problem)
-    for text in batch.text:
+            chunk = chunk.flagging(bad, cell, _number_problem)
+    for text in chunk.text:
         if text.dtype.is_float():
-            batch = batch.flagging(text.is_nan().fill_null(True), text, _unfilled_problem)
+            chunk = chunk.flagging(text.is_nan().fill_null(True), text, _unfilled_problem)
         elif text.dtype == pl.String:
-            batch = batch.flagging(_stripped(text) == "", text, _unfilled_problem)
+            chunk = chunk.flagging(_stripped(text) == "", text, _unfilled_problem)
         else:
-            batch = batch.flagging(text.is_null(), text, _unfilled_problem)
-    return batch
+            chunk = chunk.flagging(text.is_null(), text, _unfilled_problem)
+    return chunk
 
 
 def _stripped(cells: pl.Series) -> pl.Series:
