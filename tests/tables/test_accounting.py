@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from fastclf.errors import BadRowError
 from fastclf.tables import Chunk, Selection, Table, TableError
 from fastclf.tables.accounting import Account, Section
 from tests.tables import files
@@ -64,7 +65,7 @@ def test_a_change_during_a_pass_is_named(tmp_path, extension, make_pass):
 def test_zeroed_bytes_are_an_error(tmp_path, extension, make_pass):
     path = files.write(FRAME, tmp_path / f"data.{extension}", group_rows=300)
     files.zero_the_middle(path)
-    with pytest.raises(TableError, match=f"data.{extension}: "):
+    with pytest.raises((TableError, BadRowError), match=f"data.{extension}: "):
         list(make_pass(Table([path], ["x"]), WANTED))
 
 
@@ -87,7 +88,7 @@ def test_no_lowered_byte_loses_rows(tmp_path, extension, lowered):
     whole, lengths = path.read_bytes(), set()
     for at in np.flatnonzero(list(whole)):
         path.write_bytes(whole[:at] + bytes([lowered(whole[at])]) + whole[at + 1 :])
-        with suppress(TableError):
+        with suppress(TableError, BadRowError):
             length = sum(map(len, Table([path], ["x"]).chunks(WANTED)))
             lengths.add(length)
             assert length == 6 or length == files.count_rows(path), at
