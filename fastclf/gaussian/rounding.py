@@ -40,10 +40,9 @@ def usual_cells(batch: Batch) -> UsualCells:
     weighted = np.flatnonzero(batch.weights) if len(batch.weights) else range(batch.rows.n_rows)
     places = np.array(weighted[:: len(weighted) // _GLIMPSED_ROWS + 1], np.intp)
     cells = np.abs(batch.rows.take(places).dense(), dtype=np.float64)
-    is_fraction = cells != np.rint(cells)
-    return UsualCells(
-        _quantile(cells, cells > 0, 1 / 16, np.inf), _quantile(_steps(cells), is_fraction, 3 / 4, 0)
-    )
+    is_fraction, steps = cells != np.rint(cells), np.zeros(cells.shape)
+    steps[is_fraction] = _steps(cells[is_fraction])
+    return UsualCells(_quantile(cells, cells > 0, 1 / 16, np.inf), _quantile(steps, is_fraction, 3 / 4, 0))
 
 
 @np.errstate(over="ignore")
