@@ -29,9 +29,9 @@ class CsrTypes(NamedTuple):
 def converter(csr: CsrTypes, real: np.dtype[np.generic]) -> int:
     data, index = cells_of(csr.data), cells_of(csr.indices)
 
-    def densify(run: View, first: int, n_rows: int, target: View) -> None:
-        values, starts, columns = data(run[ADDRESS]), index(run[ROW_STARTS]), index(run[COLUMN_INDEXES])
-        width = run[WIDTH]
+    def densify(strip: View, first: int, n_rows: int, target: View) -> None:
+        values, starts, columns = data(strip[ADDRESS]), index(strip[ROW_STARTS]), index(strip[COLUMN_INDEXES])
+        width = strip[WIDTH]
         for j in range(n_rows * width):
             target[j] = 0
         for i in range(n_rows):
@@ -66,19 +66,19 @@ def _dot(
 def product(csr: CsrTypes, squared: bool = False) -> int:
     data, index = cells_of(csr.data), cells_of(csr.indices)
 
-    def multiply(run: View, first: int, n_rows: int, weights: View, scores: View, per_class: View) -> None:
+    def multiply(strip: View, first: int, n_rows: int, weights: View, scores: View, per_class: View) -> None:
         """scores[k, i] = weights[0, k] + sum over j of x[i, j] weights[1 + j, k], with x^2 if `squared`."""
-        values, starts, columns = data(run[ADDRESS]), index(run[ROW_STARTS]), index(run[COLUMN_INDEXES])
+        values, starts, columns = data(strip[ADDRESS]), index(strip[ROW_STARTS]), index(strip[COLUMN_INDEXES])
         for i in range(n_rows):
             start, stop = starts[first + i], starts[first + i + 1]
             if weights.stride == 1:
-                scores[0, i] = _dot(values, columns, start, stop, run[WIDTH], weights, squared)
+                scores[0, i] = _dot(values, columns, start, stop, strip[WIDTH], weights, squared)
                 continue
             # One test for the whole row keeps the loops below free of branches.
             highest = np.uint64(0)
             for entry in range(start, stop):
                 highest = max(highest, np.uint64(np.int64(columns[entry])))
-            if highest >= np.uint64(run[WIDTH]):
+            if highest >= np.uint64(strip[WIDTH]):
                 scores[0, i] = np.nan
             else:
                 for k in range(0, weights.stride, lanes(weights)):
@@ -101,13 +101,13 @@ def product(csr: CsrTypes, squared: bool = False) -> int:
 def transposed_product(csr: CsrTypes, squared: bool = False) -> int:
     data, index = cells_of(csr.data), cells_of(csr.indices)
 
-    def add_rows(run: View, first: int, n_rows: int, factors: View, sums: View, per_class: View) -> None:
+    def add_rows(strip: View, first: int, n_rows: int, factors: View, sums: View, per_class: View) -> None:
         """sums[j, k] += sum over i of factors[k, i] x[i, j], or x[i, j]^2.
 
         The padding of `sums` gets junk.
         """
-        values, starts, columns = data(run[ADDRESS]), index(run[ROW_STARTS]), index(run[COLUMN_INDEXES])
-        width = np.uint64(run[WIDTH])
+        values, starts, columns = data(strip[ADDRESS]), index(strip[ROW_STARTS]), index(strip[COLUMN_INDEXES])
+        width = np.uint64(strip[WIDTH])
         for i in range(n_rows):
             for k in range(factors.rows):
                 per_class[k] = factors[k, i]

@@ -1,7 +1,7 @@
 """Reading rows of any dtype and layout, so that no other kernel needs to know of either.
 
-A *source* is an int64 table with one row for each run of evenly spaced columns: an array is one
-run, and a frame has up to one for each column. Each run names the compiled function that converts
+A *source* is an int64 table with one row for each *strip* of evenly spaced columns: an array is one
+strip, and a frame has up to one for each column. Each names the compiled function that converts
 its cells to the dtype of the arithmetic, and none if they can be used where they lie.
 """
 
@@ -25,14 +25,14 @@ from fastclf.machinery.views import (
     view_type,
 )
 
-# The fields of a run. Steps are in bytes. BY_COLUMNS says that the cells of a column lie closest.
+# The fields of a strip. Steps are in bytes. BY_COLUMNS says that the cells of a column lie closest.
 CONVERTER, BY_COLUMNS, WIDTH, ADDRESS, ROW_STEP, COLUMN_STEP = range(6)
 # A CSR matrix holds the addresses of its index arrays in place of the steps.
 ROW_STARTS, COLUMN_INDEXES = ROW_STEP, COLUMN_STEP
 
 
 def reader_address(function: Callable[..., None], *views: np.dtype[np.generic] | type[np.generic]) -> int:
-    """The address of `function(run, first, n_rows, *views)`, for views of the given dtypes."""
+    """The address of `function(strip, first, n_rows, *views)`, for views of the given dtypes."""
     return compiled(function, (view_type(np.int64), types.int64, types.int64, *map(view_type, views))).address
 
 
@@ -40,15 +40,15 @@ def reader_address(function: Callable[..., None], *views: np.dtype[np.generic] |
 def dense_converter(dtype: np.dtype[np.generic], real: np.dtype[np.generic]) -> int:
     cells = cells_of(dtype)
 
-    def convert(run: View, first: int, n_rows: int, target: View) -> None:
+    def convert(strip: View, first: int, n_rows: int, target: View) -> None:
         """Copy rows into `target` along whichever axis is closer in memory."""
-        start = run[ADDRESS] + first * run[ROW_STEP]
-        n_vectors, length, vector_step, step = n_rows, run[WIDTH], run[ROW_STEP], run[COLUMN_STEP]
-        if run[BY_COLUMNS]:
+        start = strip[ADDRESS] + first * strip[ROW_STEP]
+        n_vectors, length, vector_step, step = n_rows, strip[WIDTH], strip[ROW_STEP], strip[COLUMN_STEP]
+        if strip[BY_COLUMNS]:
             n_vectors, length, vector_step, step = length, n_vectors, step, vector_step
         if vector_step == length * step:
             n_vectors, length = 1, n_vectors * length
-        ahead = n_rows * run[ROW_STEP]
+        ahead = n_rows * strip[ROW_STEP]
         for i in range(n_vectors):
             vector = cells(start + i * vector_step)
             for offset in range(0, length * step if step <= CACHE_LINE else 0, CACHE_LINE):
@@ -72,9 +72,9 @@ def fetch(source: View, first: int, n_rows: int, staging: View) -> View:
         return view_at(staging, source[ADDRESS] + first * source[ROW_STEP], step // itemsize(staging))
     fetched = reshaped(staging, 0, n_rows if by_columns else source[WIDTH])
     column = 0
-    for run in range(source.rows):
-        call_address(source[run, CONVERTER], at(source, run, 0), first, n_rows, at(fetched, column, 0))
-        column += source[run, WIDTH]
+    for strip in range(source.rows):
+        call_address(source[strip, CONVERTER], at(source, strip, 0), first, n_rows, at(fetched, column, 0))
+        column += source[strip, WIDTH]
     return fetched
 
 

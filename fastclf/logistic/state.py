@@ -13,7 +13,7 @@ from fastclf.scoring.predictor import Predictor
 class Stream(NamedTuple):
     """What `partial_fit` needs in order to go on."""
 
-    # The last step's intercepts and coefficients, (lines, 1 + d). The model is an average of such steps.
+    # The last step's intercepts and coefficients, (logits, 1 + d). The model is an average of such steps.
     iterate: Array
     # Of all rows so far. `counts` is each class's weight.
     # The scatter about the mean is (d, d), or only its diagonal.

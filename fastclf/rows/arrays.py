@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastclf.arrays import Array, Real
-from fastclf.rows.base import COPY_BYTES, KERNEL_DTYPES, Block, Rows, readable, run_of
+from fastclf.rows.base import COPY_BYTES, KERNEL_DTYPES, Block, Rows, Strip, readable
 
 
 class ArrayRows(Rows):
@@ -44,8 +44,8 @@ def source_of(array: Array, real: Real) -> Array:
     n_rows, width = array.shape
     row_step, column_step = array.strides
     by_columns = n_rows > 1 and (width == 1 or abs(row_step) < abs(column_step))
-    run = run_of(array.ctypes.data, array.dtype, width, array.strides, by_columns, real, alone=True)
-    return np.array([run], np.int64)
+    strip = Strip(array.dtype, width, array.ctypes.data, row_step, column_step)
+    return np.array([strip.fields(by_columns, real, is_alone=True)], np.int64)
 
 
 def array_rows(X: Any) -> ArrayRows:

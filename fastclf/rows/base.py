@@ -98,16 +98,19 @@ def readable(array: Array, real: Real) -> Array:
     return array.view(np.uint8) if array.dtype == bool else array.astype(real)
 
 
-def run_of(
-    address: int,
-    dtype: np.dtype[Any],
-    width: int,
-    steps: tuple[int, ...],
-    by_columns: bool,
-    real: Real,
-    alone: bool,
-) -> tuple[int, ...]:
-    """One row of a source. A run that is `alone` in its source may need no converter."""
-    near, far = steps if by_columns else steps[::-1]
-    in_place = alone and dtype.type is real and near == dtype.itemsize and far % near == 0
-    return 0 if in_place else dense_converter(dtype, np.dtype(real)), by_columns, width, address, *steps
+class Strip(NamedTuple):
+    """Columns that lie at even steps, in bytes, from an address."""
+
+    dtype: np.dtype[np.generic]
+    width: int
+    address: int
+    row_step: int
+    column_step: int
+
+    def fields(self, by_columns: bool, real: Real, is_alone: bool) -> tuple[int, ...]:
+        """Its row of a source. One that is alone there may need no converter."""
+        dtype, width, address, row_step, column_step = self
+        near, far = (row_step, column_step) if by_columns else (column_step, row_step)
+        in_place = is_alone and dtype.type is real and near == dtype.itemsize and far % near == 0
+        converter = 0 if in_place else dense_converter(dtype, np.dtype(real))
+        return converter, by_columns, width, address, row_step, column_step

@@ -8,7 +8,7 @@ import numpy as np
 from fastclf.arrays import Array, Real
 from fastclf.kernels.reading import ADDRESS, ROW_STEP
 from fastclf.rows.arrays import ArrayRows
-from fastclf.rows.base import Block, Rows, readable, rounding_of, run_of
+from fastclf.rows.base import Block, Rows, Strip, readable, rounding_of
 from fastclf.schema import Columns
 
 
@@ -52,16 +52,16 @@ def one_hot(columns: Columns, vectors: Sequence[Array], real: Real = np.float64)
 
 
 def _source_of(columns: Sequence[Array], real: Real) -> Array:
-    """Columns that lie at even steps, as those of one pandas block do, become one run."""
-    runs: list[list[Any]] = []
+    """Columns that lie at even steps, as those of one pandas block do, become one strip."""
+    strips: list[Strip] = []
     for column in columns:
-        address = column.ctypes.data
-        if runs and runs[-1][1] == column.dtype and runs[-1][3][0] == column.strides[0]:
-            start, _, width, (row_step, column_step) = runs[-1]
+        address, row_step = column.ctypes.data, column.strides[0]
+        if strips and strips[-1].dtype == column.dtype and strips[-1].row_step == row_step:
+            dtype, width, start, _, column_step = strips[-1]
             if width == 1 or address == start + width * column_step:
-                runs[-1][2:] = width + 1, (row_step, (address - start) // width)
+                strips[-1] = Strip(dtype, width + 1, start, row_step, (address - start) // width)
                 continue
-        runs.append([address, column.dtype, 1, (column.strides[0], 0)])
-    alone = len(runs) == 1
-    is_row_major = alone and runs[0][2] > 1 and abs(runs[0][3][1]) < abs(runs[0][3][0])
-    return np.array([run_of(*run, not is_row_major, real, alone) for run in runs], np.int64)  # type: ignore[call-arg]
+        strips.append(Strip(column.dtype, 1, address, row_step, 0))
+    first, is_alone = strips[0], len(strips) == 1
+    is_row_major = is_alone and first.width > 1 and abs(first.column_step) < abs(first.row_step)
+    return np.array([strip.fields(not is_row_major, real, is_alone) for strip in strips], np.int64)
