@@ -1,4 +1,4 @@
-"""The rule under which fits use BLAS."""
+"""The rule under which fits use BLAS, and the only module that uses threadpoolctl or its private parts."""
 
 import os
 import sys

@@ -1,61 +1,179 @@
-"""`Scorer`: a fitted model as plain float64 arrays."""
+"""Fitted models as plain float64 arrays. Only this file and the kernels know how the weights are laid out.
 
-from typing import NamedTuple
+Class k scores offsets[k] + f_k(z), where z = x - centre, and the probabilities are the softmax of that.
+Each kind of scorer has its own f_k. Its named arrays are views of the one matrix that kernels and model
+files take, so a fit fills them in place and a large model is never held twice.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from fastclf.arrays import Array
-from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, SHARED
 
 
-class Scorer(NamedTuple):
-    """Class k scores offsets[k] + f_k(z), where z = (1, x - centre). Probabilities are the softmax of that.
+def logit_count(n_classes: int) -> int:
+    """Two classes need only one logit, the second's. The first then has f = 0."""
+    return 1 if n_classes == 2 else n_classes
 
-    `weights` has 1 + d columns, and its lines depend on `kind`:
 
-    LINEAR     f_k = weights[k] . z. Two classes have a single line, for the second; the first has f = 0.
-    DIAGONAL   f_k = -|weights[2k, 1:] * z[1:] + weights[2k + 1, 1:]|^2 / 2
-    QUADRATIC  f_k = -|weights[k d : (k + 1) d] z|^2 / 2, and each block is triangular past its first column.
-    SHARED     f_k is one QUADRATIC block for all classes, plus the LINEAR lines that follow it.
-
-    Each line r of `redundancies` says that r . (x - centre) was zero throughout the training data.
-    """
-
-    kind: int
+@dataclass(frozen=True, eq=False)
+class Scorer:
     centre: Array
+    # Each row is a constant, and then a factor for each of the d columns.
     weights: Array
     offsets: Array
+    # Each row r is a relation: r . z was zero throughout the training data.
     redundancies: Array
+
+    @staticmethod
+    def _n_rows(n_classes: int, d: int) -> int:
+        raise NotImplementedError
+
+    @classmethod
+    def zeros(cls, centre: Array, n_classes: int) -> Self:
+        d = len(centre)
+        return cls(
+            centre, np.zeros((cls._n_rows(n_classes, d), 1 + d)), np.zeros(n_classes), np.empty((0, d))
+        )
 
     def check(self) -> None:
         """Raise unless the arrays fit one another, since kernels trust them."""
-        arrays = self[1:]
+        arrays = self.centre, self.weights, self.offsets, self.redundancies
         is_plain = all(array.dtype == np.float64 and array.flags.c_contiguous for array in arrays)
         if not is_plain or [array.ndim for array in arrays] != [1, 2, 1, 2]:
             raise ValueError("a scorer's arrays must be C-ordered float64 vectors and matrices")
         d, n_classes = len(self.centre), len(self.offsets)
-        n_linear = 1 if n_classes == 2 else n_classes
-        n_lines = {LINEAR: n_linear, DIAGONAL: 2 * n_classes, QUADRATIC: n_classes * d, SHARED: d + n_linear}
-        fits = self.weights.shape == (n_lines.get(self.kind), 1 + d) and self.redundancies.shape[1] == d
+        fits = self.weights.shape == (self._n_rows(n_classes, d), 1 + d) and self.redundancies.shape[1] == d
         if not (fits and d and n_classes):
             raise ValueError(
                 f"a scorer's weights of shape {self.weights.shape} do not fit {d} columns and "
                 f"{n_classes} classes"
             )
 
+    def with_log_priors(self, log_priors: Array) -> Self:
+        """The scorer of log p(x, k), from that of log p(x | k)."""
+        return replace(self, offsets=self.offsets + log_priors)
 
-def linear_scorer(coef: Array, intercept: Array, centre: Array) -> Scorer:
-    """The scorer of coef . x + intercept. Any centre near the data keeps float32's digits."""
-    weights = np.empty((len(coef), 1 + len(centre)))
-    weights[:, 0], weights[:, 1:] = intercept + np.einsum("kj,j->k", coef, centre), coef
-    n_classes = max(2, len(coef))
-    return Scorer(
-        LINEAR, np.array(centre, np.float64), weights, np.zeros(n_classes), np.empty((0, len(centre)))
-    )
+    @property
+    def n_products(self) -> int:
+        """What scoring a row costs, in products of two vectors of length d."""
+        return len(self.weights)
+
+    def gains(self) -> Array:
+        """For each column, the largest squared factor by which it enters any class's score."""
+        raise NotImplementedError
+
+    def float32_weights(self, moved: Array) -> Array:
+        """For a centre that rounding has moved by this much."""
+        weights = self.weights.astype(np.float32)
+        weights[:, 0] = self.weights[:, 0] + np.einsum("ij,j->i", self.weights[:, 1:], moved)
+        return weights
 
 
-def linear_parameters(scorer: Scorer) -> tuple[Array, Array]:
-    """A linear scorer's `coef` and `intercept`, on the user's own columns."""
-    coef = scorer.weights[:, 1:].copy()
-    offsets = np.diff(scorer.offsets) if len(scorer.offsets) == 2 else scorer.offsets
-    return coef, scorer.weights[:, 0] - np.einsum("kj,j->k", coef, scorer.centre) + offsets
+class LinearScorer(Scorer):
+    """f_k = at_centre[k] + coef[k] . z, for each logit k."""
+
+    @staticmethod
+    def _n_rows(n_classes: int, d: int) -> int:
+        return logit_count(n_classes)
+
+    @classmethod
+    def of(cls, coef: Array, intercept: Array, centre: Array) -> Self:
+        """The scorer of coef . x + intercept. Any centre near the data keeps float32's digits."""
+        scorer = cls.zeros(np.array(centre, np.float64), max(2, len(coef)))
+        scorer.at_centre[:], scorer.coef[:] = intercept + np.einsum("kj,j->k", coef, centre), coef
+        return scorer
+
+    @property
+    def at_centre(self) -> Array:
+        return self.weights[:, 0]
+
+    @property
+    def coef(self) -> Array:
+        return self.weights[:, 1:]
+
+    def intercept(self) -> Array:
+        """Each logit at x = 0, with the offsets."""
+        offsets = np.diff(self.offsets) if len(self.offsets) == 2 else self.offsets
+        return np.asarray(self.at_centre - np.einsum("kj,j->k", self.coef, self.centre) + offsets)
+
+    def gains(self) -> Array:
+        return np.asarray((self.coef**2).max(axis=0))
+
+
+class DiagonalScorer(Scorer):
+    """f_k = -|slopes[k] * z + shifts[k]|^2 / 2."""
+
+    @staticmethod
+    def _n_rows(n_classes: int, d: int) -> int:
+        return 2 * n_classes
+
+    @property
+    def slopes(self) -> Array:
+        return self.weights[::2, 1:]
+
+    @property
+    def shifts(self) -> Array:
+        return self.weights[1::2, 1:]
+
+    def gains(self) -> Array:
+        return np.asarray((self.slopes**2).max(axis=0))
+
+    def float32_weights(self, moved: Array) -> Array:
+        single = replace(self, weights=self.weights.astype(np.float32))
+        single.shifts[:] = self.shifts + self.slopes * moved
+        return single.weights
+
+
+class QuadraticScorer(Scorer):
+    """f_k = -|factors[k] z + shifts[k]|^2 / 2, where each factor is lower triangular."""
+
+    @staticmethod
+    def _n_rows(n_classes: int, d: int) -> int:
+        return n_classes * d
+
+    @property
+    def blocks(self) -> Array:
+        """(K, d, 1 + d): each shift, and then its factor."""
+        return self.weights.reshape(-1, len(self.centre), 1 + len(self.centre))
+
+    @property
+    def shifts(self) -> Array:
+        return self.blocks[:, :, 0]
+
+    @property
+    def factors(self) -> Array:
+        return self.blocks[:, :, 1:]
+
+    @property
+    def n_products(self) -> int:
+        return -(-len(self.weights) // 2)
+
+    def gains(self) -> Array:
+        return np.asarray(np.einsum("kij,kij->kj", self.factors, self.factors).max(axis=0))
+
+
+class PooledScorer(QuadraticScorer):
+    """LDA's density: one block, which all classes have in common, plus the f_k of `linear`."""
+
+    @staticmethod
+    def _n_rows(n_classes: int, d: int) -> int:
+        return d + logit_count(n_classes)
+
+    @property
+    def blocks(self) -> Array:
+        return self.weights[None, : len(self.centre)]
+
+    @property
+    def linear(self) -> LinearScorer:
+        logits = self.weights[len(self.centre) :]
+        return LinearScorer(self.centre, logits, np.zeros(len(self.offsets)), self.redundancies)
+
+    def gains(self) -> Array:
+        return np.asarray(np.maximum(super().gains(), self.linear.gains()))
+
+
+# The scorers that can stand for a Gaussian density.
+Density = DiagonalScorer | QuadraticScorer

@@ -99,3 +99,15 @@ def test_a_fit_does_not_keep_other_threads_from_setting_limits():
     wanted = 1 if counts() != {1} else 2
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(threadpool_limits.wrap(wanted, "blas")(counts)).result() == {wanted}
+
+
+def test_threadpoolctl_still_has_the_private_parts_that_are_used(elsewhere):
+    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+    assert libraries, "threadpoolctl finds no BLAS, so no fit is held to one thread"
+    for library in libraries:
+        assert hasattr(library, "dynlib"), "threadpoolctl's controllers have lost `dynlib`; mend blas.py"
+        limit = blas._limit_of(library)
+        previous = limit.swap(1)
+        count = library.get_num_threads()
+        limit.swap(previous)
+        assert count == 1, f"the setter that blas.py takes from threadpoolctl misses {library.internal_api}"

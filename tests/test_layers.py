@@ -16,16 +16,20 @@ LAYERS = [
     ["model_file"],
     ["logistic"],
     ["gaussian"],
-    ["scoring"],
-    ["scorers"],
+    ["scoring", "folds"],
     ["rows", "linalg"],
     ["kernels", "tables"],
     ["machinery"],
-    ["schema"],
-    ["arrays", "atomic", "blas", "errors"],
+    ["schema", "scorers", "priors"],
+    ["arrays", "atomic", "blas", "errors", "registry"],
 ]
 DEPTHS = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
-HOMES = {"numba": {"machinery", "kernels"}, "llvmlite": {"machinery"}, "sklearn": {"estimators"}}
+HOMES = {
+    "numba": {"machinery", "kernels"},
+    "llvmlite": {"machinery"},
+    "sklearn": {"estimators"},
+    "threadpoolctl": {"blas"},
+}
 
 
 def imports_of(path):
@@ -82,6 +86,7 @@ def test_the_oracle_imports_nothing_of_the_package():
     ("library", "is_private", "home"),
     [
         ("numba", lambda name: name[1:2] in (["core"], ["misc"], ["np"]), "machinery/numba_private.py"),
+        ("sklearn", lambda name: any(part.startswith("_") for part in name), "estimators/sklearn_private.py"),
     ],
 )
 def test_a_librarys_private_parts_stay_in_one_module(imports, library, is_private, home):

@@ -14,20 +14,12 @@ from fastclf.atomic import replacing
 from fastclf.cli.inputs import Files
 from fastclf.cli.terminal import progress, tell
 from fastclf.errors import shown
-from fastclf.estimators.persistence import save
+from fastclf.registry import NAMES_BY_OPTION
 from fastclf.rows.file_categories import Labels, LabelsDifferError
 from fastclf.rows.files import FileDataset, Roles, columns_of
 from fastclf.rows.spelling import appearance
 from fastclf.tables import refuse_overwriting
 
-_ESTIMATORS = {
-    "lda": "LinearDiscriminantAnalysis",
-    "qda": "QuadraticDiscriminantAnalysis",
-    "nb": "GaussianNB",
-    "rda": "DiscriminantAnalysisCV",
-    "logistic": "LogisticRegression",
-    "minibatch": "MiniBatchLogisticRegression",
-}
 _DECIMAL = re.compile(r"-?\d+[.,]\d+")
 _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
 
@@ -49,13 +41,13 @@ def fit_files(files: Files, roles: Roles, kind: str, settings: Sequence[str], ou
             except LabelsDifferError:
                 data = replace(data, labels=Labels.from_all(table, roles.label, advance))
                 model.fit(data.held_if_small(), None)
-            save(model, temporary, roles.label)
+            model._save(temporary, roles.label)
     for name, values in [(roles.label, model.classes_), *columns.levels.items()]:
         _warn_of_twins(name, values)
 
 
 def _estimator(kind: str, settings: Sequence[str]) -> Any:
-    model = getattr(fastclf, _ESTIMATORS[kind])()
+    model = getattr(fastclf, NAMES_BY_OPTION[kind])()
     known = model.get_params()
     if "random_state" in known:
         # The same command gives the same model.
@@ -67,7 +59,7 @@ def _estimator(kind: str, settings: Sequence[str]) -> Any:
                 f"--set {shown(setting)} is not NAME=VALUE with one of {kind}'s {', '.join(known)}"
             )
         model.set_params(**{name: _value(text)})
-    model._validate_params()
+    model._check_parameters()
     return model
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option, Typer
 
 from fastclf import __version__
+from fastclf.registry import NAMES_BY_OPTION
 
 app = Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -57,7 +58,7 @@ def fit(
     data: Data,
     label: Annotated[str, Option(metavar="COL", help="The column of classes.")],
     model: Annotated[
-        Literal["lda", "qda", "nb", "rda", "logistic", "minibatch"],
+        Literal[*NAMES_BY_OPTION],  # type: ignore[valid-type]
         Option(help="The estimator. rda chooses between LDA and QDA by cross-validation."),
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The model file to write.")],

@@ -1,7 +1,7 @@
 """Models and evaluations as plain text."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from fastclf.cli.metrics import Evaluation
 from fastclf.cli.models import labels_of
@@ -59,7 +59,7 @@ def _joined(values: Iterable[object]) -> str:
     return ", ".join(map(str, values))
 
 
-def _assignments(values: dict[str, object]) -> str:
+def _assignments(values: Mapping[str, object]) -> str:
     return _joined(f"{name}={value!r}" for name, value in values.items())
 
 

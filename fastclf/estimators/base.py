@@ -4,31 +4,35 @@ import numbers
 import os
 import warnings
 from collections.abc import Callable
-from functools import cache, partial
-from typing import Any, ClassVar, Generic, TypeVar
+from functools import partial
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
-from sklearn.utils._param_validation import Interval
+from sklearn.utils import Tags
 
 from fastclf.arrays import Array
+from fastclf.estimators.sklearn_private import CheckedEstimator, Constraints, Interval
+from fastclf.kernels.single_row import PackedScorer
+from fastclf.model_file import SavedModel, write_model
+from fastclf.model_file.saved_model import FittedState
+from fastclf.model_file.values import is_storable
+from fastclf.registry import ESTIMATORS
 from fastclf.rows.labelled import Dataset
 from fastclf.rows.sources import as_dataset, is_dask, unwrapped
 from fastclf.schema import Columns
-from fastclf.scorers import Scorer
 from fastclf.scoring.predictor import Predictor
 
 Value = TypeVar("Value")
+Scores = TypeVar("Scores", Array, tuple[Array, Array])
+State = TypeVar("State", bound=FittedState, covariant=True)
 FRACTION = Interval(numbers.Real, 0, 1, closed="both")
 N_JOBS = [
     None,
     Interval(numbers.Integral, 1, None, closed="left"),
     Interval(numbers.Integral, None, -1, closed="right"),
 ]
-
-_PLAIN_TYPES = frozenset({type(None), bool, int, float, str})
-_last_valid: dict[type, tuple[Any, ...] | None] = {}
 
 
 class fitted(Generic[Value]):
@@ -41,64 +45,52 @@ class fitted(Generic[Value]):
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, estimator: Any, owner: type | None = None) -> Value:
+    def __get__(self, estimator: object, owner: type | None = None) -> Value:
         if estimator is None:
             return self  # type: ignore[return-value]
-        value: Any = self._derive(estimator)
-        if isinstance(value, np.ndarray):
-            value = value.view()
-            value.flags.writeable = False
-        return value  # type: ignore[no-any-return]
+        value = self._derive(estimator)
+        if not isinstance(value, np.ndarray):
+            return value
+        view = value.view()
+        view.flags.writeable = False
+        return cast(Value, view)
 
-    def __set__(self, estimator: Any, value: Any) -> None:
+    def __set__(self, estimator: object, value: object) -> None:
         raise AttributeError(
             f"{self._name} is read-only; fit again, or convert a model with fastclf.from_sklearn"
         )
 
 
-class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ignore[misc]
     """A fit replaces `_state` in one step, so one that fails or is interrupted changes nothing.
 
     Every other method reads it once, so that a refit on another thread cannot give it parts of two models.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {"n_jobs": N_JOBS}
+    _parameter_constraints: ClassVar[Constraints] = {"n_jobs": N_JOBS}
     n_jobs: int | None
-
-    @classmethod
-    @cache
-    def _get_param_names(cls) -> list[str]:
-        """scikit-learn inspects the signature at every fit, which is a tenth of a small one."""
-        return list(super()._get_param_names())
-
-    def _validate_params(self) -> None:
-        """Plain values that have passed once are not checked again, which takes a sixth of a small fit."""
-        values = [getattr(self, name) for name in self._get_param_names()]
-        kinds = [*map(type, values)]
-        key = (*kinds, *values) if _PLAIN_TYPES.issuperset(kinds) else None
-        if key is None or key != _last_valid.get(type(self)):
-            super()._validate_params()
-            _last_valid[type(self)] = key
+    _state: State
+    # The label column's name in the file that this was loaded from, and that model's `Columns`.
+    _label: tuple[str | None, Columns | None] = None, None
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_state" in self.__dict__
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
     @property
-    def _fit(self) -> Any:
-        """The fitted state, which has `columns`, `classes` and a `predictor`."""
+    def _fit(self) -> State:
         try:
-            return self.__dict__["_state"]
-        except KeyError:
+            return self._state
+        except AttributeError:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first") from None
 
     @fitted
     def classes_(self) -> Array:
-        return self._fit.classes  # type: ignore[no-any-return]
+        return self._fit.classes
 
     @fitted
     def n_features_in_(self) -> int:
@@ -111,49 +103,51 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.array(names, object)
 
     @fitted
-    def scorer_(self) -> Scorer:
+    def scorer_(self) -> PackedScorer:
         """The model as plain arrays, for `fastclf.score_row`."""
-        return self._fit.predictor.scorer  # type: ignore[no-any-return]
+        return self._fit.predictor.packed
 
-    def _training_data(self, X: Any, y: Any, sample_weight: Any, expected: Columns | None = None) -> Dataset:
-        self._validate_params()
+    def _training_data(
+        self, X: object, y: object, sample_weight: object, expected: Columns | None = None
+    ) -> Dataset:
+        self._check_parameters()
         if y is not None and not is_dask(y) and getattr(y, "shape", ())[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected; pass y.ravel()"
             warnings.warn(message, DataConversionWarning, stacklevel=3)
         return as_dataset(X, y, sample_weight, expected, self.n_jobs, type(self).__name__)
 
     def _apply(
-        self, method: Callable[..., Value], X: Any, *arguments: Any, predictor: Predictor | None = None
-    ) -> Value:
+        self, method: Callable[..., Scores], X: object, *arguments: object, predictor: Predictor | None = None
+    ) -> Scores:
         """Call a method of `Predictor`, lazily if X is a Dask collection."""
         predictor = predictor or self._fit.predictor
         if type(X) is not np.ndarray and is_dask(X):
             from fastclf.scoring.lazy import apply_lazily
 
-            return apply_lazily(method, predictor, unwrapped(X), *arguments)  # type: ignore[no-any-return]
+            return cast(Scores, apply_lazily(method, predictor, unwrapped(X), *arguments))
         return method(predictor, X, *arguments, n_jobs=self.n_jobs)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: object) -> Array:
         """The most probable class of each row. A tie goes to the first class."""
         return self._apply(Predictor.predict, X)
 
-    def predict_proba(self, X: Any, out: Array | None = None) -> Array:
+    def predict_proba(self, X: object, out: Array | None = None) -> Array:
         """Each class's probability, (n, K), in the order of `classes_`, written into `out` if it is given."""
         return self._apply(Predictor.predict_proba, X, out)
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: object) -> Array:
         """The logarithms of the probabilities, exact even where those round to 0 or 1."""
         return self._apply(Predictor.predict_log_proba, X)
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: object) -> Array:
         """The second class's log-odds, (n,), or with more classes the scores before the softmax, (n, K)."""
         return self._apply(Predictor.decision_function, X)
 
-    def predict_top_k(self, X: Any, k: int) -> tuple[Array, Array]:
+    def predict_top_k(self, X: object, k: int) -> tuple[Array, Array]:
         """The labels and probabilities, (n, k) each, of each row's k most probable classes, best first."""
         return self._apply(Predictor.predict_top_k, X, k)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: object, y: object, sample_weight: object = None) -> float:
         """The weighted share of rows whose class is predicted correctly."""
         predictor = self._fit.predictor
         data = as_dataset(X, y, sample_weight, predictor.columns, self.n_jobs, predictor.name)
@@ -164,6 +158,25 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, which `fastclf.load` opens."""
-        from fastclf.estimators.persistence import save
+        self._save(path)
 
-        save(self, path)
+    def _save(self, path: str | os.PathLike[str], label: str | None = None) -> None:
+        """`label` names the column that `fastclf evaluate` takes the truth from."""
+        state, name = self._fit, type(self).__name__
+        if name not in ESTIMATORS:
+            raise TypeError(
+                f"a model file holds only fastclf's own estimators, not the subclass {name}; pickle it"
+            )
+        self._check_parameters()
+        parameters = self.get_params(deep=False)
+        for key in [key for key, value in parameters.items() if not is_storable(value)]:
+            warnings.warn(
+                f"{key} is a {type(parameters.pop(key)).__name__}, which a model file cannot hold. The "
+                f"loaded model scores the same but has the default {key}; set it again before any "
+                "further fit.",
+                stacklevel=3,
+            )
+        # `partial_fit` and `with_priors` keep a loaded model's `Columns`, and so its label. `fit` does not.
+        loaded_label, loaded_columns = self._label
+        label = label or (loaded_label if loaded_columns is state.columns else None)
+        write_model(path, SavedModel(name, parameters, state, label))

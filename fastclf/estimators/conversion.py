@@ -10,7 +10,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn import discriminant_analysis, linear_model, naive_bayes
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
@@ -22,17 +24,17 @@ from fastclf.estimators.discriminant import LinearDiscriminantAnalysis, Quadrati
 from fastclf.estimators.gaussian import GaussianClassifier
 from fastclf.estimators.logistic import LogisticRegression
 from fastclf.estimators.naive_bayes import GaussianNB
-from fastclf.gaussian.models import Likelihoods, diagonal_likelihoods, linear_discriminant, shared_density
+from fastclf.gaussian.models import diagonal_likelihoods, linear_discriminant, pooled_density
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.gaussian.shrinkage import Shrinkage
-from fastclf.gaussian.state import GaussianState
+from fastclf.gaussian.state import GaussianState, Likelihoods
 from fastclf.gaussian.whitening import Whitening
-from fastclf.kernels.single_row import QUADRATIC
 from fastclf.linalg import triangular
 from fastclf.logistic.state import LogisticState
+from fastclf.model_file.saved_model import FittedState
 from fastclf.rows.labels import encode_labels, require_two_classes
 from fastclf.schema import Columns
-from fastclf.scorers import Scorer, linear_scorer
+from fastclf.scorers import Density, LinearScorer, QuadraticScorer
 
 _CONVERTIBLE = (
     "from_sklearn takes a fitted LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis, GaussianNB, "
@@ -44,7 +46,7 @@ _CONVERTIBLE = (
 class Source(NamedTuple):
     """A scikit-learn classifier that sees (x - shift) / scale in place of x."""
 
-    model: Any
+    model: BaseEstimator
     columns: Columns
     classes: Array
     shift: Array
@@ -69,7 +71,7 @@ class Source(NamedTuple):
         return centre, self.scale * means - (centre - self.shift)
 
 
-def from_sklearn(model: Any) -> Classifier:
+def from_sklearn(model: BaseEstimator) -> Classifier[FittedState]:
     """A fastclf estimator that gives the probabilities of a fitted scikit-learn one, and can be saved.
 
     `model` is an LDA, a QDA, a `GaussianNB`, a `LogisticRegression` or a two-class log-loss
@@ -86,7 +88,7 @@ def from_sklearn(model: Any) -> Classifier:
     return converted
 
 
-def _steps_of(model: Any) -> tuple[Any, Any]:
+def _steps_of(model: BaseEstimator) -> tuple[StandardScaler | None, BaseEstimator]:
     """Types must match exactly, since a subclass may compute its probabilities in another way."""
     steps = [step for _, step in model.steps] if type(model) is Pipeline else [model]
     steps = [step for step in steps if step is not None and not isinstance(step, str)]
@@ -102,11 +104,11 @@ def _steps_of(model: Any) -> tuple[Any, Any]:
     return (before[0] if before else None), classifier
 
 
-def _source_of(scaler: Any, model: Any) -> Source:
+def _source_of(scaler: StandardScaler | None, model: BaseEstimator) -> Source:
     d, names = model.n_features_in_, getattr(scaler or model, "feature_names_in_", None)
     classes = encode_labels(model.classes_)[0]
     require_two_classes(classes)
-    centre = np.zeros(d) if getattr(scaler, "mean_", None) is None else np.array(scaler.mean_, np.float64)
+    centre = np.zeros(d) if scaler is None or scaler.mean_ is None else np.array(scaler.mean_, np.float64)
     return Source(
         model,
         Columns(d, None if names is None else tuple(names.tolist())),
@@ -117,7 +119,7 @@ def _source_of(scaler: Any, model: Any) -> Source:
     )
 
 
-def _from_logistic(source: Source) -> Classifier:
+def _from_logistic(source: Source) -> Classifier[FittedState]:
     model = source.model
     # Releases before 1.8 also fit one class against the rest, and a softmax of two classes.
     scheme = getattr(model, "multi_class", None)
@@ -151,7 +153,7 @@ def _require_softmax(source: Source, remedy: str) -> None:
         )
 
 
-def _from_sgd(source: Source) -> Classifier:
+def _from_sgd(source: Source) -> Classifier[FittedState]:
     if source.model.loss != "log_loss":
         raise source.refusal(f'its loss is {source.model.loss!r}; only loss="log_loss" is a logistic model')
     _require_softmax(source, "fit fastclf.MiniBatchLogisticRegression instead")
@@ -159,7 +161,9 @@ def _from_sgd(source: Source) -> Classifier:
     return _as_logistic(source, estimator, source.model.penalty is not None)
 
 
-def _as_logistic(source: Source, estimator: LogisticRegression, is_penalised: bool) -> Classifier:
+def _as_logistic(
+    source: Source, estimator: LogisticRegression, is_penalised: bool
+) -> Classifier[FittedState]:
     n_iter = int(np.max(source.model.n_iter_))
     estimator._state = LogisticState(
         type(estimator).__name__,
@@ -174,19 +178,20 @@ def _as_logistic(source: Source, estimator: LogisticRegression, is_penalised: bo
     return estimator
 
 
-def _from_lda(source: Source) -> Classifier:
+def _from_lda(source: Source) -> Classifier[FittedState]:
     model, priors = source.model, _shares(source.model.priors_)
     estimator = LinearDiscriminantAnalysis(**source.parameters("priors", "shrinkage", "n_components"))
     moments = _moments(source, estimator, model.means_)
     centre, means = source.centred(model.means_)
     coef, intercept = source.linear_parameters()
-    scorer = linear_scorer(
+    scorer = LinearScorer.of(
         coef, intercept - (np.diff(np.log(priors)) if len(coef) == 1 else np.log(priors)), centre
     )
+    density: Density
     # With given priors, the covariance that the svd solver stores is not the one that it used.
     if model.solver == "svd" and not (model.store_covariance and model.priors is None):
         covariance, factor = np.empty(0), triangular(model.scalings_.T / source.scale)
-        density = shared_density(centre, Whitening(factor, means @ factor.T, 0.0), np.empty((0, len(centre))))
+        density = pooled_density(centre, Whitening(factor, means @ factor.T, 0.0), np.empty((0, len(centre))))
     else:
         covariance = _covariance_used(model) * np.outer(source.scale, source.scale)
         measured = replace(moments, scatter=covariance * moments.counts.sum())
@@ -202,44 +207,42 @@ def _covariance_used(model: discriminant_analysis.LinearDiscriminantAnalysis) ->
     return np.asarray(covariance / np.mean(np.diag(model.scalings_.T @ covariance @ model.scalings_)))
 
 
-def _from_qda(source: Source) -> Classifier:
+def _from_qda(source: Source) -> Classifier[FittedState]:
     model = source.model
     # scikit-learn's eigen solver ignores reg_param. Before 1.8 there is only svd.
     setting = "reg_param" if getattr(model, "solver", "svd") == "svd" else "shrinkage"
     estimator = QuadraticDiscriminantAnalysis(**source.parameters("priors", setting), pooling=0.0)
     centre, means = source.centred(model.means_)
-    blocks, offsets, covariances = [], [], []
-    for mean, rotation, variances in zip(means, model.rotations_, model.scalings_, strict=True):
+    scorer, covariances = QuadraticScorer.zeros(centre, len(means)), []
+    for k, (rotation, variances) in enumerate(zip(model.rotations_, model.scalings_, strict=True)):
         # Roots and logarithms are taken in the source's dtype, so that they round as its own do.
         factor = triangular((rotation * variances**-0.5).T / source.scale)
-        blocks.append(np.column_stack([-factor @ mean, factor]))
-        offsets.append(-float(np.log(variances).sum()) / 2)
+        scorer.shifts[k], scorer.factors[k] = -factor @ means[k], factor
+        scorer.offsets[k] = -float(np.log(variances).sum()) / 2
         axes = source.scale[:, None] * rotation
         covariances.append(axes * variances @ axes.T)
-    level = np.log(np.sqrt(2 * np.pi) * source.scale).sum()
-    weights = np.ascontiguousarray(np.vstack(blocks))
-    scorer = Scorer(QUADRATIC, centre, weights, np.array(offsets) - level, np.empty((0, len(centre))))
+    scorer.offsets[:] -= np.log(np.sqrt(2 * np.pi) * source.scale).sum()
     likelihoods = Likelihoods(scorer, scorer, np.array(covariances))
     return _as_gaussian(estimator, _moments(source, estimator, model.means_), likelihoods, model.priors_)
 
 
-def _from_naive_bayes(source: Source) -> Classifier:
+def _from_naive_bayes(source: Source) -> Classifier[FittedState]:
     model, estimator = source.model, GaussianNB(**source.parameters("priors", "var_smoothing"))
     if (is_unseen := (model.class_count_ == 0) & (model.class_prior_ > 0)).any():
         label = source.classes[is_unseen].tolist()[0]
         raise source.refusal(f"class {label!r} has a prior but no rows; give partial_fit some first")
-    scorer, _, variances, *_ = diagonal_likelihoods(
+    _, scorer, variances, *_ = diagonal_likelihoods(
         *source.centred(model.theta_), model.var_ * source.scale**2
     )
     # As in QDA, the logarithms are the source's own.
     offsets = -np.log(2 * np.pi * model.var_).sum(axis=1).astype(np.float64) / 2 - np.log(source.scale).sum()
-    scorer = scorer._replace(offsets=offsets)
+    scorer = replace(scorer, offsets=offsets)
     priors = np.exp(np.log(model.class_prior_).astype(np.float64))
     moments = replace(_moments(source, estimator, model.theta_), counts=model.class_count_.astype(np.float64))
     return _as_gaussian(estimator, moments, Likelihoods(scorer, scorer, variances), priors)
 
 
-def _shares(priors: Any) -> Array:
+def _shares(priors: ArrayLike) -> Array:
     values = np.array(priors, np.float64)
     return np.asarray(values / values.sum())
 
@@ -259,13 +262,13 @@ def _moments(source: Source, estimator: GaussianClassifier, means: Array) -> Cla
 
 
 def _as_gaussian(
-    estimator: GaussianClassifier, moments: ClassMoments, likelihoods: Likelihoods, priors: Any
-) -> Classifier:
+    estimator: GaussianClassifier, moments: ClassMoments, likelihoods: Likelihoods, priors: ArrayLike
+) -> Classifier[FittedState]:
     estimator._state = GaussianState(type(estimator).__name__, moments, likelihoods, _shares(priors), False)
     return estimator
 
 
-_CONVERTERS: dict[type, Callable[[Source], Classifier]] = {
+_CONVERTERS: dict[type, Callable[[Source], Classifier[FittedState]]] = {
     discriminant_analysis.LinearDiscriminantAnalysis: _from_lda,
     discriminant_analysis.QuadraticDiscriminantAnalysis: _from_qda,
     naive_bayes.GaussianNB: _from_naive_bayes,

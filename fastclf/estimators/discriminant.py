@@ -2,23 +2,25 @@
 
 import numbers
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Literal, Self, cast
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils import Tags
 
 from fastclf.arrays import Array
 from fastclf.estimators.base import FRACTION, fitted
 from fastclf.estimators.gaussian import GaussianClassifier
+from fastclf.estimators.sklearn_private import Constraints, Interval, StrOptions
 from fastclf.gaussian.models import Model, SecondLook, linear_discriminant, quadratic_discriminant
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.gaussian.projection import project
 from fastclf.gaussian.shrinkage import Shrinkage
-from fastclf.scorers import linear_parameters
+from fastclf.priors import Priors
+from fastclf.scorers import LinearScorer
 
 SHRINKAGE_TARGETS = [StrOptions({"identity", "diagonal"})]
-_SHARED_CONSTRAINTS = {
+_COMMON_CONSTRAINTS: Constraints = {
     **GaussianClassifier._parameter_constraints,
     "shrinkage": [None, StrOptions({"auto"}), FRACTION],
     "shrinkage_target": SHRINKAGE_TARGETS,
@@ -40,16 +42,16 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
     """
 
     _covariance = "pooled"
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **_SHARED_CONSTRAINTS,
+    _parameter_constraints: ClassVar[Constraints] = {
+        **_COMMON_CONSTRAINTS,
         "n_components": [None, Interval(numbers.Integral, 1, None, closed="left")],
     }
 
     def __init__(
         self,
         *,
-        priors: Any = None,
-        shrinkage: Any = None,
+        priors: Priors = None,
+        shrinkage: float | Literal["auto"] | None = None,
         shrinkage_target: str = "identity",
         n_components: int | None = None,
         unbiased: bool = False,
@@ -64,7 +66,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         self.missing = missing
         self.n_jobs = n_jobs
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
@@ -91,17 +93,21 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             raise AttributeError("the scikit-learn model that this was converted from kept no covariance_")
         return np.asarray(covariance)
 
+    @property
+    def _linear(self) -> LinearScorer:
+        return cast(LinearScorer, self._fit.predictor.scorer)
+
     @fitted
     def coef_(self) -> Array:
-        return linear_parameters(self.scorer_)[0]
+        return self._linear.coef.copy()
 
     @fitted
     def intercept_(self) -> Array:
-        return linear_parameters(self.scorer_)[1]
+        return self._linear.intercept()
 
     @fitted
     def scalings_(self) -> Array:
-        return self._fit.projection.scalings  # type: ignore[no-any-return]
+        return self._fit.projection.scalings
 
     @fitted
     def explained_variance_ratio_(self) -> Array:
@@ -111,7 +117,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
     def _n_features_out(self) -> int:
         return len(self.explained_variance_ratio_)
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: object) -> Array:
         """Each row's position along the discriminant directions."""
         state = self._fit
         count = len(state.projection.variance_ratios[: self.n_components])
@@ -131,8 +137,8 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
     """
 
     _covariance = "full"
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **_SHARED_CONSTRAINTS,
+    _parameter_constraints: ClassVar[Constraints] = {
+        **_COMMON_CONSTRAINTS,
         "reg_param": [FRACTION],
         "pooling": [StrOptions({"auto"}), FRACTION],
     }
@@ -140,11 +146,11 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
     def __init__(
         self,
         *,
-        priors: Any = None,
+        priors: Priors = None,
         reg_param: float = 0.0,
-        shrinkage: Any = None,
+        shrinkage: float | Literal["auto"] | None = None,
         shrinkage_target: str = "identity",
-        pooling: Any = "auto",
+        pooling: float | Literal["auto"] = "auto",
         unbiased: bool = False,
         missing: str = "error",
         n_jobs: int | None = None,
@@ -171,7 +177,7 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
 
     @fitted
     def covariance_(self) -> Array:
-        return self._fit.likelihoods.covariance  # type: ignore[no-any-return]
+        return self._fit.likelihoods.covariance
 
     @fitted
     def pooling_(self) -> float:

@@ -2,22 +2,26 @@
 
 import copy
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self, cast
 
 import numpy as np
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
 from fastclf.arrays import Array
 from fastclf.estimators.base import fitted
 from fastclf.estimators.discriminant import SHRINKAGE_TARGETS, QuadraticDiscriminantAnalysis
 from fastclf.estimators.gaussian import GaussianScoring
+from fastclf.estimators.sklearn_private import Constraints, HasMethods, Interval, StrOptions
+from fastclf.folds import Split
 from fastclf.gaussian.candidates import Grid
-from fastclf.gaussian.folds import Split
 from fastclf.gaussian.search import Search
-from fastclf.gaussian.search_results import SearchResults
+from fastclf.gaussian.search_results import Candidate, SearchResults
+from fastclf.priors import Priors
 from fastclf.rows.labelled import Batch, Dataset
+
+if TYPE_CHECKING:
+    from sklearn.model_selection import BaseCrossValidator
 
 # Both settings act on a covariance's smallest variances first, so the steps are finest near the ends.
 # A tie goes to the earlier candidate, and so to the one nearer to LDA.
@@ -42,7 +46,7 @@ class DiscriminantAnalysisCV(GaussianScoring):
     priors, unbiased, missing, n_jobs : as in `QuadraticDiscriminantAnalysis`, for every candidate.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **GaussianScoring._parameter_constraints,
         "poolings": ["array-like"],
         "shrinkages": ["array-like"],
@@ -54,12 +58,12 @@ class DiscriminantAnalysisCV(GaussianScoring):
     def __init__(
         self,
         *,
-        poolings: Any = POOLINGS,
-        shrinkages: Any = SHRINKAGES,
+        poolings: Sequence[float] | Array = POOLINGS,
+        shrinkages: Sequence[float] | Array = SHRINKAGES,
         shrinkage_target: str = "diagonal",
-        cv: Any = 5,
+        cv: "int | BaseCrossValidator | Iterable[Split]" = 5,
         scoring: str = "neg_log_loss",
-        priors: Any = None,
+        priors: Priors = None,
         unbiased: bool = False,
         missing: str = "error",
         n_jobs: int | None = None,
@@ -74,7 +78,7 @@ class DiscriminantAnalysisCV(GaussianScoring):
         self.missing = missing
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: object, y: object, sample_weight: object = None, groups: object = None) -> Self:
         """Score each candidate on each fold, and fit the best on all rows. `groups` goes to the splitter."""
         data = self._training_data(X, y, sample_weight)
         poolings, shrinkages = _shares("poolings", self.poolings), _shares("shrinkages", self.shrinkages)
@@ -92,35 +96,38 @@ class DiscriminantAnalysisCV(GaussianScoring):
         self._state = state
         return self
 
-    def _splits(self, data: Dataset, X: Any, groups: Any) -> tuple[Batch, list[Split]]:
+    def _splits(self, data: Dataset, X: object, groups: object) -> tuple[Batch, list[Split]]:
         if not isinstance(data, Batch):
             raise ValueError("a splitter needs all rows in memory; for files or Dask, pass a number as cv")
         if hasattr(self.cv, "split") and not isinstance(self.cv, str | bytes):
             return data, list(self.cv.split(X, data.classes[data.codes], groups))
         try:
-            return data, [(train, test) for train, test in self.cv]
+            return data, [(train, test) for train, test in cast(Iterable[Split], self.cv)]
         except (TypeError, ValueError) as error:
             raise ValueError(
                 f"cv does not hold pairs of training and test indexes ({error}); "
                 "pass those, a splitter or a number"
             ) from error
 
-    def _quadratic(self, results: SearchResults, priors: Any) -> QuadraticDiscriminantAnalysis:
-        shared: dict[str, Any] = {"unbiased": self.unbiased, "missing": self.missing, "n_jobs": self.n_jobs}
+    def _quadratic(self, results: SearchResults, priors: Priors) -> QuadraticDiscriminantAnalysis:
         return QuadraticDiscriminantAnalysis(
-            **results.params(results.best()), priors=copy.deepcopy(priors), **shared
+            **results.params(results.best()),
+            priors=copy.deepcopy(priors),
+            unbiased=self.unbiased,
+            missing=self.missing,
+            n_jobs=self.n_jobs,
         )
 
     @property
     def _results(self) -> SearchResults:
-        return self._fit.search  # type: ignore[no-any-return]
+        return cast(SearchResults, self._fit.search)
 
     @fitted
     def best_index_(self) -> int:
         return self._results.best()
 
     @fitted
-    def best_params_(self) -> dict[str, Any]:
+    def best_params_(self) -> Candidate:
         results = self._results
         return results.params(results.best())
 
@@ -132,22 +139,22 @@ class DiscriminantAnalysisCV(GaussianScoring):
     @fitted
     def best_estimator_(self) -> QuadraticDiscriminantAnalysis:
         state = self._fit
-        model = self._quadratic(state.search, state.given_priors)
+        model = self._quadratic(cast(SearchResults, state.search), state.given_priors)
         model._state = replace(state, name=type(model).__name__, search=None)
         return model
 
     @fitted
     def covariance_(self) -> Array:
-        return self._fit.likelihoods.covariance  # type: ignore[no-any-return]
+        return self._fit.likelihoods.covariance
 
     @fitted
-    def cv_results_(self) -> dict[str, Any]:
-        """A column for each setting and score, with a line for each candidate, as in `GridSearchCV`."""
+    def cv_results_(self) -> dict[str, Array | list[Candidate]]:
+        """A column for each setting and score, with a row for each candidate, as in `GridSearchCV`."""
         results = self._results
         params = [results.params(candidate) for candidate in range(len(results.scores))]
         return {
             "params": params,
-            **{f"param_{name}": np.array([each[name] for each in params]) for name in params[0]},
+            **{f"param_{name}": np.array([dict(each)[name] for each in params]) for name in params[0]},
             **{f"split{fold}_test_score": scores.copy() for fold, scores in enumerate(results.scores.T)},
             "mean_test_score": results.scores.mean(axis=1),
             "std_test_score": results.scores.std(axis=1),
@@ -155,7 +162,7 @@ class DiscriminantAnalysisCV(GaussianScoring):
         }
 
 
-def _shares(name: str, values: Any) -> Array:
+def _shares(name: str, values: Sequence[float] | Array) -> Array:
     are_shares = all(isinstance(each, numbers.Real) and 0 <= float(each) <= 1 for each in values)
     if not (len(values) and are_shares):
         raise ValueError(f"{name} is {values!r}; pass a list of one or more numbers from 0 to 1")

@@ -2,20 +2,20 @@
 
 import copy
 import warnings
+from collections.abc import Sized
 from functools import partial
-from typing import Any, ClassVar, Self
-
-from sklearn.utils._param_validation import StrOptions
+from typing import ClassVar, Self, cast
 
 from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.estimators.base import Classifier, fitted
-from fastclf.gaussian.accumulating import Covariance
+from fastclf.estimators.sklearn_private import Constraints, StrOptions
 from fastclf.gaussian.basis import checked_moments
-from fastclf.gaussian.models import Likelihoods, Model, SecondLook
+from fastclf.gaussian.models import Model, SecondLook
 from fastclf.gaussian.moments import ClassMoments, moments_of
-from fastclf.gaussian.priors import resolve_priors
-from fastclf.gaussian.state import GaussianState
+from fastclf.gaussian.scatter import Covariance
+from fastclf.gaussian.state import GaussianState, Likelihoods
+from fastclf.priors import Priors, resolve_priors
 from fastclf.rows.labelled import Dataset
 from fastclf.rows.labels import encode_labels, require_two_classes
 from fastclf.scoring.predictor import Predictor
@@ -32,40 +32,40 @@ def warn_of(model: Model, second_look: SecondLook | None, moments: ClassMoments)
     return likelihoods
 
 
-class GaussianScoring(Classifier):
+class GaussianScoring(Classifier[GaussianState]):
     """The methods and attributes of any model whose state is a `GaussianState`."""
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **Classifier._parameter_constraints,
         "priors": [None, dict, "array-like"],
         "unbiased": ["boolean"],
         "missing": [StrOptions({"error", "marginalize"})],
     }
-    priors: Any
+    priors: Priors
     unbiased: bool
     missing: str
 
     @fitted
     def moments_(self) -> ClassMoments:
-        return self._fit.moments  # type: ignore[no-any-return]
+        return self._fit.moments
 
     @fitted
     def priors_(self) -> Array:
-        return self._fit.priors  # type: ignore[no-any-return]
+        return self._fit.priors
 
     @fitted
     def means_(self) -> Array:
         return self.moments_.means
 
-    def predict_joint_log_proba(self, X: Any) -> Array:
+    def predict_joint_log_proba(self, X: object) -> Array:
         """log P(k) + log f_k(x) for each row and class, (n, K)."""
         return self._apply(Predictor.predict_joint_log_proba, X)
 
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: object) -> Array:
         """The log-density of each row, (n,). It is low for a row that is unlike every class."""
         return self._apply(Predictor.score_samples, X)
 
-    def with_priors(self, priors: Any) -> Self:
+    def with_priors(self, priors: Priors) -> Self:
         """A copy of the fitted model, for a population with another mix of classes."""
         state = self._fit.with_priors(copy.deepcopy(priors))
         _ = state.predictor
@@ -103,7 +103,7 @@ class GaussianClassifier(GaussianScoring):
         self._state = state
         return self
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
         """Fit in one pass over X, or more if columns look redundant. A weight counts as copies of its row."""
         data = self._training_data(X, y, sample_weight)
         with serial_blas:
@@ -112,14 +112,14 @@ class GaussianClassifier(GaussianScoring):
 
     def fit_moments(self, moments: ClassMoments) -> Self:
         """Fit on moments that are already measured, with no pass over any rows."""
-        self._validate_params()
+        self._check_parameters()
         if not isinstance(moments, ClassMoments):
             raise TypeError(
                 f"moments is a {type(moments).__name__}; pass the result of ClassMoments.from_data"
             )
         return self._adopt(moments.reduced_to(self._covariance))
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: object, y: object, classes: object = None, sample_weight: object = None) -> Self:
         """Add rows to the fit. Any chunk may bring new classes; naming `classes` reserves their columns."""
         earlier = self._fit.moments if self.__sklearn_is_fitted__() else None
         if earlier and not earlier.scatter.size:
@@ -130,7 +130,7 @@ class GaussianClassifier(GaussianScoring):
             moments = earlier + moments
         if classes is not None:
             moments = moments.with_classes(encode_labels(classes)[0])
-        if self.priors is not None and len(self.priors) <= len(moments.classes):
+        if self.priors is not None and len(cast(Sized, self.priors)) <= len(moments.classes):
             resolve_priors(self.priors, moments.classes, moments.counts + 1)
         self._state = self._state_for(moments)
         return self

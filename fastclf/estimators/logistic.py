@@ -3,19 +3,22 @@
 import numbers
 import sys
 import warnings
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from fastclf.arrays import Array
 from fastclf.estimators.base import FRACTION, Classifier, fitted
+from fastclf.estimators.sklearn_private import Constraints, Interval, StrOptions
 from fastclf.logistic.exact import fit_exactly
 from fastclf.logistic.inference import Summary, summarise
 from fastclf.logistic.objective import Problem
 from fastclf.logistic.search import Outcome
+from fastclf.logistic.state import LogisticState
 
+# A factor on the weights for each label.
+ClassWeight = dict[Any, float] | Literal["balanced"] | None
 _ADVICE = {
     Outcome.OUT_OF_STEPS: "The fit used all of max_iter={max_iter}{gap}; raise max_iter or tol.",
     Outcome.STALLED: "Rounding stopped the fit{gap}; raise tol, or lower C.",
@@ -30,10 +33,10 @@ _ADVICE = {
 }
 
 
-class LogisticClassifier(Classifier):
+class LogisticClassifier(Classifier[LogisticState]):
     """The attributes of any model whose state is a `LogisticState`."""
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **Classifier._parameter_constraints,
         "C": [Interval(numbers.Real, 0, np.inf, closed="right")],
         "fit_intercept": ["boolean"],
@@ -47,11 +50,11 @@ class LogisticClassifier(Classifier):
 
     @fitted
     def coef_(self) -> Array:
-        return self._fit.coef  # type: ignore[no-any-return]
+        return self._fit.coef
 
     @fitted
     def intercept_(self) -> Array:
-        return self._fit.intercept  # type: ignore[no-any-return]
+        return self._fit.intercept
 
     @fitted
     def converged_(self) -> bool:
@@ -87,7 +90,7 @@ class LogisticRegression(LogisticClassifier):
     n_jobs : the number of threads. None means every CPU that the process may use.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **LogisticClassifier._parameter_constraints,
         "l1_ratio": [FRACTION],
         "warm_start": ["boolean"],
@@ -99,7 +102,7 @@ class LogisticRegression(LogisticClassifier):
         C: float = 1.0,
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         tol: float = 1e-8,
         max_iter: int = 1000,
         warm_start: bool = False,
@@ -126,7 +129,7 @@ class LogisticRegression(LogisticClassifier):
             float(self.C), float(self.l1_ratio), bool(self.fit_intercept), self.class_weight, self.n_jobs
         )
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
         """An integer weight counts as that many copies of its row."""
         data = self._training_data(X, y, sample_weight)
         earlier = self._fit if self.warm_start and self.__sklearn_is_fitted__() else None
@@ -137,7 +140,7 @@ class LogisticRegression(LogisticClassifier):
         self._state = state
         return self
 
-    def summary(self, X: Any, y: Any, sample_weight: Any = None, *, cov: str = "auto") -> Summary:
+    def summary(self, X: object, y: object, sample_weight: object = None, *, cov: str = "auto") -> Summary:
         """Standard errors and tests of an unpenalised fit. Pass the rows that it was fitted on.
 
         `cov` is "model", which reads weights as counts of rows, or "robust", the sandwich, which reads them

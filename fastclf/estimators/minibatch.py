@@ -1,13 +1,13 @@
 """Logistic regression, fitted by mini-batch gradient ascent."""
 
 import numbers
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from fastclf.estimators.base import fitted
-from fastclf.estimators.logistic import LogisticClassifier
+from fastclf.estimators.logistic import ClassWeight, LogisticClassifier
+from fastclf.estimators.sklearn_private import Constraints, Interval, StrOptions
 from fastclf.logistic.minibatch import Settings, fit_by_ascent
 from fastclf.logistic.objective import Problem
 from fastclf.logistic.streaming import continue_on
@@ -29,7 +29,7 @@ class MiniBatchLogisticRegression(LogisticClassifier):
     random_state : the seed of that order.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **LogisticClassifier._parameter_constraints,
         "batch_size": [StrOptions({"auto"}), Interval(numbers.Integral, 1, None, closed="left")],
         "learning_rate": [StrOptions({"auto"}), Interval(numbers.Real, 0, None, closed="neither")],
@@ -41,14 +41,14 @@ class MiniBatchLogisticRegression(LogisticClassifier):
         self,
         *,
         C: float = 1.0,
-        batch_size: Any = "auto",
-        learning_rate: Any = "auto",
+        batch_size: int | Literal["auto"] = "auto",
+        learning_rate: float | Literal["auto"] = "auto",
         max_iter: int = 200,
         tol: float = 1e-3,
         shuffle: bool = True,
-        random_state: Any = None,
+        random_state: int | np.random.Generator | np.random.RandomState | None = None,
         fit_intercept: bool = True,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         verbose: int = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -78,7 +78,9 @@ class MiniBatchLogisticRegression(LogisticClassifier):
         return Problem(float(self.C), 0.0, bool(self.fit_intercept), self.class_weight, self.n_jobs)
 
     def _settings(self, n_epochs_before: int) -> Settings:
-        seed = self.random_state
+        seed: int | np.random.Generator | np.random.RandomState | np.random.BitGenerator | None = (
+            self.random_state
+        )
         if isinstance(seed, np.random.RandomState):
             # As NumPy itself does from 2.2. Before that it refuses one.
             seed = seed._bit_generator
@@ -90,7 +92,7 @@ class MiniBatchLogisticRegression(LogisticClassifier):
         rate = None if self.learning_rate == "auto" else float(self.learning_rate)
         return Settings(batch_rows, rate, random if self.shuffle else None)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
         data = self._training_data(X, y, sample_weight)
         limits = self.tol, self.max_iter, self._show_progress
         state, solution = fit_by_ascent(
@@ -100,7 +102,7 @@ class MiniBatchLogisticRegression(LogisticClassifier):
         self._state = state
         return self
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: object, y: object, classes: object = None, sample_weight: object = None) -> Self:
         """One epoch on these rows. Name the `classes` if the first chunk has only one."""
         earlier = self._fit if self.__sklearn_is_fitted__() else None
         data = self._training_data(X, y, sample_weight, earlier.columns if earlier else None)

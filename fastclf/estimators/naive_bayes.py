@@ -2,15 +2,17 @@
 
 import numbers
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from sklearn.utils._param_validation import Interval
+from sklearn.utils import Tags
 
 from fastclf.arrays import Array
 from fastclf.estimators.base import fitted
 from fastclf.estimators.gaussian import GaussianClassifier
+from fastclf.estimators.sklearn_private import Constraints, Interval
 from fastclf.gaussian.models import Model, naive_bayes
 from fastclf.gaussian.moments import ClassMoments, moments_of
+from fastclf.priors import Priors
 from fastclf.rows.labelled import Dataset
 
 
@@ -26,7 +28,7 @@ class GaussianNB(GaussianClassifier):
     """
 
     _covariance = "diagonal"
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         **GaussianClassifier._parameter_constraints,
         "var_smoothing": [Interval(numbers.Real, 0, None, closed="left")],
     }
@@ -34,7 +36,7 @@ class GaussianNB(GaussianClassifier):
     def __init__(
         self,
         *,
-        priors: Any = None,
+        priors: Priors = None,
         var_smoothing: float = 1e-9,
         unbiased: bool = False,
         missing: str = "error",
@@ -46,7 +48,7 @@ class GaussianNB(GaussianClassifier):
         self.missing = missing
         self.n_jobs = n_jobs
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.missing == "marginalize"
         return tags
@@ -65,7 +67,7 @@ class GaussianNB(GaussianClassifier):
 
     @fitted
     def var_(self) -> Array:
-        return self._fit.likelihoods.covariance  # type: ignore[no-any-return]
+        return self._fit.likelihoods.covariance
 
     @fitted
     def class_prior_(self) -> Array:

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from importlib import import_module
 from itertools import product
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.sparse import csr_array
 
 import fastclf
@@ -15,29 +15,22 @@ from fastclf.errors import BadRowError
 from fastclf.estimators.base import Classifier
 from fastclf.estimators.discriminant import LinearDiscriminantAnalysis
 from fastclf.estimators.gaussian import GaussianScoring
-from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, SHARED
+from fastclf.gaussian.state import SCORER_TYPES
 from fastclf.machinery.threads import spread_address
+from fastclf.model_file.saved_model import FittedState
+from fastclf.registry import ESTIMATORS
 from fastclf.rows.columns import as_rows
 from fastclf.schema import Columns
-from fastclf.scorers import Scorer
+from fastclf.scorers import LinearScorer
 from fastclf.scoring.predictor import Predictor
 
-# The kinds of each estimator's scorer and density.
-_KINDS = {
-    "LinearDiscriminantAnalysis": (LINEAR, SHARED),
-    "QuadraticDiscriminantAnalysis": (QUADRATIC, QUADRATIC),
-    "DiscriminantAnalysisCV": (QUADRATIC, QUADRATIC),
-    "GaussianNB": (DIAGONAL, DIAGONAL),
-    "LogisticRegression": (LINEAR, None),
-    "MiniBatchLogisticRegression": (LINEAR, None),
-}
 # Fits of float32 rows use float32 arithmetic only when there are enough of them.
 _FIT_SHAPES = (600, 4), (2**16, 32)
 
 
 def warm_up(
-    *models: Any,
-    dtypes: Iterable[Any] = (np.float32, np.float64, np.int64, np.bool_),
+    *models: object,
+    dtypes: Iterable[DTypeLike] = (np.float32, np.float64, np.int64, np.bool_),
     sparse: bool = False,
     fit: bool = False,
     parallel: bool = True,
@@ -54,48 +47,48 @@ def warm_up(
     parallel : start the threads. Pass False in a process that will fork its workers, since the
         child of a process whose threads have started runs on one.
     """
-    dtypes = [np.dtype(dtype) for dtype in dtypes]
-    if not dtypes or any(dtype.kind not in "biuf" for dtype in dtypes):
-        raise ValueError(f"dtypes is {dtypes}; pass one or more dtypes of real numbers or booleans")
-    estimators = [_estimator_of(model) for model in models or _KINDS]
+    wanted = [np.dtype(dtype) for dtype in dtypes]
+    if not wanted or any(dtype.kind not in "biuf" for dtype in wanted):
+        raise ValueError(f"dtypes is {wanted}; pass one or more dtypes of real numbers or booleans")
+    estimators = [_estimator_of(model) for model in models or ESTIMATORS]
     import_module("fastclf.rows.matching")
     if parallel:
         spread_address()
-    for estimator, dtype in product(estimators, dtypes):
+    for estimator, dtype in product(estimators, wanted):
         _warm_scoring(estimator, dtype, sparse)
         if fit:
             _warm_fitting(estimator, dtype, sparse, parallel)
 
 
-def _estimator_of(model: Any) -> Classifier:
-    if isinstance(model, str) and model in _KINDS:
+def _estimator_of(model: object) -> Classifier[FittedState]:
+    if isinstance(model, str) and model in ESTIMATORS:
         model = getattr(fastclf, model)
     if isinstance(model, type) and issubclass(model, Classifier):
         model = model()
     if not isinstance(model, Classifier):
         raise TypeError(
-            f"cannot warm up {model!r}; pass a fastclf estimator, its class, or one of {', '.join(_KINDS)}"
+            f"cannot warm up {model!r}; pass a fastclf estimator, its class, "
+            f"or one of {', '.join(ESTIMATORS)}"
         )
     return model
 
 
-def _stand_in(estimator: Classifier) -> Predictor:
+def _stand_in(estimator: Classifier[FittedState]) -> Predictor:
     """A model of one column and two classes. Sizes are no part of a kernel's signature."""
 
-    def scorer(kind: int) -> Scorer:
-        n_lines = {LINEAR: 1, DIAGONAL: 4, QUADRATIC: 2, SHARED: 2}[kind]
-        return Scorer(kind, np.zeros(1), np.ones((n_lines, 2)), np.zeros(2), np.empty((0, 1)))
+    name = next(base.__name__ for base in type(estimator).__mro__ if base.__name__ in ESTIMATORS)
+    if not isinstance(estimator, GaussianScoring):
+        return Predictor(name, Columns(1), np.arange(2), LinearScorer.zeros(np.zeros(1), 2))
+    scorer_type, density_type = SCORER_TYPES[ESTIMATORS[name].covariance]
+    scorer, density = scorer_type.zeros(np.zeros(1), 2), density_type.zeros(np.zeros(1), 2)
+    # A density with no slope could not be marginalised.
+    scorer.weights[:] = density.weights[:] = 1
+    return Predictor(name, Columns(1), np.arange(2), scorer, density, estimator.missing == "marginalize")
 
-    name = next(base.__name__ for base in type(estimator).__mro__ if base.__name__ in _KINDS)
-    kind, density_kind = _KINDS[name]
-    marginalize = isinstance(estimator, GaussianScoring) and estimator.missing == "marginalize"
-    density = None if density_kind is None else scorer(density_kind)
-    return Predictor(name, Columns(1), np.arange(2), scorer(kind), density, marginalize)
 
-
-def _forms(X: Array, sparse: bool) -> list[Any]:
+def _forms(X: Array, sparse: bool) -> list[Array | csr_array]:
     """The same rows in each form that has code of its own. A table's columns are read as strided ones are."""
-    forms: list[Any] = [X, np.repeat(X, 2, axis=1)[:, ::2]]
+    forms: list[Array | csr_array] = [X, np.repeat(X, 2, axis=1)[:, ::2]]
     for index in [np.int32, np.int64] if sparse and X.dtype != np.float16 else []:
         matrix = csr_array(X)
         matrix.indices, matrix.indptr = matrix.indices.astype(index), matrix.indptr.astype(index)
@@ -103,7 +96,7 @@ def _forms(X: Array, sparse: bool) -> list[Any]:
     return forms
 
 
-def _warm_scoring(estimator: Classifier, dtype: np.dtype[Any], sparse: bool) -> None:
+def _warm_scoring(estimator: Classifier[FittedState], dtype: np.dtype[np.generic], sparse: bool) -> None:
     is_fitted = estimator.__sklearn_is_fitted__()
     predictor = estimator._fit.predictor if is_fitted else _stand_in(estimator)
     given = np.zeros((2, predictor.columns.n_features), dtype)
@@ -122,7 +115,9 @@ def _warm_scoring(estimator: Classifier, dtype: np.dtype[Any], sparse: bool) -> 
         _ = estimator.scalings_
 
 
-def _warm_fitting(estimator: Classifier, dtype: np.dtype[Any], sparse: bool, parallel: bool) -> None:
+def _warm_fitting(
+    estimator: Classifier[FittedState], dtype: np.dtype[np.generic], sparse: bool, parallel: bool
+) -> None:
     """Only the settings that choose kernels are kept, since others may not suit the made-up rows."""
     settings = {key: value for key, value in estimator.get_params().items() if key in ("l1_ratio", "missing")}
     copy = type(estimator)().set_params(**settings, n_jobs=None if parallel else 1)

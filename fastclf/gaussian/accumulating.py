@@ -1,10 +1,11 @@
 """One pass of the moments kernel over a batch: how the work is cut up, and how the parts are added."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastclf.arrays import Array, Real
+from fastclf.gaussian.scatter import Covariance
 from fastclf.kernels.folding import Folding, fold_products
 from fastclf.kernels.moments import Measuring, moment_areas, moments_kernel
 from fastclf.machinery import target
@@ -12,8 +13,6 @@ from fastclf.machinery.parts import part_count, total_of, zeroed_parts
 from fastclf.machinery.records import NO_SCRATCH, scratch
 from fastclf.machinery.threads import CALL_WORK, CELL_WORK
 from fastclf.rows.labelled import Batch
-
-Covariance = Literal["full", "pooled", "diagonal"]
 
 # A task's tiles, one for each of its classes, should stay in cache.
 _TILES_BYTES = 2**22

@@ -21,7 +21,7 @@ from fastclf.kernels.outputs import MARGINS
 from fastclf.rows.base import COPY_BYTES
 from fastclf.rows.labelled import ONE_CLASS, Batch, Dataset
 from fastclf.rows.rotated import changed_columns, rotated, rotated_batch
-from fastclf.scorers import linear_scorer
+from fastclf.scorers import LinearScorer
 from fastclf.scoring.engine import Engine
 from fastclf.scoring.passes import Results
 
@@ -72,7 +72,7 @@ class Checked(NamedTuple):
 def checked_moments(
     data: Dataset, moments: ClassMoments, measure: Callable[[Dataset], ClassMoments], n_jobs: int | None
 ) -> Checked | None:
-    """None if the `moments`, which `measure` gave, leave nothing in doubt."""
+    """None if the `moments`, which `measure` gave, resolve every direction."""
     if (basis := find_basis(data, moments, n_jobs)) is None:
         return None
     return basis.applied(measure(rotated(data, basis.matrix)) if basis.is_rotated else moments)
@@ -82,7 +82,7 @@ def checked_moments(
 def find_basis(
     data: Dataset, moments: ClassMoments, n_jobs: int | None, about_mean: bool = True
 ) -> Basis | None:
-    """None if the `moments` leave nothing in doubt. Without `about_mean`, a constant is not redundant."""
+    """None if the `moments` resolve every direction. Without `about_mean`, a constant is not redundant."""
     centre, covariance = spread_of(moments, about_mean)
     variance, d = covariance.diagonal(), len(centre)
     noise = rounding_noise(moments.rounding, np.hypot(centre, np.sqrt(variance)), variance)
@@ -143,7 +143,7 @@ def _first_look(
     factors = np.random.default_rng(0).uniform(1, 2, len(relations))
     mixture = (factors / np.sqrt(relations**2 @ noise)) @ relations
     # Not scored from the centre, which a far row may have dragged away from the others' digits.
-    scorer = linear_scorer(mixture[None], -(mixture[None] @ centre), np.zeros(len(centre)))
+    scorer = LinearScorer.of(mixture[None], -(mixture[None] @ centre), np.zeros(len(centre)))
     errors = np.empty((batch.rows.n_rows, 1))
     Engine(scorer).run(batch.rows, Results(MARGINS, errors, np.empty((len(errors), 0), np.intp)), n_jobs)
     errors = errors[batch.weights > 0] if len(batch.weights) else errors

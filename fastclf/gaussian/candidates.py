@@ -14,10 +14,11 @@ from fastclf.blas import serial_blas
 from fastclf.gaussian.basis import Checked
 from fastclf.gaussian.models import quadratic_discriminant
 from fastclf.gaussian.moments import ClassMoments
-from fastclf.gaussian.priors import log_priors_of
 from fastclf.gaussian.shrinkage import Shrinkage
 from fastclf.gaussian.whitening import VARIANCE_FLOOR, Columnwise
 from fastclf.linalg import diagonal_of
+from fastclf.priors import log_priors_of
+from fastclf.scorers import QuadraticScorer
 
 # An eigenvalue is only known to 1e-16 of the largest.
 _LEAST_EIGENVALUE = 1e-7
@@ -84,20 +85,20 @@ def _spectral_family(moments: ClassMoments, columns: Columnwise, grid: Grid, poo
         return None
     roots = np.sqrt(targets)[:, None]
     eigenvalues, directions = np.linalg.eigh(covariances[:, varies][:, :, varies] / roots / roots.mT)
-    lines = directions.mT / roots
+    axes = directions.mT / roots
     variances = (1 - amounts) * eigenvalues[:, None] + amounts
     least = _LEAST_EIGENVALUE * variances[:, :, -1:]
     gains = 1 / np.maximum(variances, least)
-    traces = np.einsum("ksj,kj->ks", gains, lines**2 @ columns.scale**2).max(axis=0)
+    traces = np.einsum("ksj,kj->ks", gains, axes**2 @ columns.scale**2).max(axis=0)
     is_plain = columns.is_far_from_singular(traces)
     is_exact = (variances > least).all(axis=(0, 2))
     if not len(members := np.flatnonzero(is_plain & is_exact)):
         return None
 
-    bases = np.zeros((*lines.shape[:2], len(varies)))
-    bases[:, :, varies] = lines
+    bases = np.zeros((*axes.shape[:2], len(varies)))
+    bases[:, :, varies] = axes
     shifts = (bases @ (columns.centre - moments.means)[:, :, None])[:, :, 0]
-    gains = np.broadcast_to(gains[:, members], (len(shifts), len(members), lines.shape[1]))
+    gains = np.broadcast_to(gains[:, members], (len(shifts), len(members), axes.shape[1]))
     offsets = (np.log(gains).sum(axis=2).T - np.log(targets).sum(axis=1)) / 2
     return Family(members, columns.centre, bases, shifts, gains, offsets, np.sqrt(traces[members].max()))
 
@@ -107,10 +108,10 @@ def _family_of_one(
 ) -> Family:
     """A candidate near to singular is fitted just as QDA would be, with all of its rules."""
     moments, shrinkage = columns.moments, Shrinkage(float(grid.shrinkages[member]), grid.target)
-    scorer = quadratic_discriminant(moments, shrinkage, grid.unbiased, pooling, 1, lambda: checked).scorer
-    n_classes, d = moments.means.shape
-    blocks = scorer.weights.reshape(n_classes, d, 1 + d)
-    blocks = blocks[:, blocks.any(axis=(0, 2))]
+    scorer = quadratic_discriminant(moments, shrinkage, grid.unbiased, pooling, 1, lambda: checked).density
+    assert isinstance(scorer, QuadraticScorer)
+    n_classes = len(moments.classes)
+    blocks = scorer.blocks[:, scorer.blocks.any(axis=(0, 2))]
     bases = blocks[: 1 if pooling == 1 else n_classes, :, 1:]
     term_size = np.linalg.norm(bases[:, :, columns.varies] * columns.scale, axis=(1, 2)).max()
     gains = np.ones((n_classes, 1, blocks.shape[1]))

@@ -4,12 +4,12 @@ import numpy as np
 
 from fastclf.arrays import Array
 from fastclf.blas import serial_blas
-from fastclf.gaussian.accumulating import Covariance, Totals, accumulate
+from fastclf.gaussian.accumulating import Totals, accumulate
+from fastclf.gaussian.scatter import Covariance, check_size
 from fastclf.linalg import cholesky, diagonal_of
 from fastclf.rows.errors import check_finite, overflow_error
 from fastclf.rows.labelled import Batch
 
-MAX_SCATTER_BYTES = 4 * 2**30
 # float32 products leave about 1e-7 of noise in a correlation, which an eigenvalue of 1e-2 turns into 1e-5.
 _WELL_CONDITIONED = 1e-2
 # How many times the scatter itself may be added by a shift that misses the mean, and then taken off.
@@ -20,18 +20,6 @@ _WORTH_SINGLE = 2**19
 _LEAST_VARIANCE = 1e-24
 _MOST_VARIANCE = 1e24
 _LEAST_CLASS_SHARE = 1e-12
-
-
-def check_size(covariance: Covariance, n_classes: int, n_columns: int) -> None:
-    n_lines = {"full": n_classes * n_columns, "pooled": max(n_classes, n_columns), "diagonal": n_classes}
-    if (size := 8 * n_lines[covariance] * n_columns) > MAX_SCATTER_BYTES:
-        instead = (
-            "fewer columns or classes" if covariance == "diagonal" else "GaussianNB or LogisticRegression"
-        )
-        raise ValueError(
-            f"{covariance} covariances of {n_columns:,} columns would need {size / 1e9:,.1f} GB or more, "
-            f"and the limit is {MAX_SCATTER_BYTES / 1e9:.1f} GB; use {instead}"
-        )
 
 
 def measure(
@@ -99,7 +87,7 @@ def _pilot_shifts(batch: Batch, covariance: Covariance, shifts: Array, allow_nan
 
 
 def _squares(totals: Totals, covariance: Covariance) -> Array:
-    """A view of the scatter's diagonals, a line for each matrix."""
+    """A view of the scatter's diagonals, a row for each matrix."""
     return totals.scatter if covariance == "diagonal" else np.atleast_2d(diagonal_of(totals.scatter))
 
 

@@ -1,8 +1,9 @@
 """The three Gaussian classifiers, as functions from moments to scorers of the log-likelihoods."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -11,10 +12,10 @@ from fastclf.blas import serial_blas
 from fastclf.gaussian.basis import Checked
 from fastclf.gaussian.moments import LEAST_WEIGHT, ClassMoments, is_rounding
 from fastclf.gaussian.shrinkage import Shrinkage
+from fastclf.gaussian.state import Likelihoods
 from fastclf.gaussian.subspace import Subspace
 from fastclf.gaussian.whitening import VARIANCE_FLOOR, Columnwise, Whitening
-from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, SHARED
-from fastclf.scorers import Scorer
+from fastclf.scorers import DiagonalScorer, PooledScorer, QuadraticScorer
 
 # With a singular class, far better on real tables than a small floor under its variances.
 FALLBACK_POOLING = 0.9
@@ -22,19 +23,7 @@ FALLBACK_POOLING = 0.9
 _FEWEST_TELLING_ROWS = 10
 
 
-class Likelihoods(NamedTuple):
-    """`density` scores log f_k(x). `scorer` does too, but may leave out what all classes share."""
-
-    scorer: Scorer
-    density: Scorer
-    # After regularisation: (d, d) for LDA, (K, d, d) for QDA, and variances (K, d) for naive Bayes.
-    # It is empty for a converted LDA that kept none, whose density is then good only for projecting.
-    covariance: Array
-    pooling: float = 0.0
-    warning: str = ""
-
-
-# Checks doubtful directions on the rows, where those can be read again. It is called only if there are some.
+# Checks directions that look redundant on the rows, if those can be read again. Called only if there are any.
 SecondLook = Callable[[], Checked | None]
 
 
@@ -63,21 +52,19 @@ def linear_discriminant(
         whitening, centre, redundancies = subspace.whitening(within), subspace.centre, subspace.redundancies
         warning = _warning(columns, subspace, whitening.was_floored, second_look)
 
-    density = shared_density(centre, whitening, redundancies)
-    lines = density.weights[len(covariance) :].copy()
-    scorer = Scorer(LINEAR, centre, lines, np.zeros(len(moments.classes)), redundancies)
+    density = pooled_density(centre, whitening, redundancies)
+    scorer = replace(density.linear, weights=density.linear.weights.copy())
     return Likelihoods(scorer, density, covariance, 1.0, warning)
 
 
-def shared_density(centre: Array, whitening: Whitening, redundancies: Array) -> Scorer:
+def pooled_density(centre: Array, whitening: Whitening, redundancies: Array) -> PooledScorer:
     factor, means = whitening.factor, whitening.means
     # Two classes need only one linear term if the first class's mean is the origin.
     origin, ends = (means[0], means[1:]) if len(means) == 2 else (np.zeros(len(centre)), means)
-    weights = np.empty((len(factor) + len(ends), 1 + len(centre)))
-    block, lines, steps = weights[: len(factor)], weights[len(factor) :], ends - origin
-    block[:, 0], block[:, 1:] = -origin, factor
-    lines[:, 0], lines[:, 1:] = np.vecdot(steps, ends + origin) / -2, steps @ factor
-    return Scorer(SHARED, centre, weights, np.full(len(means), whitening.log_scale), redundancies)
+    density, steps = PooledScorer.zeros(centre, len(means)), ends - origin
+    density.shifts[0], density.factors[0], density.offsets[:] = -origin, factor, whitening.log_scale
+    density.linear.at_centre[:], density.linear.coef[:] = np.vecdot(steps, ends + origin) / -2, steps @ factor
+    return replace(density, redundancies=redundancies)
 
 
 @serial_blas
@@ -90,18 +77,14 @@ def quadratic_discriminant(
     second_look: SecondLook | None = None,
 ) -> Likelihoods:
     """A `pooling` of None is 0 if every class's covariance has full rank, and otherwise the fallback."""
-    columns, (n_classes, d) = Columnwise(moments), moments.means.shape
+    columns = Columnwise(moments)
     blended = partial(_blended, pooling or 0.0, unbiased)
     covariances = shrinkage.applied(blended(moments), moments.counts, columns.varies)
-    weights, centre, redundancies, warning = (
-        np.empty((n_classes, d, 1 + d)),
-        columns.centre,
-        columns.constants(),
-        "",
-    )
-    factors, offsets, is_plain = columns.plain_whitenings(covariances, weights, n_jobs)
+    scorer = QuadraticScorer.zeros(columns.centre, len(moments.classes))
+    centre, redundancies, warning = columns.centre, columns.constants(), ""
+    factors, offsets, is_plain = columns.plain_whitenings(covariances, scorer.blocks, n_jobs)
     with np.errstate(all="ignore"):
-        weights[:, :, :1] = factors @ -columns.centred_means()[:, :, None]
+        scorer.shifts[:, :, None] = factors @ -columns.centred_means()[:, :, None]
     if not is_plain.all():
         own = covariances
         if checked := second_look() if second_look else None:
@@ -109,7 +92,7 @@ def quadratic_discriminant(
             own = shrinkage.applied(blended(moments), moments.counts, columns.varies, rotated)
         subspace = Subspace(columns, np.tensordot(moments.counts / moments.counts.sum(), own, 1), checked)
         if pooling is None and (singular := _singular_among(own, moments.counts > 0, subspace)):
-            del weights, factors, covariances, own
+            del scorer, factors, covariances, own
             looked = (lambda: checked) if second_look else None
             pooled = quadratic_discriminant(moments, shrinkage, unbiased, FALLBACK_POOLING, n_jobs, looked)
             warning = f"{_singular_classes(moments.classes[singular])} {pooled.warning}"
@@ -118,9 +101,9 @@ def quadratic_discriminant(
         is_moved = checked is not None or subspace.rank < len(columns.scale)
         for k in np.flatnonzero(is_moved | ~is_plain):
             factors[k], (mean,), offsets[k], is_floored = subspace.whitening(own[k], slice(k, k + 1))
-            weights[k, :, 0], was_floored = -mean, was_floored or is_floored
+            scorer.shifts[k], was_floored = -mean, was_floored or is_floored
         warning = _warning(columns, subspace, was_floored, second_look)
-    scorer = Scorer(QUADRATIC, centre, weights.reshape(-1, 1 + d), offsets, redundancies)
+    scorer = replace(scorer, centre=centre, offsets=offsets, redundancies=redundancies)
     return Likelihoods(scorer, scorer, covariances, pooling or 0.0, warning)
 
 
@@ -167,10 +150,10 @@ def diagonal_likelihoods(centre: Array, centred_means: Array, variances: Array) 
     """A column whose variances are zero is left out."""
     varies = variances > 0
     slopes = np.divide(1, np.sqrt(variances), out=np.zeros_like(variances), where=varies)
-    weights = np.zeros((2 * len(slopes), 1 + len(centre)))
-    weights[::2, 1:], weights[1::2, 1:] = slopes, -slopes * centred_means
-    offsets = -np.log(2 * np.pi * variances, out=np.zeros_like(variances), where=varies).sum(axis=1) / 2
-    scorer = Scorer(DIAGONAL, centre, weights, offsets, np.empty((0, len(centre))))
+    scorer = DiagonalScorer.zeros(centre, len(slopes))
+    scorer.slopes[:], scorer.shifts[:] = slopes, -slopes * centred_means
+    logs = np.log(2 * np.pi * variances, out=np.zeros_like(variances), where=varies)
+    scorer.offsets[:] = -logs.sum(axis=1) / 2
     return Likelihoods(scorer, scorer, variances)
 
 
@@ -193,10 +176,10 @@ def _warning(
     moments = columns.moments
     if was_floored and moments.n_rows - np.count_nonzero(moments.counts) < len(columns.scale):
         return 'There are too few rows to estimate a covariance of this many columns; pass shrinkage="auto".'
-    if second_look or not (is_in_doubt := subspace.columns_in_doubt()).any():
+    if second_look or not (is_unclear := subspace.unresolved_columns()).any():
         return ""
     return (
-        f"Columns {moments.columns.listed(is_in_doubt)} are redundant or nearly so, and moments alone cannot "
+        f"Columns {moments.columns.listed(is_unclear)} are redundant or nearly so, and moments alone cannot "
         "tell which, so the model may have lost a small but real difference between them. Drop one that "
         "follows from the others, replace one by its difference, or call fit on all rows, which checks."
     )

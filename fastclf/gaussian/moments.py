@@ -1,20 +1,21 @@
-"""`ClassMoments`: all that a Gaussian classifier needs to know of its training data."""
+"""`ClassMoments`: all that a Gaussian classifier needs to know of its training data.
+
+A model file holds them, so whatever needs Numba is imported only where it is used.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastclf.arrays import Array
 from fastclf.blas import serial_blas
-from fastclf.gaussian.accumulating import Covariance
-from fastclf.gaussian.measuring import check_size, measure
-from fastclf.linalg import diagonal_of
-from fastclf.rows.labelled import ONE_CLASS, Batch, Dataset
-from fastclf.rows.labels import merged_classes
-from fastclf.rows.sources import as_dataset
+from fastclf.gaussian.scatter import Covariance, check_size
 from fastclf.schema import Columns
+
+if TYPE_CHECKING:
+    from fastclf.rows.labelled import Batch, Dataset
 
 LEAST_WEIGHT = np.finfo(np.float64).smallest_subnormal
 
@@ -43,14 +44,16 @@ class ClassMoments:
     @classmethod
     def from_data(
         cls,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: object,
+        y: object,
+        sample_weight: object = None,
         covariance: Covariance = "full",
         *,
         n_jobs: int | None = None,
     ) -> "ClassMoments":
         """Measure the moments in one pass. A class whose rows all have weight zero is left out."""
+        from fastclf.rows.sources import as_dataset
+
         if covariance not in ("full", "pooled", "diagonal"):
             raise ValueError(f'covariance is {covariance!r}; pass "full", "pooled" or "diagonal"')
         return moments_of(as_dataset(X, y, sample_weight, n_jobs=n_jobs), covariance, n_jobs)
@@ -111,6 +114,8 @@ class ClassMoments:
 
     def with_classes(self, classes: Array) -> "ClassMoments":
         """These moments, with the given classes among theirs. The new ones have no weight."""
+        from fastclf.rows.labels import merged_classes
+
         union = merged_classes(self.classes, classes)
         if len(union) == len(self.classes):
             return self
@@ -140,7 +145,9 @@ class ClassMoments:
             raise ValueError(
                 f'{self.covariance} moments do not give this; measure them with covariance="{covariance}"'
             )
-        scatter = self.scatter.sum(axis=0) if covariance == "pooled" else diagonal_of(self.scatter).copy()
+        scatter = (
+            self.scatter.sum(axis=0) if covariance == "pooled" else self.scatter.diagonal(0, 1, 2).copy()
+        )
         return replace(self, covariance=covariance, scatter=scatter)
 
     def pooled_covariance(self, unbiased: bool = False) -> Array:
@@ -181,6 +188,8 @@ class ClassMoments:
 
     def as_one_class(self) -> "ClassMoments":
         """The moments of all rows, whatever their class, from pooled or diagonal moments."""
+        from fastclf.rows.labelled import ONE_CLASS
+
         (mean, variance), counts = self.overall(), self.counts.sum(keepdims=True)
         scatter = self.total_scatter(mean) if self.covariance == "pooled" else counts * variance[None]
         return replace(self, classes=ONE_CLASS, counts=counts, means=mean[None], scatter=scatter)
@@ -214,7 +223,7 @@ def _divided(total: Array, divisor: Array) -> Array:
 
 
 def moments_of(
-    data: Dataset, covariance: Covariance, n_jobs: int | None, allow_nan: bool = False, nan_advice: str = ""
+    data: "Dataset", covariance: Covariance, n_jobs: int | None, allow_nan: bool = False, nan_advice: str = ""
 ) -> ClassMoments:
     """`allow_nan` is for diagonal moments only."""
     check_size(covariance, 1, data.columns.n_features)
@@ -222,8 +231,10 @@ def moments_of(
 
 
 def _batch_moments(
-    covariance: Covariance, n_jobs: int | None, allow_nan: bool, nan_advice: str, batch: Batch
+    covariance: Covariance, n_jobs: int | None, allow_nan: bool, nan_advice: str, batch: "Batch"
 ) -> ClassMoments:
+    from fastclf.gaussian.measuring import measure
+
     counts, means, scatter, observed = measure(batch, covariance, n_jobs, allow_nan, nan_advice)
     kept = slice(None) if counts.all() else counts > 0
     return ClassMoments(

@@ -1,7 +1,6 @@
 """Fisher's discriminant directions: the projection that spreads the class means most."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -9,8 +8,7 @@ from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.kernels.outputs import SCORES
-from fastclf.kernels.single_row import LINEAR
-from fastclf.scorers import Scorer
+from fastclf.scorers import LinearScorer, PooledScorer
 from fastclf.scoring.engine import Engine
 from fastclf.scoring.passes import Results
 from fastclf.scoring.predictor import Predictor
@@ -25,27 +23,24 @@ class Projection:
     variance_ratios: Array
     _engines: dict[int, Engine] = field(default_factory=dict)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """Pickle without the engines, which hold addresses in this process."""
         return type(self), (self.origin, self.scalings, self.variance_ratios)
 
     def engine(self, count: int) -> Engine:
         """The first `count` coordinates of a row are the scores of a linear scorer."""
         if count not in self._engines:
-            # A scorer reads two classes as one line of weights, so two coordinates get a third, of zeros.
-            n_lines, d = 3 if count == 2 else max(1, count), len(self.origin)
-            weights = np.zeros((n_lines, 1 + d))
-            weights[:count, 1:] = self.scalings[:, :count].T
-            self._engines[count] = Engine(
-                Scorer(LINEAR, self.origin, weights, np.zeros(n_lines), np.empty((0, d)))
-            )
+            # Two classes would have one logit, so two coordinates get a third, of zeros.
+            scorer = LinearScorer.zeros(self.origin, 3 if count == 2 else max(1, count))
+            scorer.coef[:count] = self.scalings[:, :count].T
+            self._engines[count] = Engine(scorer)
         return self._engines[count]
 
 
 @serial_blas
-def discriminant_projection(moments: ClassMoments, density: Scorer, priors: Array) -> Projection:
+def discriminant_projection(moments: ClassMoments, density: PooledScorer, priors: Array) -> Projection:
     d = len(density.centre)
-    factor, centred = density.weights[:d, 1:], moments.means - density.centre
+    factor, centred = density.factors[0], moments.means - density.centre
     origin = priors @ centred
     _, spreads, directions = np.linalg.svd(
         np.sqrt(priors)[:, None] * (centred - origin) @ factor.T, full_matrices=False
@@ -59,7 +54,7 @@ def discriminant_projection(moments: ClassMoments, density: Scorer, priors: Arra
     return Projection(density.centre + origin, scalings, variances / (variances.sum() or 1))
 
 
-def project(projection: Projection, count: int, predictor: Predictor, X: Any, n_jobs: int | None) -> Array:
+def project(projection: Projection, count: int, predictor: Predictor, X: object, n_jobs: int | None) -> Array:
     rows = predictor.rows_of(X)
     values = np.empty((rows.n_rows, count), rows.real)
     projection.engine(count).run(rows, Results(SCORES, values, np.empty((rows.n_rows, 0), np.intp)), n_jobs)

@@ -2,26 +2,20 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastclf.arrays import Array
+from fastclf.folds import Split, folds_of, stratified_folds
 from fastclf.gaussian.basis import Checked, find_basis
 from fastclf.gaussian.candidates import Grid, families_of
-from fastclf.gaussian.folds import (
-    Split,
-    complements,
-    fold_moments,
-    folds_of,
-    moments_of_rows,
-    stratified_folds,
-)
+from fastclf.gaussian.fold_moments import complements, fold_moments, moments_of_rows
 from fastclf.gaussian.judging import Candidates, total_scores
-from fastclf.gaussian.measuring import check_size
 from fastclf.gaussian.moments import ClassMoments, moments_of
-from fastclf.gaussian.priors import resolve_priors
+from fastclf.gaussian.scatter import check_size
 from fastclf.gaussian.search_results import SearchResults
+from fastclf.priors import Priors, resolve_priors
 from fastclf.rows.labelled import Batch, Dataset
 from fastclf.rows.labels import require_two_classes
 from fastclf.rows.rotated import Data, rotated
@@ -37,7 +31,7 @@ class Searched(NamedTuple):
 
 class Search(NamedTuple):
     grid: Grid
-    priors: Any
+    priors: Priors
     scoring: str
     n_jobs: int | None
     nan_advice: str

@@ -1,10 +1,16 @@
 """`SearchResults`: what cross-validation found, as plain arrays."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
 from fastclf.arrays import Array
+
+
+class Candidate(TypedDict):
+    pooling: float
+    shrinkage: float
+    shrinkage_target: str
 
 
 class SearchResults(NamedTuple):
@@ -16,7 +22,7 @@ class SearchResults(NamedTuple):
     # One boolean for each candidate: whether it shrinks toward the diagonal, and not the identity.
     toward_diagonal: Array
 
-    def params(self, candidate: int) -> dict[str, Any]:
+    def params(self, candidate: int) -> Candidate:
         return {
             "pooling": float(self.poolings[candidate]),
             "shrinkage": float(self.shrinkages[candidate]),

@@ -4,17 +4,39 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 from fastclf.arrays import Array
-from fastclf.gaussian.models import Likelihoods
 from fastclf.gaussian.moments import ClassMoments
-from fastclf.gaussian.priors import log_priors_of, resolve_priors, with_priors
-from fastclf.gaussian.projection import Projection, discriminant_projection
+from fastclf.gaussian.scatter import Covariance
 from fastclf.gaussian.search_results import SearchResults
-from fastclf.kernels.single_row import QUADRATIC
+from fastclf.priors import Priors, log_priors_of, resolve_priors
 from fastclf.schema import Columns
-from fastclf.scoring.predictor import Predictor
+from fastclf.scorers import Density, DiagonalScorer, LinearScorer, PooledScorer, QuadraticScorer, Scorer
+
+# These load Numba, which reading a model file must not.
+if TYPE_CHECKING:
+    from fastclf.gaussian.projection import Projection
+    from fastclf.scoring.predictor import Predictor
+
+# The classes of the `Likelihoods`' scorer and density, for each kind of moments.
+SCORER_TYPES: dict[Covariance, tuple[type[Scorer], type[Density]]] = {
+    "pooled": (LinearScorer, PooledScorer),
+    "full": (QuadraticScorer, QuadraticScorer),
+    "diagonal": (DiagonalScorer, DiagonalScorer),
+}
+
+
+class Likelihoods(NamedTuple):
+    """`density` scores log f_k(x). `scorer` does too, but may leave out what all classes share."""
+
+    scorer: Scorer
+    density: Density
+    # After regularisation: (d, d) for LDA, (K, d, d) for QDA, and variances (K, d) for naive Bayes.
+    # It is empty for a converted LDA that kept none, whose density is then good only for projecting.
+    covariance: Array
+    pooling: float = 0.0
+    warning: str = ""
 
 
 @dataclass(eq=False)
@@ -28,7 +50,7 @@ class GaussianState:
     name: str
     moments: ClassMoments
     model: Likelihoods | Callable[[ClassMoments], Likelihoods]
-    given_priors: Any
+    given_priors: Priors
     marginalize: bool
     # What cross-validation found, if it chose this model.
     search: SearchResults | None = None
@@ -56,17 +78,16 @@ class GaussianState:
         return resolve_priors(self.given_priors, self.classes, self.moments.counts)
 
     @cached_property
-    def predictor(self) -> Predictor:
+    def predictor(self) -> "Predictor":
+        from fastclf.scoring.predictor import Predictor
+
         likelihoods, log_priors = self.likelihoods, log_priors_of(self.priors)
-        scorer = with_priors(likelihoods.scorer, log_priors)
-        density = (
-            scorer
-            if likelihoods.density is likelihoods.scorer
-            else with_priors(likelihoods.density, log_priors)
-        )
+        density = likelihoods.density.with_log_priors(log_priors)
+        is_density = likelihoods.scorer is likelihoods.density
+        scorer = density if is_density else likelihoods.scorer.with_log_priors(log_priors)
         # scikit-learn's QDA leaves the Gaussian's 2 pi out of its decision function.
         rank = len(scorer.centre) - len(scorer.redundancies)
-        level = rank * math.log(2 * math.pi) / 2 if scorer.kind == QUADRATIC else 0.0
+        level = rank * math.log(2 * math.pi) / 2 if isinstance(scorer, QuadraticScorer) else 0.0
         if not likelihoods.covariance.size:
             # Only the projection uses it, and no predictor would check it.
             density.check()
@@ -74,8 +95,12 @@ class GaussianState:
         return Predictor(self.name, self.columns, self.classes, scorer, density, self.marginalize, level)
 
     @cached_property
-    def projection(self) -> Projection:
-        return discriminant_projection(self.moments, self.likelihoods.density, self.priors)
+    def projection(self) -> "Projection":
+        from fastclf.gaussian.projection import discriminant_projection
 
-    def with_priors(self, priors: Any) -> "GaussianState":
+        density = self.likelihoods.density
+        assert isinstance(density, PooledScorer)
+        return discriminant_projection(self.moments, density, self.priors)
+
+    def with_priors(self, priors: Priors) -> "GaussianState":
         return replace(self, model=self.likelihoods, given_priors=priors)

@@ -85,7 +85,7 @@ class Subspace:
         moves = np.linalg.solve(self.relations[:, self.is_last].T, self._whitening[:, self.is_last].T)
         return bool((self._relation_noise @ moves**2 < _MOST_ADDED_NOISE**2).all())
 
-    def columns_in_doubt(self) -> Array:
+    def unresolved_columns(self) -> Array:
         """A mask of the columns of any direction that is too small for unchecked moments to be sure of."""
         columns, parts = self._columns, self._z.whitening**2 * self._z_variance
         is_unclear = CLEAR_SHARE * parts.sum(axis=1) > 1

@@ -19,7 +19,7 @@ ROOT_2PI = math.sqrt(2 * math.pi)
 
 
 class Whitening(NamedTuple):
-    """A class's density is exp(log_scale - |factor (x - centre) - mean|^2 / 2), for its line of `means`.
+    """A class's density is exp(log_scale - |factor (x - centre) - mean|^2 / 2), for its row of `means`.
 
     `factor` is lower triangular.
     """
@@ -49,9 +49,9 @@ class Columnwise:
         if len(self.scale) == len(self.varies):
             return np.empty((0, len(self.varies)))
         (constant,) = np.nonzero(~self.varies)
-        lines = np.zeros((len(constant), len(self.varies)))
-        lines[np.arange(len(constant)), constant] = 1
-        return lines
+        relations = np.zeros((len(constant), len(self.varies)))
+        relations[np.arange(len(constant)), constant] = 1
+        return relations
 
     def is_far_from_singular(self, trace: Array) -> Array:
         """Whether nothing need be floored or projected out, given the trace of the standardised inverse."""

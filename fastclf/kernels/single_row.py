@@ -1,21 +1,35 @@
 """Scoring one row, with columns in the vector lanes, where a tile of rows would be nearly all padding."""
 
 import math
+from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 import numba
 import numpy as np
 from numba import types
 
+from fastclf.arrays import Array, Real
 from fastclf.kernels.outputs import LEAST_TOTAL, VAST_LEAD
 from fastclf.machinery.compiling import POLICY, entry_point, inline
 
-LINEAR, DIAGONAL, QUADRATIC, SHARED = range(4)
+LINEAR, DIAGONAL, QUADRATIC = range(3)
+
+
+class PackedScorer(NamedTuple):
+    """A scorer of `fastclf.scorers` as compiled code takes it, with its class as one of the kinds above."""
+
+    kind: int
+    centre: Array
+    weights: Array
+    offsets: Array
+    redundancies: Array
 
 
 @inline
-def _score_row(kind: int, centre: Any, weights: Any, offsets: Any, x: Any, out: Any, scores: Any) -> int:
+def _score_row(
+    kind: int, centre: Array, weights: Array, offsets: Array, x: Array, out: Array, scores: Array
+) -> int:
     d, n_classes = len(centre), len(offsets)
     if len(x) != d or len(out) != n_classes:
         return -1
@@ -33,10 +47,10 @@ def _score_row(kind: int, centre: Any, weights: Any, offsets: Any, x: Any, out: 
                     whitened += weights[k * d + i, 1 + j] * (x[j] - centre[j])
                 total -= whitened * whitened / 2
         elif k + len(weights) >= n_classes:
-            line = k + len(weights) - n_classes
-            total = weights[line, 0]
+            logit = k + len(weights) - n_classes
+            total = weights[logit, 0]
             for j in range(d):
-                total += weights[line, 1 + j] * (x[j] - centre[j])
+                total += weights[logit, 1 + j] * (x[j] - centre[j])
         probe += total * 0.0
         scores[k] = total + offsets[k]
     if probe != 0.0:
@@ -56,7 +70,7 @@ def _score_row(kind: int, centre: Any, weights: Any, offsets: Any, x: Any, out: 
 
 
 @numba.njit(nogil=True, **POLICY)  # type: ignore[untyped-decorator]
-def score_row(scorer: Any, x: Any, out: Any) -> int:
+def score_row(scorer: PackedScorer, x: Array, out: Array) -> int:
     """Write the class probabilities of the row `x` into `out`, and return the index of the best class.
 
     `scorer` is a fitted model's `scorer_`, and `out` a float64 array with a cell for each class. This
@@ -67,7 +81,7 @@ def score_row(scorer: Any, x: Any, out: Any) -> int:
 
 
 def _score_rows(
-    kind: int, centre: Any, weights: Any, offsets: Any, X: Any, out: Any, best: Any, scores: Any
+    kind: int, centre: Array, weights: Array, offsets: Array, X: Array, out: Array, best: Array, scores: Array
 ) -> bool:
     for i in range(len(X)):
         best[i] = _score_row(kind, centre, weights, offsets, X[i], out[i], scores)
@@ -77,7 +91,7 @@ def _score_rows(
 
 
 @cache
-def few_rows_scorer(real: type[Any]) -> Any:
+def few_rows_scorer(real: Real) -> Callable[..., bool]:
     """`f(kind, centre, weights, offsets, X, out, best, scores)`, which is false for any trouble."""
     cell = numba.from_dtype(np.dtype(real))
     vector, matrix = (types.Array(types.float64, n, "C", readonly=True) for n in (1, 2))

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fastclf.arrays import Array
 from fastclf.schema import Columns
-from fastclf.scorers import linear_scorer
-from fastclf.scoring.predictor import Predictor
+from fastclf.scorers import LinearScorer
+
+# It loads Numba, which reading a model file must not.
+if TYPE_CHECKING:
+    from fastclf.scoring.predictor import Predictor
 
 
 class Stream(NamedTuple):
@@ -44,7 +47,9 @@ class LogisticState:
     loss_curve: tuple[float, ...] = ()
 
     @cached_property
-    def predictor(self) -> Predictor:
+    def predictor(self) -> "Predictor":
+        from fastclf.scoring.predictor import Predictor
+
         return Predictor(
-            self.name, self.columns, self.classes, linear_scorer(self.coef, self.intercept, self.centre)
+            self.name, self.columns, self.classes, LinearScorer.of(self.coef, self.intercept, self.centre)
         )

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf.arrays import Array
-from fastclf.gaussian.accumulating import Covariance
 from fastclf.gaussian.moments import ClassMoments, moments_of
+from fastclf.gaussian.scatter import Covariance
 from fastclf.rows.errors import check_finite, overflow_error
 from fastclf.rows.labelled import ONE_CLASS, Batch, Dataset, thinned
 from fastclf.rows.labels import merged_classes

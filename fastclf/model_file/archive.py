@@ -7,7 +7,7 @@ import tokenize
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
@@ -38,18 +38,18 @@ def damaged(path: str | os.PathLike[str], cause: object) -> ModelFileError:
 
 
 def write_archive(
-    path: str | os.PathLike[str], header: Mapping[str, Any], arrays: Mapping[str, Array]
+    path: str | os.PathLike[str], header: Mapping[str, object], arrays: Mapping[str, Array]
 ) -> None:
     stamp = {"format": _FORMAT, "version": FORMAT_VERSION, "written_by": __version__}
     text = json.dumps({**stamp, **header}, allow_nan=False)
-    members: dict[str, Any] = {"header": np.frombuffer(text.encode(), np.uint8), **arrays}
+    members: dict[str, Array] = {"header": np.frombuffer(text.encode(), np.uint8), **arrays}
     with replacing(path) as temporary, temporary.open("wb") as file:
-        np.savez(file, **members)
+        np.savez(file, **members)  # type: ignore[arg-type]
         file.flush()
         os.fsync(file.fileno())
 
 
-def read_archive(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]]:
+def read_archive(path: str | os.PathLike[str]) -> tuple[dict[str, object], dict[str, Array]]:
     """The header and the arrays, which together take no more memory than the file's own size."""
     foreign = ModelFileError(path, "is not a fastclf model file; give one that `save` or `fastclf fit` wrote")
     with Path(path).open("rb") as file:
@@ -75,7 +75,7 @@ def read_archive(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str
             raise damaged(path, str(error) or "it ends too soon") from error
 
 
-def _check_version(path: str | os.PathLike[str], header: dict[str, Any]) -> None:
+def _check_version(path: str | os.PathLike[str], header: dict[str, object]) -> None:
     version = header.get("version")
     if type(version) is not int or version < 1:
         raise ValueError("its header has no format version")

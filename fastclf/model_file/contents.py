@@ -1,34 +1,39 @@
 """`Contents`: a file's header and arrays, which gives out only what has the type and shape asked for."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from fastclf.arrays import Array
 from fastclf.model_file.values import decode, encode
 
+Value = TypeVar("Value")
+
 
 @dataclass
 class Contents:
-    header: dict[str, Any] = field(default_factory=dict)
+    header: dict[str, object] = field(default_factory=dict)
     arrays: dict[str, Array] = field(default_factory=dict)
 
-    def put(self, **values: Any) -> None:
+    def put(self, **values: object) -> None:
         for name, value in values.items():
             self.header[name] = encode(value, name, self.arrays)
 
-    def put_arrays(self, group: str, **arrays: Any) -> None:
+    def put_arrays(self, group: str, **arrays: Array | None) -> None:
         for name, array in arrays.items():
             if array is not None:
                 self.arrays[f"{group}.{name}"] = np.ascontiguousarray(array, np.float64)
 
-    def value(self, name: str, kind: Any = object) -> Any:
+    def value(self, name: str, kind: type[Value]) -> Value:
         if name not in self.header:
             raise ValueError(f"its header has no {name!r}")
         if not isinstance(value := decode(self.header[name], self.arrays), kind):
             raise ValueError(f"its header's {name!r} is of type {type(value).__name__}")
         return value
+
+    def optional(self, name: str, kind: type[Value]) -> Value | None:
+        return None if self.header.get(name, ...) is None else self.value(name, kind)
 
     def count(self, name: str) -> int:
         if not 0 <= (count := self.value(name, int)) < 2**63:

@@ -1,18 +1,19 @@
 """The fields and arrays that stand for each kind of fitted state."""
 
+from typing import TypeVar, cast
+
 from fastclf.arrays import Array
-from fastclf.gaussian.accumulating import Covariance
-from fastclf.gaussian.models import Likelihoods
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.gaussian.search_results import SearchResults
-from fastclf.gaussian.state import GaussianState
-from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, SHARED
+from fastclf.gaussian.state import SCORER_TYPES, GaussianState, Likelihoods
 from fastclf.logistic.state import LogisticState, Stream
 from fastclf.model_file.contents import Contents
+from fastclf.priors import Priors
+from fastclf.registry import ESTIMATORS
 from fastclf.schema import Columns
-from fastclf.scorers import Scorer
+from fastclf.scorers import Scorer, logit_count
 
-_SCORER_KINDS = {"pooled": LINEAR, "full": QUADRATIC, "diagonal": DIAGONAL}
+Kind = TypeVar("Kind", bound=Scorer)
 
 
 def put_gaussian(contents: Contents, state: GaussianState) -> None:
@@ -33,17 +34,15 @@ def put_gaussian(contents: Contents, state: GaussianState) -> None:
         observed=moments.observed,
     )
     contents.put_arrays("model", covariance=likelihoods.covariance)
-    _put_scorer(contents, "scorer", likelihoods.scorer)
-    if likelihoods.scorer.kind == LINEAR:
-        _put_scorer(contents, "density", likelihoods.density)
+    contents.put_arrays("scorer", **vars(likelihoods.scorer))
+    if likelihoods.density is not likelihoods.scorer:
+        contents.put_arrays("density", **vars(likelihoods.density))
     if state.search:
         contents.put_arrays("search", **state.search._asdict())
 
 
-def gaussian_state(
-    contents: Contents, name: str, columns: Columns, classes: Array, covariance: Covariance
-) -> GaussianState:
-    k, d = len(classes), columns.n_features
+def gaussian_state(contents: Contents, name: str, columns: Columns, classes: Array) -> GaussianState:
+    k, d, covariance = len(classes), columns.n_features, ESTIMATORS[name].covariance
     square = {"pooled": (d, d), "full": (k, d, d), "diagonal": (k, d)}[covariance]
     # A model converted from scikit-learn has no scatter, and may have no covariance.
     absent = (0,)
@@ -61,30 +60,29 @@ def gaussian_state(
     )
     if not moments.counts.any():
         raise ValueError("none of its classes has any weight")
-    scorer = _scorer(contents, "scorer", _SCORER_KINDS[covariance], k, d)
-    density = _scorer(contents, "density", SHARED, k, d) if scorer.kind == LINEAR else scorer
+    scorer_type, density_type = SCORER_TYPES[covariance]
+    density = _scorer(contents, "scorer" if scorer_type is density_type else "density", density_type, k, d)
+    scorer = density if scorer_type is density_type else _scorer(contents, "scorer", scorer_type, k, d)
     likelihoods = Likelihoods(
         scorer, density, contents.array("model.covariance", square, absent), contents.value("pooling", float)
     )
-    search = _search_results(contents) if name == "DiscriminantAnalysisCV" else None
-    return GaussianState(
-        name, moments, likelihoods, contents.value("priors"), contents.value("marginalize", bool), search
-    )
+    search = _search_results(contents) if ESTIMATORS[name].has_search else None
+    priors = cast(Priors, contents.value("priors", object))
+    state = GaussianState(name, moments, likelihoods, priors, contents.value("marginalize", bool), search)
+    # Resolving them checks them against the classes.
+    _ = state.priors
+    return state
 
 
-def _put_scorer(contents: Contents, group: str, scorer: Scorer) -> None:
-    _, centre, weights, offsets, redundancies = scorer
-    contents.put_arrays(group, centre=centre, weights=weights, offsets=offsets, redundancies=redundancies)
-
-
-def _scorer(contents: Contents, group: str, kind: int, k: int, d: int) -> Scorer:
-    return Scorer(
-        kind,
+def _scorer(contents: Contents, group: str, kind: type[Kind], k: int, d: int) -> Kind:
+    scorer = kind(
         contents.array(f"{group}.centre", (d,)),
         contents.array(f"{group}.weights", (None, 1 + d)),
         contents.array(f"{group}.offsets", (k,)),
         contents.array(f"{group}.redundancies", (None, d)),
     )
+    scorer.check()
+    return scorer
 
 
 def _search_results(contents: Contents) -> SearchResults:
@@ -117,11 +115,13 @@ def put_logistic(contents: Contents, state: LogisticState) -> None:
 
 
 def logistic_state(contents: Contents, name: str, columns: Columns, classes: Array) -> LogisticState:
-    lines, d = 1 if len(classes) == 2 else len(classes), columns.n_features
+    if len(classes) < 2:
+        raise ValueError("it has only one class")
+    n_logits, d = logit_count(len(classes)), columns.n_features
     stream = None
     if "stream.iterate" in contents.arrays:
         stream = Stream(
-            contents.array("stream.iterate", (lines, 1 + d)),
+            contents.array("stream.iterate", (n_logits, 1 + d)),
             contents.count("n_rows"),
             contents.array("stream.counts", (len(classes),), least=0),
             contents.array("stream.mean", (d,)),
@@ -131,8 +131,8 @@ def logistic_state(contents: Contents, name: str, columns: Columns, classes: Arr
         name,
         columns,
         classes,
-        contents.array("model.coef", (lines, d)),
-        contents.array("model.intercept", (lines,)),
+        contents.array("model.coef", (n_logits, d)),
+        contents.array("model.intercept", (n_logits,)),
         contents.array("model.centre", (d,)),
         contents.count("n_iter"),
         contents.value("converged", bool),

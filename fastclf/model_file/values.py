@@ -4,8 +4,7 @@ Such a value becomes an object of one key, which names its type. NumPy's go amon
 """
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -17,10 +16,10 @@ class UnstorableError(TypeError):
     """Only pickle could store this value."""
 
 
-def encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
+def encode(value: object, name: str, arrays: dict[str, Array]) -> object:
     """The JSON for `value`. Its arrays are added to `arrays`, under names that start with `name`."""
 
-    def each(items: Any) -> list[Any]:
+    def each(items: Iterable[object]) -> list[object]:
         return [encode(item, f"{name}.{at}", arrays) for at, item in enumerate(items)]
 
     match value:
@@ -41,12 +40,12 @@ def encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
             return {"tuple": each(value)}
         case _ if hasattr(value, "items"):
             return {"dict": each(map(list, value.items()))}
-        case _ if hasattr(value, "__array__") and np.ndim(value) == 1:
+        case _ if hasattr(value, "__array__") and np.asarray(value).ndim == 1:
             return encode(np.asarray(value), name, arrays)
     raise UnstorableError(f"a model file cannot hold a {type(value).__name__}")
 
 
-def decode(stored: Any, arrays: Mapping[str, Array]) -> Any:
+def decode(stored: object, arrays: Mapping[str, Array]) -> object:
     match stored:
         case list():
             return [decode(item, arrays) for item in stored]
@@ -55,21 +54,21 @@ def decode(stored: Any, arrays: Mapping[str, Array]) -> Any:
         case {"scalar": str(name)} if name in arrays:
             return arrays[name][()]
         case {"objects": list(items)}:
-            return np.fromiter(decode(items, arrays), object, len(items))
+            return np.fromiter((decode(item, arrays) for item in items), object, len(items))
         case {"float": str(text)}:
             return float(text)
         case {"bytes": str(text)}:
             return bytes.fromhex(text)
         case {"tuple": list(items)}:
-            return tuple(decode(items, arrays))
+            return tuple(decode(item, arrays) for item in items)
         case {"dict": list(pairs)}:
-            return dict(decode(pairs, arrays))
+            return {decode(key, arrays): decode(value, arrays) for key, value in pairs}
         case dict():
             raise ValueError(f"its header refers to {str(stored)[:60]}, which it does not hold")
     return stored
 
 
-def is_storable(value: Any) -> bool:
+def is_storable(value: object) -> bool:
     try:
         encode(value, "", {})
     except UnstorableError:

@@ -7,11 +7,10 @@ import numpy as np
 
 from fastclf.arrays import Array, Real
 from fastclf.errors import BadRowError
-from fastclf.kernels.single_row import DIAGONAL, LINEAR
 from fastclf.rows.arrays import ArrayRows
 from fastclf.rows.base import COPY_BYTES, Rows
 from fastclf.rows.errors import check_finite
-from fastclf.scorers import Scorer
+from fastclf.scorers import Density, LinearScorer, QuadraticScorer, Scorer
 from fastclf.scoring.holes import marginal_terms
 from fastclf.scoring.marginal_density import without_columns
 from fastclf.scoring.passes import Results, ScoringPass
@@ -19,6 +18,8 @@ from fastclf.scoring.passes import Results, ScoringPass
 # A large input is probed with this many rows. If a good share of them need the careful pass, all get it.
 _PROBE_ROWS = 256
 _GOOD_SHARE = 0.25
+# From here on, the probe is under half a percent of the rows.
+_FEWEST_PROBED = 256 * _PROBE_ROWS
 
 
 class Engine:
@@ -27,14 +28,14 @@ class Engine:
     The careful pass is in float64, and integrates over NaN if `holes`, the model's density, is given.
     """
 
-    def __init__(self, scorer: Scorer, holes: Scorer | None = None, nan_advice: str = "") -> None:
+    def __init__(self, scorer: Scorer, holes: Density | None = None, nan_advice: str = "") -> None:
         scorer.check()
         self.scorer, self._holes, self._nan_advice = scorer, holes, nan_advice
         self._passes: dict[tuple[type, Real], ScoringPass] = {}
 
     def _quick(self, rows: Rows, real: Real) -> ScoringPass:
         """Only linear scores can be had without reading every cell."""
-        segment = rows.segment if self.scorer.kind == LINEAR else None
+        segment = rows.segment if isinstance(self.scorer, LinearScorer) else None
         key = type(segment), real
         if key not in self._passes:
             real = segment.arithmetic_for(real) if segment else real
@@ -50,14 +51,14 @@ class Engine:
     def run(self, rows: Rows, results: Results, n_jobs: int | None) -> None:
         quick = self._quick(rows, np.float32 if results.values.itemsize == 4 else np.float64)
         has_fallback = quick.real is np.float32 or self._holes is not None
-        if has_fallback and rows.n_rows > 256 * _PROBE_ROWS and self._probe_fails(quick, rows, results):
+        if has_fallback and rows.n_rows > _FEWEST_PROBED and self._probe_fails(quick, rows, results):
             quick, has_fallback = self._careful, False
         failed = quick.run(rows, results, n_jobs)
         if len(failed) and has_fallback:
             failed = self._rescore(rows, failed, results, n_jobs)
         if len(failed):
             check_finite(rows, failed, allow_nan=self._holes is not None, nan_advice=self._nan_advice)
-        if len(failed) and self._holes is not None and self._holes.kind != DIAGONAL:
+        if len(failed) and isinstance(self._holes, QuadraticScorer):
             failed = _in_parts(partial(_by_pattern, self._holes, n_jobs), rows, failed, results)
         if len(failed):
             raise BadRowError(
@@ -86,7 +87,7 @@ def _in_parts(run: Callable[[Rows, Results], Array], rows: Rows, indexes: Array,
     return np.concatenate(failed)
 
 
-def _by_pattern(density: Scorer, n_jobs: int | None, rows: Rows, results: Results) -> Array:
+def _by_pattern(density: QuadraticScorer, n_jobs: int | None, rows: Rows, results: Results) -> Array:
     """Score the rows that have the same holes by a model of their other columns."""
     cells, failed = rows.dense(), []
     patterns, which = np.unique(np.isnan(cells), axis=0, return_inverse=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import dask.array as da
 import numpy as np
@@ -11,6 +11,12 @@ from fastclf.arrays import Array
 from fastclf.rows.partitions import in_partition, no_rows, whole_rows
 from fastclf.scoring.predictor import Predictor
 
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import pandas as pd
+
+Collection: TypeAlias = "da.Array | dd.DataFrame | dd.Series"
+Method: TypeAlias = Callable[..., Array | tuple[Array, Array]]
 _ONE_COLUMN_PER_CLASS = (
     Predictor.predict_proba,
     Predictor.predict_log_proba,
@@ -19,7 +25,9 @@ _ONE_COLUMN_PER_CLASS = (
 )
 
 
-def apply_lazily(method: Callable[..., Any], predictor: Predictor, X: Any, *arguments: Any) -> Any:
+def apply_lazily(
+    method: Method, predictor: Predictor, X: Collection, *arguments: object
+) -> "Collection | tuple[Collection, ...]":
     """A method of `Predictor`. An array gives arrays, and a DataFrame gives a Series or DataFrames."""
     if method is Predictor.predict_proba and arguments[0] is not None:
         raise ValueError("out cannot be filled lazily; leave it out, and store the Dask result instead")
@@ -29,18 +37,20 @@ def apply_lazily(method: Callable[..., Any], predictor: Predictor, X: Any, *argu
     names = predictor.classes if method in _ONE_COLUMN_PER_CLASS else None
     if isinstance(empty, tuple):
         return tuple(_mapped(partial(_member, score, at), X, each, names) for at, each in enumerate(empty))
-    return _mapped(score, X, empty, names)
+    return _mapped(cast(Callable[[object], Array], score), X, empty, names)
 
 
-def _score(method: Callable[..., Any], predictor: Predictor, arguments: tuple[Any, ...], X: Any) -> Any:
+def _score(
+    method: Method, predictor: Predictor, arguments: tuple[object, ...], X: object
+) -> Array | tuple[Array, Array]:
     return method(predictor, X, *arguments, n_jobs=1)
 
 
-def _member(score: Callable[[Any], Any], position: int, X: Any) -> Any:
-    return score(X)[position]
+def _member(score: Callable[[object], Array | tuple[Array, Array]], position: int, X: object) -> Array:
+    return np.asarray(score(X)[position])
 
 
-def _mapped(score: Callable[[Any], Array], X: Any, empty: Array, names: Array | None) -> Any:
+def _mapped(score: Callable[[object], Array], X: Collection, empty: Array, names: Array | None) -> Collection:
     if isinstance(X, da.Array):
         return whole_rows(X).map_blocks(
             partial(_score_block, score),
@@ -51,16 +61,22 @@ def _mapped(score: Callable[[Any], Array], X: Any, empty: Array, names: Array | 
     return X.map_partitions(partial(_on_frame, score, names), meta=_framed(empty, no_rows(X).index, names))
 
 
-def _score_block(score: Callable[[Any], Array], X: Any, block_id: tuple[int, ...] = (0,)) -> Array:
+def _score_block(score: Callable[[object], Array], X: object, block_id: tuple[int, ...] = (0,)) -> Array:
     with in_partition(block_id[0]):
         return score(X)
 
 
-def _on_frame(score: Callable[[Any], Array], names: Array | None, X: Any, partition_info: Any = None) -> Any:
+def _on_frame(
+    score: Callable[[object], Array],
+    names: Array | None,
+    X: "pd.DataFrame",
+    partition_info: dict[str, int] | None = None,
+) -> "pd.Series | pd.DataFrame":
+    assert partition_info
     return _framed(_score_block(score, X, (partition_info["number"],)), X.index, names)
 
 
-def _framed(values: Array, index: Any, names: Array | None) -> Any:
+def _framed(values: Array, index: "pd.Index", names: Array | None) -> "pd.Series | pd.DataFrame":
     import pandas as pd
 
     # Left to pandas, text would get one dtype in a partition with rows and another in one without.

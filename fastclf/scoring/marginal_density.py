@@ -4,9 +4,8 @@ import numpy as np
 
 from fastclf.arrays import Array
 from fastclf.blas import serial_blas
-from fastclf.kernels.single_row import QUADRATIC, SHARED
 from fastclf.linalg import diagonal_of, last_columns
-from fastclf.scorers import Scorer
+from fastclf.scorers import PooledScorer, QuadraticScorer
 
 
 def _spanning(redundancies: Array, is_spare: Array) -> Array:
@@ -24,14 +23,14 @@ def _log_scales(triangles: Array) -> Array:
     return np.asarray(np.log(np.abs(diagonal_of(triangles)) / np.sqrt(2 * np.pi)).sum(axis=1))
 
 
-def log_masses(density: Scorer, factors: Array, is_spare: Array) -> Array:
+def log_masses(density: QuadraticScorer, factors: Array, is_spare: Array) -> Array:
     """The integral of each class's exp(score) over the columns that are not spare."""
     spanned = factors @ _spanning(density.redundancies, is_spare)
     return np.asarray(density.offsets - _log_scales(_r_factors(spanned)))
 
 
 @serial_blas
-def without_columns(density: Scorer, is_hole: Array) -> Scorer:
+def without_columns(density: QuadraticScorer, is_hole: Array) -> QuadraticScorer:
     """The density of the other columns, by orthogonal factorisations, which lose no digits."""
     d, n_classes = len(is_hole), len(density.offsets)
     blocks = _class_blocks(density)
@@ -44,22 +43,21 @@ def without_columns(density: Scorer, is_hole: Array) -> Scorer:
     columns = spanned[:, :, is_free], spanned[:, :, ~is_free][:, :, ::-1], blocks[:, :, :1]
     first, rank = np.count_nonzero(is_free), len(is_free)
     rest = np.flip(_r_factors(np.concatenate(columns, axis=2))[:, first:rank, first:], (1, 2))
-    weights = np.zeros((n_classes, d, 1 + d))
-    weights[:, observed[:, None], np.append(0, 1 + observed)] = rest
-    offsets = masses - np.logaddexp.reduce(masses) + _log_scales(rest[:, :, 1:])
-    return Scorer(QUADRATIC, density.centre, weights.reshape(-1, 1 + d), offsets, np.empty((0, d)))
+    marginal = QuadraticScorer.zeros(density.centre, n_classes)
+    marginal.blocks[:, observed[:, None], np.append(0, 1 + observed)] = rest
+    marginal.offsets[:] = masses - np.logaddexp.reduce(masses) + _log_scales(rest[:, :, 1:])
+    return marginal
 
 
-def _class_blocks(density: Scorer) -> Array:
-    """(K, d, 1 + d): each class's block, as a QUADRATIC scorer has it."""
-    d, n_classes = len(density.centre), len(density.offsets)
-    if density.kind != SHARED:
-        return density.weights.reshape(n_classes, d, 1 + d)
-    block, lines = density.weights[:d], density.weights[d:]
-    blocks = np.tile(block, (n_classes, 1, 1))
+def _class_blocks(density: QuadraticScorer) -> Array:
+    """(K, d, 1 + d): each class's block, with any linear term folded in."""
+    if not isinstance(density, PooledScorer):
+        return density.blocks
+    factor, coef = density.factors[0], density.linear.coef
+    blocks = np.tile(density.blocks, (len(density.offsets), 1, 1))
     # A linear term is a whitened mean times the factor. Columns are scaled, or units would set the rank.
-    lengths = np.linalg.norm(block[:, 1:], axis=0)
+    lengths = np.linalg.norm(factor, axis=0)
     lengths[lengths == 0] = 1
-    steps = np.linalg.lstsq((block[:, 1:] / lengths).T, (lines[:, 1:] / lengths).T, rcond=1e-14)[0]
-    blocks[n_classes - len(lines) :, :, 0] -= steps.T
+    steps = np.linalg.lstsq((factor / lengths).T, (coef / lengths).T, rcond=1e-14)[0]
+    blocks[-len(coef) :, :, 0] -= steps.T
     return blocks

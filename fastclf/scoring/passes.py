@@ -17,19 +17,18 @@ from fastclf.kernels.scoring import (
     scoring_areas,
     scoring_kernel,
 )
-from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, SHARED
 from fastclf.machinery import target
 from fastclf.machinery.records import Scratch, scratch
 from fastclf.machinery.threads import CALL_WORK, CELL_WORK, THREAD_WORK
 from fastclf.rows.base import Rows
 from fastclf.rows.segments import Dense, Segment, Use
-from fastclf.scorers import Scorer
+from fastclf.scorers import DiagonalScorer, LinearScorer, PooledScorer, QuadraticScorer, Scorer
 
-_SCORES = {
-    LINEAR: scores.linear_scores,
-    DIAGONAL: scores.diagonal_scores,
-    QUADRATIC: scores.quadratic_scores,
-    SHARED: scores.shared_scores,
+_TILE_SCORERS = {
+    LinearScorer: scores.linear_scores,
+    DiagonalScorer: scores.diagonal_scores,
+    QuadraticScorer: scores.quadratic_scores,
+    PooledScorer: scores.shared_scores,
 }
 # The flops that finishing one score costs.
 _OUTPUT_WORK = 64
@@ -68,16 +67,14 @@ class ScoringPass:
         self.real, self._itemsize = real, np.dtype(real).itemsize
         self._dense = None if segment else Dense(d)
         segment = segment or Dense(d)
-        stage = segment.linear_stage if scorer.kind == LINEAR else from_dense(_SCORES[scorer.kind])
+        is_linear, is_diagonal = isinstance(scorer, LinearScorer), isinstance(scorer, DiagonalScorer)
+        score_tile = _TILE_SCORERS[type(scorer)]
+        stage = segment.linear_stage if is_linear else from_dense(score_tile)
         if terms is not None:
-            marginalise = (
-                marginals.marginalise_diagonal if scorer.kind == DIAGONAL else marginals.marginalise_full
-            )
-            stage = from_incomplete(_SCORES[scorer.kind], marginalise)
+            marginalise = marginals.marginalise_diagonal if is_diagonal else marginals.marginalise_full
+            stage = from_incomplete(score_tile, marginalise)
         self._kernel, self._tile_columns = scoring_kernel(stage), segment.tile_columns
-        self._solves_holes = terms is not None and scorer.kind != DIAGONAL
-        # A triangular block takes half the products.
-        self._n_products = -(-len(scorer.weights) // (2 if scorer.kind >= QUADRATIC else 1))
+        self._solves_holes, self._n_products = terms is not None and not is_diagonal, scorer.n_products
         self._work_factor = 1 if terms is None else _HOLE_WORK
 
         self._tile_rows = self._long_tile_rows = target.tile_rows(
@@ -89,13 +86,13 @@ class ScoringPass:
         self._scratches: dict[tuple[int, int, int], Scratch[ScoringAreas]] = {}
 
         highest = scorer.offsets.max()
-        self._level = float(highest) - (0 if scorer.kind == LINEAR else d / 2)
+        self._level = float(highest) - (0 if is_linear else d / 2)
         centre, gains = np.zeros((2, target.padded(self._tile_columns, self._itemsize)), real)
         weights, self._limit = scorer.weights, math.inf
         with np.errstate(all="ignore"):
             centre[: self._tile_columns] = scorer.centre[: self._tile_columns]
             if real is np.float32:
-                gains[:d], weights = _gains(scorer), _recentred(scorer, centre[:d] - scorer.centre)
+                gains[:d], weights = scorer.gains(), scorer.float32_weights(centre[:d] - scorer.centre)
                 # A score is a sum of d terms, each rounded by 6e-8 of the running total. This holds the error
                 # in a probability to 1e-4 at about five standard deviations.
                 self._limit = 900 / (1 + 0.3 * math.sqrt(d))
@@ -157,22 +154,3 @@ class ScoringPass:
             if unreliable[-1]:
                 failed = np.concatenate([failed, start + np.flatnonzero(unreliable[:-1])])
         return failed
-
-
-def _gains(scorer: Scorer) -> Array:
-    """For each column, the largest squared factor by which it enters any class's score."""
-    d, slopes = len(scorer.centre), scorer.weights[:, 1:]
-    n_triangular = {QUADRATIC: len(slopes), SHARED: d}.get(scorer.kind, 0)
-    blocks = slopes[:n_triangular].reshape(-1, d, d)
-    lines = slopes[::2] if scorer.kind == DIAGONAL else slopes[n_triangular:]
-    return np.asarray(np.vstack([np.einsum("kij,kij->kj", blocks, blocks), lines**2]).max(axis=0))
-
-
-def _recentred(scorer: Scorer, moved: Array) -> Array:
-    """The weights in float32, for a centre that rounding has moved."""
-    weights = scorer.weights.astype(np.float32)
-    if scorer.kind == DIAGONAL:
-        weights[1::2, 1:] = scorer.weights[1::2, 1:] + scorer.weights[::2, 1:] * moved
-    else:
-        weights[:, 0] = scorer.weights[:, 0] + np.einsum("ij,j->i", scorer.weights[:, 1:], moved)
-    return weights

@@ -3,19 +3,18 @@
 import numbers
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from fastclf.arrays import Array
 from fastclf.kernels import outputs
-from fastclf.kernels.single_row import few_rows_scorer
+from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, PackedScorer, few_rows_scorer
 from fastclf.rows.base import Rows
 from fastclf.rows.columns import as_rows
 from fastclf.rows.labelled import Batch
 from fastclf.rows.labels import merged_classes
 from fastclf.schema import Columns
-from fastclf.scorers import Scorer
+from fastclf.scorers import Density, DiagonalScorer, LinearScorer, QuadraticScorer, Scorer
 from fastclf.scoring.engine import Engine
 from fastclf.scoring.passes import Results
 
@@ -23,6 +22,7 @@ from fastclf.scoring.passes import Results
 # exponential count for some more.
 _FEW_PRODUCTS = 100_000
 _SCORE_PRODUCTS = 64
+_PACKED_KINDS = {LinearScorer: LINEAR, DiagonalScorer: DIAGONAL, QuadraticScorer: QUADRATIC}
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Predictor:
     columns: Columns
     classes: Array
     scorer: Scorer
-    density: Scorer | None = None
+    density: Density | None = None
     marginalize: bool = False
     # What `decision_function` adds to the scores.
     decision_level: float = 0.0
@@ -47,9 +47,15 @@ class Predictor:
             if (len(scorer.centre), len(scorer.offsets)) != (self.columns.n_features, len(self.classes)):
                 raise ValueError("the model's weights do not fit its columns and classes")
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """Pickle without the cached passes, which hold addresses in this process."""
         return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    @cached_property
+    def packed(self) -> PackedScorer:
+        scorer = self.scorer
+        kind = _PACKED_KINDS[type(scorer)]
+        return PackedScorer(kind, scorer.centre, scorer.weights, scorer.offsets, scorer.redundancies)
 
     def _engine_for(self, scorer: Scorer) -> Engine:
         advice = "" if self.density is None else ', or pass missing="marginalize"'
@@ -76,13 +82,13 @@ class Predictor:
     def _classes_are_indexes(self) -> bool:
         return self.classes.dtype == np.intp and np.array_equal(self.classes, np.arange(len(self.classes)))
 
-    def rows_of(self, X: Any) -> Rows:
+    def rows_of(self, X: object) -> Rows:
         return as_rows(X, self.columns, self.name)
 
     def _run(
         self,
         engine: Engine,
-        X: Any,
+        X: object,
         n_jobs: int | None,
         output: int,
         n_values: int,
@@ -101,7 +107,7 @@ class Predictor:
         if type(X) is not np.ndarray or X.ndim != 2 or len(X) > self._few_rows or X.dtype.kind not in "biuf":
             return None
         real = np.float32 if X.dtype.char == "f" else np.float64
-        kind, centre, weights, offsets, _ = self.scorer
+        kind, centre, weights, offsets, _ = self.packed
         results = np.empty((len(X), len(offsets)), real), np.empty(len(X), np.intp)
         rows = np.ascontiguousarray(X, real)
         is_sound = few_rows_scorer(real)(
@@ -112,16 +118,16 @@ class Predictor:
     def _labelled(self, indexes: Array) -> Array:
         return indexes if self._classes_are_indexes else self.classes.take(indexes)
 
-    def _best(self, X: Any, n_jobs: int | None) -> Array:
+    def _best(self, X: object, n_jobs: int | None) -> Array:
         X = X if type(X) is np.ndarray else self.rows_of(X)
         if few := self._score_few(X):
             return few[1]
         return self._run(self._engine, X, n_jobs, outputs.LABELS, 0, 1).labels[:, 0]
 
-    def predict(self, X: Any, *, n_jobs: int | None = None) -> Array:
+    def predict(self, X: object, *, n_jobs: int | None = None) -> Array:
         return self._labelled(self._best(X, n_jobs))
 
-    def predict_proba(self, X: Any, out: Array | None = None, *, n_jobs: int | None = None) -> Array:
+    def predict_proba(self, X: object, out: Array | None = None, *, n_jobs: int | None = None) -> Array:
         if out is None:
             X = X if type(X) is np.ndarray else self.rows_of(X)
             if few := self._score_few(X):
@@ -137,22 +143,22 @@ class Predictor:
             )
         return out
 
-    def predict_with_proba(self, X: Any, *, n_jobs: int | None = None) -> tuple[Array, Array]:
+    def predict_with_proba(self, X: object, *, n_jobs: int | None = None) -> tuple[Array, Array]:
         """Each row's best class, as an index, and all its probabilities, from one pass."""
         results = self._run(self._engine, X, n_jobs, outputs.PROBABILITIES, len(self.classes), 1)
         return results.labels[:, 0], results.values
 
-    def predict_log_proba(self, X: Any, *, n_jobs: int | None = None) -> Array:
+    def predict_log_proba(self, X: object, *, n_jobs: int | None = None) -> Array:
         return self._run(self._engine, X, n_jobs, outputs.LOG_PROBABILITIES, len(self.classes)).values
 
-    def decision_function(self, X: Any, *, n_jobs: int | None = None) -> Array:
+    def decision_function(self, X: object, *, n_jobs: int | None = None) -> Array:
         if len(self.classes) == 2:
             return self._run(self._engine, X, n_jobs, outputs.MARGINS, 1).values[:, 0]
         return self._run(
             self._engine, X, n_jobs, outputs.SCORES, len(self.classes), level=self.decision_level
         ).values
 
-    def predict_top_k(self, X: Any, k: int, *, n_jobs: int | None = None) -> tuple[Array, Array]:
+    def predict_top_k(self, X: object, k: int, *, n_jobs: int | None = None) -> tuple[Array, Array]:
         if isinstance(k, bool) or not isinstance(k, numbers.Integral) or not 1 <= k <= len(self.classes):
             raise ValueError(
                 f"k is {k!r}; pass a whole number from 1 to the model's {len(self.classes)} classes"
@@ -170,14 +176,14 @@ class Predictor:
             return np.array([np.einsum("i,i", batch.weights, is_correct), batch.weights.sum()])
         return np.array([np.count_nonzero(is_correct), len(best)], np.float64)
 
-    def predict_joint_log_proba(self, X: Any, *, n_jobs: int | None = None) -> Array:
+    def predict_joint_log_proba(self, X: object, *, n_jobs: int | None = None) -> Array:
         return self._run(self._density_engine, X, n_jobs, outputs.SCORES, len(self.classes)).values
 
-    def score_samples(self, X: Any, *, n_jobs: int | None = None) -> Array:
+    def score_samples(self, X: object, *, n_jobs: int | None = None) -> Array:
         return self._run(self._density_engine, X, n_jobs, outputs.DENSITIES, 1).values[:, 0]
 
 
-def _check_out(out: Any, shape: tuple[int, int], rows: Rows, X: Any) -> None:
+def _check_out(out: object, shape: tuple[int, int], rows: Rows, X: object) -> None:
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out is a {type(out).__name__}; pass a NumPy array")
     if out.shape != shape or out.dtype != rows.real or not (out.flags.c_contiguous and out.flags.writeable):

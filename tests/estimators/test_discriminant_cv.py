@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, log_loss
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
-from fastclf.gaussian.folds import NO_FOLD, stratified_folds
+from fastclf.folds import NO_FOLD, stratified_folds
 from fastclf.rows.labelled import Dataset, as_batch
 from tests import datasets, reference
 from tests.lineup import CV, LDA, QDA, build

@@ -69,13 +69,13 @@ def score(most_file_bytes=None):
 
     import fastclf
     from fastclf.schema import Columns
-    from fastclf.scorers import linear_scorer
+    from fastclf.scorers import LinearScorer
     from fastclf.scoring.predictor import Predictor
 
     if most_file_bytes:
         resource.setrlimit(resource.RLIMIT_FSIZE, (most_file_bytes, most_file_bytes))
     X, coef = np.random.default_rng(0).standard_normal((100_000, 4)), np.array([[1.0, -2.0, 0.5, 3.0]])
-    model = Predictor("model", Columns(4), np.arange(2), linear_scorer(coef, np.ones(1), np.zeros(4)))
+    model = Predictor("model", Columns(4), np.arange(2), LinearScorer.of(coef, np.ones(1), np.zeros(4)))
     with install_recorder("numba:compile") as recorder:
         probabilities = model.predict_proba(X)
     return {

@@ -89,7 +89,7 @@ def test_every_array_is_checked(name, path):
             assert_refused(path, "damaged")
 
 
-def test_weights_with_a_line_missing(path):
+def test_weights_with_a_row_missing(path):
     header, arrays = contents()
     write(path, header, arrays | {"density.weights": arrays["density.weights"][1:]})
     assert_refused(path, "do not fit 3 columns and 3 classes")

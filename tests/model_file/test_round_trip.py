@@ -1,5 +1,7 @@
 import inspect
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fastclf
-from fastclf.estimators.persistence import save
 from fastclf.model_file import read_model
+from fastclf.registry import ESTIMATORS
 from tests import datasets, lineup
 
 X, y = datasets.correlated(rows=200)
@@ -168,7 +170,7 @@ def test_object_parameter_gives_way_to_the_default_with_a_warning(name, paramete
 
 
 def test_label_name_lasts_until_a_new_fit(path):
-    save(fastclf.GaussianNB().fit(X, y), path, label="kind")
+    fastclf.GaussianNB().fit(X, y)._save(path, label="kind")
     fastclf.load(path).partial_fit(X, y).save(path)
     assert read_model(path).label == "kind"
     fastclf.load(path).fit(X, y).save(path)
@@ -211,3 +213,17 @@ def test_a_bare_predictor_takes_k_and_out_by_position(path):
     np.testing.assert_equal(predictor.predict_top_k(X, 3), model.predict_top_k(X, 3))
     assert predictor.predict_proba(X, out) is out
     assert_array_equal(out, model.predict_proba(X))
+
+
+def test_reading_imports_neither_numba_nor_scikit_learn():
+    program = """
+import sys
+from fastclf.model_file import read_model
+states = [read_model(path).state for path in sys.argv[1:]]
+print(len(states), sorted({"numba", "sklearn"} & set(sys.modules)))
+predictors = [state.predictor for state in states]
+print(sorted({"numba", "sklearn"} & set(sys.modules)))
+"""
+    paths = [VERSION_1 / f"{name}.npz" for name in ESTIMATORS]
+    printed = subprocess.check_output([sys.executable, "-c", program, *paths], text=True)
+    assert printed.splitlines() == [f"{len(ESTIMATORS)} []", "['numba']"]

@@ -1,20 +1,23 @@
-"""Class priors: checking the user's, and putting them into a scorer."""
+"""Checking the class priors that a user gives."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastclf.arrays import Array
-from fastclf.scorers import Scorer
+
+# One for each class, in order or by label. None stands for the classes' shares of the weight.
+Priors: TypeAlias = ArrayLike | Mapping[Any, float] | None
 
 
-def resolve_priors(priors: Any, classes: Array, counts: Array) -> Array:
+def resolve_priors(priors: Priors, classes: Array, counts: Array) -> Array:
     """One for each class, summing to 1. A mapping or a labelled series is matched by label."""
     if priors is None:
         return np.asarray(counts / counts.sum())
     labels = classes.tolist()
-    if isinstance(priors, Mapping) or hasattr(priors, "items"):
+    if hasattr(priors, "items"):
         by_label = dict(priors.items())
         if by_label.keys() != set(labels):
             raise ValueError(
@@ -44,8 +47,3 @@ def resolve_priors(priors: Any, classes: Array, counts: Array) -> Array:
 @np.errstate(divide="ignore")
 def log_priors_of(priors: Array) -> Array:
     return np.log(priors)
-
-
-def with_priors(likelihoods: Scorer, log_priors: Array) -> Scorer:
-    """The scorer of log p(x, k), from that of log f_k(x)."""
-    return likelihoods._replace(offsets=likelihoods.offsets + log_priors)

@@ -1,38 +1,34 @@
 """What every model file holds, whatever its estimator."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
-from types import NoneType
-from typing import Any
+from typing import assert_never
 
 import numpy as np
 
 from fastclf.arrays import Array
-from fastclf.gaussian.accumulating import Covariance
 from fastclf.gaussian.search_results import SearchResults
 from fastclf.gaussian.state import GaussianState
 from fastclf.logistic.state import LogisticState
 from fastclf.model_file import states
 from fastclf.model_file.archive import damaged, read_archive, write_archive
 from fastclf.model_file.contents import Contents
+from fastclf.registry import ESTIMATORS
 from fastclf.schema import Columns
 
-# Each estimator's kind of moments, if it has any.
-ESTIMATORS: dict[str, Covariance | None] = {
-    "LinearDiscriminantAnalysis": "pooled",
-    "QuadraticDiscriminantAnalysis": "full",
-    "DiscriminantAnalysisCV": "full",
-    "GaussianNB": "diagonal",
-    "LogisticRegression": None,
-    "MiniBatchLogisticRegression": None,
+FittedState = GaussianState | LogisticState
+_READERS: dict[str, Callable[[Contents, str, Columns, Array], FittedState]] = {
+    "gaussian": states.gaussian_state,
+    "logistic": states.logistic_state,
 }
 
 
 @dataclass(frozen=True)
 class SavedModel:
     estimator: str
-    parameters: dict[str, Any]
-    state: GaussianState | LogisticState
+    parameters: dict[str, object]
+    state: FittedState
     # The name of the column that held the labels, if the model was fitted on files.
     label: str | None = None
 
@@ -44,7 +40,7 @@ class SavedModel:
 def write_model(path: str | os.PathLike[str], model: SavedModel) -> None:
     """Replace `path` in one step, and only with a file that can be read back."""
     state, contents = model.state, Contents()
-    columns = state.predictor.columns
+    columns = state.columns
     contents.put(
         estimator=model.estimator,
         parameters=model.parameters,
@@ -54,10 +50,13 @@ def write_model(path: str | os.PathLike[str], model: SavedModel) -> None:
         levels={name: list(levels) for name, levels in columns.levels.items()},
         classes=state.classes,
     )
-    if isinstance(state, GaussianState):
-        states.put_gaussian(contents, state)
-    else:
-        states.put_logistic(contents, state)
+    match state:
+        case GaussianState():
+            states.put_gaussian(contents, state)
+        case LogisticState():
+            states.put_logistic(contents, state)
+        case _:
+            assert_never(state)
     try:
         _model(contents)
     except ValueError as error:
@@ -77,31 +76,29 @@ def read_model(path: str | os.PathLike[str]) -> SavedModel:
 def _model(contents: Contents) -> SavedModel:
     if (name := contents.value("estimator", str)) not in ESTIMATORS:
         raise ValueError(f"it names an unknown estimator, {name[:60]!r}")
-    columns, classes, covariance = _columns(contents), _classes(contents), ESTIMATORS[name]
-    state = (
-        states.gaussian_state(contents, name, columns, classes, covariance)
-        if covariance
-        else states.logistic_state(contents, name, columns, classes)
-    )
-    # Building the predictor checks the priors, and the scorers against the columns and classes.
-    _ = state.predictor
-    parameters, label = contents.value("parameters", dict), contents.value("label", str | NoneType)
+    state = _READERS[ESTIMATORS[name].family](contents, name, _columns(contents), _classes(contents))
+    parameters, label = contents.value("parameters", dict), contents.optional("label", str)
     return SavedModel(name, parameters, state, label)
 
 
 def _columns(contents: Contents) -> Columns:
-    count, names = contents.count("n_columns"), contents.value("column_names", list | NoneType)
+    count, names = contents.count("n_columns"), contents.optional("column_names", list)
     levels = contents.value("levels", dict)
+    if not count:
+        raise ValueError("it has no columns")
     if names is not None and not (_are_names(names) and len(names) == count):
         raise ValueError(f"its header does not name {count} different columns")
     if not (levels.keys() <= set(names or ()) and all(map(_are_names, levels.values()))):
         raise ValueError("its header's levels do not fit its columns")
-    return Columns(count, names and tuple(names), {name: tuple(each) for name, each in levels.items()})
+    return Columns(
+        count, tuple(names) if names else None, {name: tuple(each) for name, each in levels.items()}
+    )
 
 
-def _are_names(names: Any) -> bool:
-    is_text = isinstance(names, list) and all(isinstance(name, str) for name in names)
-    return is_text and len(set(names)) == len(names) > 0
+def _are_names(names: object) -> bool:
+    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        return False
+    return len(set(names)) == len(names) > 0
 
 
 def _classes(contents: Contents) -> Array:
