@@ -149,6 +149,7 @@ class QuadraticScorer(Scorer):
 
     @property
     def n_products(self) -> int:
+        """A triangular factor takes half."""
         return -(-len(self.weights) // 2)
 
     def gains(self) -> Array:

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Collection: TypeAlias = "da.Array | dd.DataFrame | dd.Series"
-Method: TypeAlias = Callable[..., Array | tuple[Array, Array]]
+Scores: TypeAlias = Array | tuple[Array, Array]
+Method: TypeAlias = Callable[..., Scores]
 _ONE_COLUMN_PER_CLASS = (
     Predictor.predict_proba,
     Predictor.predict_log_proba,
@@ -40,13 +41,11 @@ def apply_lazily(
     return _mapped(cast(Callable[[object], Array], score), X, empty, names)
 
 
-def _score(
-    method: Method, predictor: Predictor, arguments: tuple[object, ...], X: object
-) -> Array | tuple[Array, Array]:
+def _score(method: Method, predictor: Predictor, arguments: tuple[object, ...], X: object) -> Scores:
     return method(predictor, X, *arguments, n_jobs=1)
 
 
-def _member(score: Callable[[object], Array | tuple[Array, Array]], position: int, X: object) -> Array:
+def _member(score: Callable[[object], Scores], position: int, X: object) -> Array:
     return np.asarray(score(X)[position])
 
 
