@@ -8,10 +8,14 @@ from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.kernels.outputs import SCORES
+from fastclf.linalg import last_columns
 from fastclf.scorers import LinearScorer, PooledScorer
 from fastclf.scoring.engine import Engine
 from fastclf.scoring.passes import Results
 from fastclf.scoring.predictor import Predictor
+
+# Spreads or distances that differ by less than this share count as equal.
+_TIE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +51,28 @@ def discriminant_projection(moments: ClassMoments, density: PooledScorer, priors
     )
     count = min(d, len(priors) - 1)
     scalings = factor.T @ directions[:count].T
-    # The sign of a singular vector is arbitrary; this one does not depend on LAPACK or on units.
-    heights = (centred - origin) @ scalings
-    scalings *= np.where(heights[np.abs(heights).round(9).argmax(axis=0), np.arange(count)] < 0, -1, 1)
+    scalings = scalings @ _canonical_turn((centred - origin) @ scalings, spreads[:count])
     variances = spreads[:count] ** 2
     return Projection(density.centre + origin, scalings, variances / (variances.sum() or 1))
+
+
+def _canonical_turn(heights: Array, spreads: Array) -> Array:
+    """A rotation that settles what the SVD leaves open, in a way that depends on neither LAPACK nor units.
+
+    `heights` (K, count) holds the class means' coordinates. Directions of equal spread are aimed at the
+    first classes in turn, and each then points towards the first of its farthest classes.
+    """
+    turn = np.eye(len(spreads))
+    ends = np.flatnonzero(spreads[1:] < (1 - _TIE) * spreads[:-1]) + 1
+    for tied in np.split(np.arange(len(spreads)), ends):
+        if len(tied) > 1 and spreads[tied[0]] > _TIE * spreads[0]:
+            means = heights[:, tied].T
+            lengths = np.linalg.norm(means, axis=0)
+            is_first = last_columns((means * (lengths > _TIE * lengths.max()))[:, ::-1])[::-1]
+            turn[np.ix_(tied, tied)] = np.linalg.qr(means[:, is_first], mode="complete")[0]
+    heights = heights @ turn
+    farthest = (np.abs(heights) >= (1 - _TIE) * np.abs(heights).max(axis=0)).argmax(axis=0)
+    return np.asarray(turn * np.where(heights[farthest, np.arange(len(spreads))] < 0, -1, 1))
 
 
 def project(projection: Projection, count: int, predictor: Predictor, X: object, n_jobs: int | None) -> Array:

@@ -245,3 +245,15 @@ def test_unbiased_needs_a_positive_divisor(name):
 def test_a_bad_setting_is_named(name, parameter, value):
     with pytest.raises(ValueError, match=parameter):
         build(name, **{parameter: value}).fit(X, y)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_directions_of_equal_spread_aim_at_the_first_classes(seed):
+    """Three classes at the corners of a regular triangle, in any units and any row order."""
+    random, angles = np.random.default_rng(seed), 2 * np.pi * np.arange(3) / 3
+    corners = np.column_stack([np.cos(angles), np.sin(angles)])
+    unit_spread = np.sqrt(2) * np.vstack([np.eye(2), -np.eye(2)])
+    X, y = (corners[:, None] + unit_spread).reshape(-1, 2), np.repeat(np.arange(3), 4)
+    mixing, order = random.normal(size=(2, 2)), random.permutation(12)
+    model = build(LDA).fit(X[order] @ mixing, y[order])
+    assert_allclose(model.transform(corners @ mixing), corners, atol=1e-9)
