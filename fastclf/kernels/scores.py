@@ -58,7 +58,7 @@ def quadratic_scores(scores: View, weights: View, tile: View, n_rows: int, ahead
 
 
 @routine
-def shared_scores(scores: View, weights: View, tile: View, n_rows: int, ahead: int, n_ahead: int) -> None:
+def pooled_scores(scores: View, weights: View, tile: View, n_rows: int, ahead: int, n_ahead: int) -> None:
     """-|b + L x|^2 / 2 + b_k + w_k . x: the quadratic term that all classes share, and their linear ones."""
     size = weights.stride - 1
     linear = at(weights, size, 0)

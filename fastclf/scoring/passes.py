@@ -28,7 +28,7 @@ _TILE_SCORERS = {
     LinearScorer: scores.linear_scores,
     DiagonalScorer: scores.diagonal_scores,
     QuadraticScorer: scores.quadratic_scores,
-    PooledScorer: scores.shared_scores,
+    PooledScorer: scores.pooled_scores,
 }
 # The flops that finishing one score costs.
 _OUTPUT_WORK = 64
