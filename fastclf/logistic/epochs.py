@@ -195,7 +195,7 @@ def _shuffled_runs(n_rows: int, schedule: Schedule, random: np.random.Generator 
     are sorted.
     """
     run_rows = schedule.run_rows if random else 4096
-    per_batch = -(-schedule.batch_rows // run_rows)
+    per_batch = -(-min(schedule.batch_rows, n_rows) // run_rows)
     n_batches = target.round_up(-(-n_rows // (run_rows * per_batch)), schedule.n_chains)
     order = np.arange(per_batch * n_batches, dtype=np.int64)
     if random:

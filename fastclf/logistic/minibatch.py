@@ -155,6 +155,8 @@ def tuned_schedule(objective: Objective, settings: Settings, kind: int) -> Sched
     by_cost = _step_work(objective, kind) * n_rows / objective.pass_work
     wanted = max(_LEAST_BATCH_ROWS, min(max(by_steps, by_cost), n_rows / _FEWEST_STEPS))
     batch_rows, n_chains = settings.batch_rows or 2 ** round(math.log2(wanted)), 1
+    # A mini-batch that is not full takes a short step, so none is larger than the data.
+    batch_rows = min(batch_rows, max(_LEAST_BATCH_ROWS, round(n_rows)))
     if n_rows >= _MANY_ROWS and settings.random:
         n_chains = 2 ** int(math.log2(min(_MOST_CHAINS, max(1, n_rows // (_LEAST_CHAIN_STEPS * batch_rows)))))
     # Whitened steps are stable up to a rate of 2 over the steepness. A quarter of that leaves room for noise.

@@ -128,7 +128,7 @@ def gap_to_the_exact_fit(model, X, y):
 
 
 @class_counts
-@pytest.mark.parametrize("batch_size", ["auto", 1, 50, 10_000])
+@pytest.mark.parametrize("batch_size", ["auto", 1, 50, 10_000, 10**12])
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_the_tuned_rule_stops_by_itself_at_any_batch_size(classes, batch_size):
     X, y = uneven(3000, classes)
@@ -154,3 +154,15 @@ def test_one_tuned_pass_in_chunks_gets_near_the_optimum(classes):
     for rows in np.array_split(np.arange(len(y)), 25):
         model.partial_fit(X[rows], y[rows])
     assert gap_to_the_exact_fit(model, X, y) <= 1e-2
+
+
+@pytest.mark.parametrize("learning_rate", ["auto", 1e-9])
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_batch_size_beyond_the_rows_means_all_of_them(method, learning_rate):
+    X, y = uneven(300, 3)
+    whole, beyond = (
+        getattr(build(MINIBATCH, batch_size=size, learning_rate=learning_rate, max_iter=5), method)(X, y)
+        for size in (300, 10**12)
+    )
+    assert_allclose(beyond.coef_, whole.coef_, rtol=1e-9)
