@@ -88,9 +88,9 @@ class MiniBatchLogisticRegression(LogisticClassifier):
         random = np.random.default_rng(
             [int(seed), n_epochs_before] if isinstance(seed, numbers.Integral) else seed
         )
-        batch_rows = None if self.batch_size == "auto" else int(self.batch_size)
+        step_rows = None if self.batch_size == "auto" else int(self.batch_size)
         rate = None if self.learning_rate == "auto" else float(self.learning_rate)
-        return Settings(batch_rows, rate, random if self.shuffle else None)
+        return Settings(step_rows, rate, random if self.shuffle else None)
 
     def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
         data = self._training_data(X, y, sample_weight)

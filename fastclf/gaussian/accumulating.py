@@ -14,12 +14,18 @@ from fastclf.machinery.records import NO_SCRATCH, scratch
 from fastclf.machinery.threads import CALL_WORK, CELL_WORK
 from fastclf.rows.labelled import Batch
 
-# A task's tiles, one for each of its classes, should stay in cache.
-_TILES_BYTES = 2**22
-_BLOCK_BYTES = 2**17
-_RUN_ROWS = 32
+# A task's queues, one for each of its classes, should stay in cache.
+_WAITING_BYTES = 2**22
+_TILE_BYTES = 2**17
+_ROWS_PER_CLASS = 32
 # Each group of classes passes over all the rows, which only a product of this many columns makes up for.
 _WORTH_REREADING = 128
+# Groups then make up this many tasks.
+_LEAST_TASKS = 8
+# The rows in a queue. A wide matrix does not stay in cache, so each product with it should take more.
+_LEAST_DEPTH, _DEPTH, _WIDE_DEPTH = 32, 128, 256
+# The flops of sorting one row by its class.
+_SORTING_WORK = 200
 
 
 class Totals(NamedTuple):
@@ -29,10 +35,10 @@ class Totals(NamedTuple):
     observed: Array | None
 
 
-def _block_rows(row_bytes: int, n_classes: int, n_rows: int) -> int:
-    """Enough for a run of each class if the second-level cache allows, and at least what the first holds."""
+def _tile_rows(row_bytes: int, n_classes: int, n_rows: int) -> int:
+    """Several rows of each class if the second-level cache allows, and at least what the first holds."""
     wanted = max(
-        min(_RUN_ROWS * n_classes, _BLOCK_BYTES // row_bytes), _BLOCK_BYTES // 8 // max(row_bytes, 64)
+        min(_ROWS_PER_CLASS * n_classes, _TILE_BYTES // row_bytes), _TILE_BYTES // 8 // max(row_bytes, 64)
     )
     return target.round_up(max(1, min(wanted, n_rows)), 16)
 
@@ -50,22 +56,22 @@ def accumulate(
     width = target.padded(d, itemsize)
     n_matrices = {"full": n_classes, "pooled": 1, "diagonal": 0}[covariance]
     n_sums = 1 if n_matrices else 2 + allow_nan
-    row_work = 200 + CELL_WORK * d + (d * d * itemsize // 4 if n_matrices else 0)
+    row_work = _SORTING_WORK + CELL_WORK * d + (d * d * itemsize // 4 if n_matrices else 0)
     state_bytes = 8 * width * (n_matrices * d + n_classes * n_sums)
     n_parts = part_count(n_rows * row_work, state_bytes, n_rows * d * itemsize)
 
-    tile_stride = target.staggered(d, itemsize)
-    depth = 256 if d >= 128 else 128
+    stride = target.staggered(d, itemsize)
+    depth = _WIDE_DEPTH if d >= _DEPTH else _DEPTH
     n_groups = 1
     if n_matrices > 1 and d >= _WORTH_REREADING:
-        to_stay_in_cache = n_classes * depth * tile_stride * itemsize // _TILES_BYTES
-        n_groups = min(n_classes, max(to_stay_in_cache, 8 // n_parts, 1))
+        to_stay_in_cache = n_classes * depth * stride * itemsize // _WAITING_BYTES
+        n_groups = min(n_classes, max(to_stay_in_cache, _LEAST_TASKS // n_parts, 1))
     group_size = -(-n_classes // n_groups)
-    n_tiles = group_size if n_matrices > 1 else n_matrices
-    if n_tiles > 1:
-        depth = min(depth, max(32, _TILES_BYTES // (n_tiles * tile_stride * itemsize)), n_rows)
-    block_rows = _block_rows(d * itemsize, n_classes, n_rows)
-    areas = scratch(real, moment_areas(block_rows, d, group_size, n_tiles, depth, itemsize))
+    n_queues = group_size if n_matrices > 1 else n_matrices
+    if n_queues > 1:
+        depth = min(depth, max(_LEAST_DEPTH, _WAITING_BYTES // (n_queues * stride * itemsize)), n_rows)
+    tile_rows = _tile_rows(d * itemsize, n_classes, n_rows)
+    areas = scratch(real, moment_areas(tile_rows, d, group_size, n_queues, depth, itemsize))
 
     padded_shifts = np.zeros((n_classes, width), real)
     padded_shifts[:, :d] = shifts
@@ -74,6 +80,7 @@ def accumulate(
     counts, sums = zeroed_parts(n_parts, 1, n_classes), zeroed_parts(n_parts, n_classes * n_sums, width)
     products = zeroed_parts(n_parts, n_matrices * d, width)
     kernel = moments_kernel(n_matrices > 0, allow_nan)
+    # Twice the usual, since wide rows come few to a launch, and each launch ends with half-empty queues.
     for start, stop, source, _ in batch.rows.blocks(real, 2 * CALL_WORK // row_work + 1):
         given = Measuring(
             source=source,

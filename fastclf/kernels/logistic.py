@@ -63,7 +63,7 @@ class LogisticPass:
 
 @record
 class PassAreas:
-    tiles: GradientAreas
+    gradient_areas: GradientAreas
     # For each matrix: its rows that wait for a product, their number, and its chances less the rows taken.
     picked: Area
     n_waiting: Area
@@ -73,13 +73,17 @@ class PassAreas:
 
 
 def pass_areas(
-    tiles: GradientAreas, tile_rows: int, n_matrices: int, size: int, depth: int, itemsize: int
+    gradient_areas: GradientAreas, tile_rows: int, n_matrices: int, size: int, depth: int, itemsize: int
 ) -> PassAreas:
     """Each product of a Hessian takes `depth` rows."""
     per_matrix = 1, target.padded(n_matrices, itemsize)
     picked = n_matrices * depth, target.staggered(size + target.padded(1, itemsize), itemsize)
     return PassAreas(
-        tiles=tiles, picked=picked, n_waiting=per_matrix, owed=per_matrix, picks=(1, tile_rows + 1)
+        gradient_areas=gradient_areas,
+        picked=picked,
+        n_waiting=per_matrix,
+        owed=per_matrix,
+        picks=(1, tile_rows + 1),
     )
 
 
@@ -104,17 +108,18 @@ def _weigh_rows(p: View, n_rows: int, threshold: float, is_crossed: bool, per_ro
 @routine
 def _pick(per_row: View, n_rows: int, owed: float, picks: View) -> int:
     """List the rows at which the running sum of chances, which starts at `owed`, passes a half."""
-    count, span = 0, 2 * lanes(per_row)
-    for start in range(0, n_rows, span):
+    count, n_lanes = 0, 2 * lanes(per_row)
+    for start in range(0, n_rows, n_lanes):
         chances = load(per_row, CHANCE, start, 2)
         after, before = owed + lane_sum(chances), count
         if not any_lane(chances != 1.0):
-            for i in range(span):
+            for i in range(n_lanes):
                 picks[count + i] = start + i
-            count += span
+            count += n_lanes
         elif after > 0.5:
-            for i in range(start, start + span):
+            for i in range(start, start + n_lanes):
                 owed += per_row[CHANCE, i]
+                # Keep the row, with no branch, if more than half a row is still owed.
                 picks[count] = i
                 count += (owed - 0.5 > count - before) & (per_row[CHANCE, i] > 0.0)
         owed = after - (count - before)
@@ -140,7 +145,7 @@ def _curvature_adder(segment: SegmentKernels) -> Callable[[Span, HessianSample, 
     @inline
     def add_curvature(span: Span, sample: HessianSample, scratch: PassAreas, matrices: View) -> None:
         """Pick some of the rows, whose probabilities are in the scores, and multiply whenever enough wait."""
-        tiles, kind, size = scratch.tiles, sample.kind, sample.size
+        tiles, kind, size = scratch.gradient_areas, sample.kind, sample.size
         p, per_row, picks = logits_of(tiles.scores), tiles.per_row, as_integers(scratch.picks)
         if sample.threshold:
             weigh_squares(span, sample.gains, tiles, at(per_row, LEVERAGE, 0))
@@ -178,15 +183,17 @@ def logistic_kernel(segment: SegmentKernels) -> Kernel[PassAreas, LogisticPass]:
         matrices, no_anchor = part_of(sums.matrices, task, n_parts), rows_of(given.weights, 0, 0)
         for area in scratch.owed, scratch.n_waiting:
             fill(area, 1, area.stride, 0.0)
-        n_all, tile_rows = given.labels.codes.stride, scratch.tiles.scores.stride
+        n_all, tile_rows = given.labels.codes.stride, scratch.gradient_areas.scores.stride
         stop = (task + 1) * n_all // n_parts
         for first in range(task * n_all // n_parts, stop, tile_rows):
             n_rows = min(tile_rows, stop - first)
             span = Span(given.source, first, n_rows, first + 2 * n_rows, given.centre)
-            add_gradient(span, given.labels, given.weights, no_anchor, scratch.tiles, gradient, totals)
+            add_gradient(
+                span, given.labels, given.weights, no_anchor, scratch.gradient_areas, gradient, totals
+            )
             if kind != NO_HESSIAN:
                 add_curvature(span, given.sample, scratch, matrices)
-        n_matrices = scratch.tiles.residuals.rows if kind == PER_CLASS else int(kind != NO_HESSIAN)
+        n_matrices = scratch.gradient_areas.residuals.rows if kind == PER_CLASS else int(kind != NO_HESSIAN)
         for m in range(n_matrices):
             picked = part_of(scratch.picked, m, n_matrices)
             add_gram(at(matrices, m * size, 0), picked, size, int(scratch.n_waiting[m]), 0, 0)

@@ -1,8 +1,8 @@
 """Weighted sums of deviations from a shift for each class, and of their squares or products.
 
-The rows are read a block at a time, and each block is taken class by class, so that a class's sums stay in
-registers. Sums are in the dtype of the arithmetic over one tile's worth of rows at most, and are then
-added into float64.
+The rows are read a tile at a time, and each tile is taken class by class, so that a class's sums stay in
+registers. For products, each matrix has a *queue* in which its rows wait until there are enough. Sums are in
+the dtype of the arithmetic over one tile or queue at most, and are then added into float64.
 """
 
 import math
@@ -54,35 +54,35 @@ class Measuring:
 
 @record
 class MomentAreas:
-    # A block as it is fetched, and as rows if it came as columns. `origin` is zeros, to centre it by nothing.
+    # A tile as it is fetched, and as rows if it came as columns. `origin` is zeros, to centre it by nothing.
     staging: Area
     turned: Area
     origin: Area
-    # The block's rows in order of class, the classes that it has, and where each one's rows end.
+    # The tile's rows in order of class, the classes that it has, and where each one's rows end.
     order: Area
     present: Area
     ends: Area
-    # The roots of a run's weights.
+    # The roots of the weights of one class's rows.
     roots: Area
     # For each matrix, the scaled deviations that wait for a product, and their number.
-    tiles: Area
+    queues: Area
     n_waiting: Area
 
 
 def moment_areas(
-    block_rows: int, n_columns: int, n_classes: int, n_tiles: int, depth: int, itemsize: int
+    tile_rows: int, n_columns: int, n_classes: int, n_queues: int, depth: int, itemsize: int
 ) -> MomentAreas:
     """`n_classes` are those of one group."""
     stride, per_class = staggered(n_columns, itemsize), (1, padded(n_classes + 1, itemsize))
     return MomentAreas(
-        staging=(block_rows, n_columns),
-        turned=(block_rows, stride),
+        staging=(tile_rows, n_columns),
+        turned=(tile_rows, stride),
         origin=(1, padded(n_columns, itemsize)),
-        order=(1, block_rows + 1),
-        present=(1, block_rows + 1),
+        order=(1, tile_rows + 1),
+        present=(1, tile_rows + 1),
         ends=per_class,
-        roots=(1, padded(block_rows, itemsize)),
-        tiles=(n_tiles * depth, stride),
+        roots=(1, padded(tile_rows, itemsize)),
+        queues=(n_queues * depth, stride),
         n_waiting=per_class,
     )
 
@@ -110,6 +110,7 @@ def _sort_by_class(
                 place += codes[i] == low + k
             ends[k], present[k] = place, k
         return n_classes
+    # Not zero, so that other groups' classes are never listed as present.
     ends[n_classes] = 1
     for i in range(n_rows):
         k = _place_among(codes[i], low, n_classes)
@@ -141,16 +142,18 @@ def _weigh(weights: View, unit: float, order: View, count: int, roots: View) -> 
 
 @inline
 def _multiply(
-    product: View, tile: View, n_columns: int, depth: int, ahead: int, limit: int, row_bytes: int
+    product: View, queue: View, n_columns: int, depth: int, ahead: int, limit: int, row_bytes: int
 ) -> int:
     """Memory would stand idle during a product, so it fetches the rows to come, up to the address `limit`."""
-    return add_gram(product, tile, n_columns, depth, ahead, max(0, min(2 * depth * row_bytes, limit - ahead)))
+    return add_gram(
+        product, queue, n_columns, depth, ahead, max(0, min(2 * depth * row_bytes, limit - ahead))
+    )
 
 
 @cache
 def moments_kernel(has_products: bool, allows_nan: bool) -> Kernel[MomentAreas, Measuring]:
     @inline
-    def add_run(
+    def add_class_rows(
         rows: View,
         order: View,
         roots: View,
@@ -158,7 +161,7 @@ def moments_kernel(has_products: bool, allows_nan: bool) -> Kernel[MomentAreas, 
         n_columns: int,
         shift: View,
         sums: View,
-        tile: View,
+        queue: View,
         ahead: int,
         step: int,
     ) -> int:
@@ -166,20 +169,20 @@ def moments_kernel(has_products: bool, allows_nan: bool) -> Kernel[MomentAreas, 
 
         With no `step`, the rows that come next are not its concern, and it prefetches along its own.
         """
-        for j in range(0, n_columns, 2 * lanes(tile)):
+        for j in range(0, n_columns, 2 * lanes(queue)):
             centre = load(shift, 0, j, 2)
-            total = squares = observed = broadcast(tile, 0.0, 2)
+            total = squares = observed = broadcast(queue, 0.0, 2)
             for place in range(count):
                 prefetch(ahead if step else address_of(at(rows, order[place], j)) + 2 * CACHE_LINE)
                 ahead += step
                 root, deviation = roots[place], load_up_to(rows, order[place], j, n_columns, 2) - centre
                 if allows_nan:
-                    observed += select(deviation == deviation, broadcast(tile, root * root, 2), 0.0)
+                    observed += select(deviation == deviation, broadcast(queue, root * root, 2), 0.0)
                     deviation = select(deviation == deviation, deviation, 0.0)
                 scaled = deviation * root
                 total, squares = fma(scaled, root, total), fma(scaled, scaled, squares)
                 if has_products:
-                    store(tile, place, j, scaled)
+                    store(queue, place, j, scaled)
             add_to(sums, 0, j, total)
             if not has_products:
                 add_to(sums, 1, j, squares)
@@ -224,26 +227,35 @@ def moments_kernel(has_products: bool, allows_nan: bool) -> Kernel[MomentAreas, 
             for place in range(_sort_by_class(codes, n_read, low, high - low, order, present, ends)):
                 k = present[place]
                 m, shift, own = k * matrices_per_class, at(given.shifts, low + k, 0), at(sums, k * n_sums, 0)
-                tile, product = at(scratch.tiles, m * depth, 0), at(products, m * n_columns, 0)
+                queue, product = at(scratch.queues, m * depth, 0), at(products, m * n_columns, 0)
                 while start < ends[k]:
-                    run, count = at(order, 0, start), min(ends[k] - start, depth - n_waiting[m])
+                    listed, count = at(order, 0, start), min(ends[k] - start, depth - n_waiting[m])
                     counts[k] += (
-                        _weigh(weights, given.weight_unit, run, count, roots) if weights.stride else count
+                        _weigh(weights, given.weight_unit, listed, count, roots) if weights.stride else count
                     )
-                    ahead = add_run(
-                        rows, run, roots, count, n_columns, shift, own, at(tile, n_waiting[m], 0), ahead, step
+                    ahead = add_class_rows(
+                        rows,
+                        listed,
+                        roots,
+                        count,
+                        n_columns,
+                        shift,
+                        own,
+                        at(queue, n_waiting[m], 0),
+                        ahead,
+                        step,
                     )
                     start += count
                     if has_products:
                         n_waiting[m] += count
                         if n_waiting[m] == depth:
-                            ahead = _multiply(product, tile, n_columns, depth, ahead, limit, row_bytes)
+                            ahead = _multiply(product, queue, n_columns, depth, ahead, limit, row_bytes)
                             n_waiting[m] = 0
                 ends[k] = 0
 
         for m in range(high - low):
             if has_products and n_waiting[m]:
-                tile, product = at(scratch.tiles, m * depth, 0), at(products, m * n_columns, 0)
-                add_gram(product, tile, n_columns, n_waiting[m], 0, 0)
+                queue, product = at(scratch.queues, m * depth, 0), at(products, m * n_columns, 0)
+                add_gram(product, queue, n_columns, n_waiting[m], 0, 0)
 
     return add_moments

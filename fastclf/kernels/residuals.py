@@ -54,8 +54,8 @@ def add_residuals(
     The CURVATURE is the sum of weight p (1 - p). Scores at an anchor are instead taken off the residuals
     and the intercepts' gradient, and add to nothing else. Rows without weight may hold anything.
     """
-    span, zero = PANEL * lanes(scores), broadcast(scores, 0.0, PANEL)
-    for i in range(0, n_rows, span):
+    n_lanes, zero = PANEL * lanes(scores), broadcast(scores, 0.0, PANEL)
+    for i in range(0, n_rows, n_lanes):
         label, k_lanes = load(per_row, LABEL, i, PANEL), zero
         top = own = load(scores, 0, i, PANEL)
         for k in range(1, scores.rows):
@@ -64,7 +64,7 @@ def add_residuals(
         store(per_row, SCALE, i, exponentiate(scores, i, top))
         store(per_row, SHORTFALL, i, top - own)
     losses = weight_sum = unsure = zero
-    for i in range(0, n_rows, span):
+    for i in range(0, n_rows, n_lanes):
         total, weight = load(per_row, SCALE, i, PANEL), load(per_row, WEIGHT, i, PANEL)
         store(per_row, SCALE, i, select(total > 0.0, 1.0 / total, 0.0))
         loss = select(weight > 0.0, load(per_row, SHORTFALL, i, PANEL) + log1p(total - 1.0), 0.0)
@@ -77,7 +77,7 @@ def add_residuals(
 
     for logit in range(residuals.rows):
         k, gradient, curvature = logit + scores.rows - residuals.rows, zero, zero
-        for i in range(0, n_rows, span):
+        for i in range(0, n_rows, n_lanes):
             p = load(scores, k, i, PANEL) * load(per_row, SCALE, i, PANEL)
             weight = load(per_row, WEIGHT, i, PANEL)
             residual = weight * select(load(per_row, LABEL, i, PANEL) == k, p - 1.0, p)

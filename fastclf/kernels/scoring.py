@@ -111,7 +111,8 @@ def _read_tile(
     That is left to the products that follow, since memory should never stand idle.
     """
     ahead, n_ahead = upcoming(source, first + n_rows, n_rows)
-    share = n_ahead >> (1 if n_products < 4 else 2 if n_products < 16 else 6)
+    # The more products follow, the more is left to them.
+    share = n_ahead // (2 if n_products < 4 else 4 if n_products < 16 else 64)
     fetched, columns = fetch(source, first, n_rows, scratch.staging), at(scratch.tile, 1, 0)
     fill(scratch.tile, 1, n_rows, 1.0)
     as_columns(source, fetched, n_rows, model.weights.stride - 1, model.centre, columns, ahead, share)

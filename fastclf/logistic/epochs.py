@@ -23,34 +23,37 @@ from fastclf.rows.segments import Use
 UPDATE_WORK = 100
 # Jumping to a run costs about as much as reading this many rows.
 _RUN_START_ROWS = 32
+# Rows that are taken in order are cut into runs only so that a launch can end between two.
+_UNSHUFFLED_RUN_ROWS = 4096
 
 
 class Schedule(NamedTuple):
-    """`fastclf.kernels.ascent` explains the rate and the averaging.
+    """`ascent.Rule` explains the rate and the averaging, and `ascent.Preconditioning` the longest step.
 
-    Each of `n_chains` takes its own share of the batches from the same start, and their ends are averaged.
+    Each of `n_chains` takes its share of the mini-batches from the same start, and their ends are averaged.
     That is what lets an epoch use several threads. Rows are shuffled `run_rows` at a time, so that memory
     is still read in order.
     """
 
-    batch_rows: int
+    step_rows: int
     run_rows: int
     rate: float
     n_chains: int = 1
+    average_from: float = np.inf
+    # The plain rule divides a mini-batch's gradient by its own weight. Dividing by the average is unbiased.
+    is_plain: bool = False
+    # Only `partial_fit` sets these.
     decay: float = 0.0
     steps_before: float = 0.0
-    average_from: float = np.inf
     recency: float = 1.0
     longest_step: float = np.inf
-    # The plain rule divides a batch's gradient by its own weight. Dividing by the average is unbiased.
-    is_plain: bool = False
 
 
 class Epoch(NamedTuple):
     iterate: Array
     average: Array
     n_steps: float
-    # The mean loss of the rows, each as it stood when its batch came up.
+    # The mean loss of the rows, each as it stood when its mini-batch came up.
     mean_loss: float
 
 
@@ -69,7 +72,7 @@ def run_epoch(
 
     `n_rows` is the weight that the penalty is set against.
 
-    With an `anchor`, each step follows the batch's gradient less the same batch's at the anchor, plus
+    With an `anchor`, each step follows the mini-batch's gradient less the same rows' at the anchor, plus
     that of all rows there. That has the same mean, and a variance that vanishes near the anchor (SVRG).
     """
     layout, n_chains = objective.layout, schedule.n_chains
@@ -111,9 +114,9 @@ def run_epoch(
         kernel.run(areas, given, n_tasks=n_chains, work=work, n_jobs=layout.n_jobs)
 
     row_work = (
-        layout.row_work + theta.size * (UPDATE_WORK + 2 * size * bool(len(inverses))) / schedule.batch_rows
+        layout.row_work + theta.size * (UPDATE_WORK + 2 * size * bool(len(inverses))) / schedule.step_rows
     )
-    for batch, (start, stop, source, _), runs in _pieces(objective, schedule, random):
+    for batch, (start, stop, source, _), runs in _blocks_and_runs(objective, schedule, random):
         labels = Labels(
             codes=batch.codes[start:stop], weights=batch.weights[start:stop], lookup=layout.lookup(batch)
         )
@@ -122,6 +125,7 @@ def run_epoch(
         for first in range(0, runs.shape[1], most_runs):
             some = runs[:, first : first + most_runs]
             take(source, labels, some, run_work * some.shape[1])
+    # Each chain steps on its last, short mini-batch.
     take(source, labels, np.full((n_chains, 1, 2), [0, ascent.CLOSING], np.int64), 0)
 
     seen = progress[:, 0].mean(axis=0)
@@ -139,7 +143,7 @@ def _rule(objective: Objective, schedule: Schedule, anchor: Point | None, n_rows
         pull, anchor_weights = anchor.gradient / n_rows, layout.weights(anchor.theta)
         pull[:, 1:] -= ridge * anchor.theta[:, 1:]
     return Rule(
-        batch_rows=schedule.batch_rows,
+        step_rows=schedule.step_rows,
         rate=schedule.rate,
         decay=schedule.decay,
         ridge=ridge,
@@ -163,7 +167,7 @@ def _matrices(objective: Objective, preconditioner: Preconditioner | None) -> tu
     return inverses, size, preconditioner.scales.ravel() * (1 if count else preconditioner.n_rows)
 
 
-def _pieces(
+def _blocks_and_runs(
     objective: Objective, schedule: Schedule, random: np.random.Generator | None
 ) -> Iterator[tuple[Batch, Block, Array]]:
     """Blocks of rows, each with the runs in which the chains are to take it."""
@@ -174,7 +178,7 @@ def _pieces(
 
     for batch in objective.data.mixed(random):
         n_rows = batch.rows.n_rows
-        parts = iter([batch])
+        mixes = iter([batch])
         if random and next(blocks_of(batch)).stop < n_rows:
             # Runs are drawn from one block at a time, so copy them into blocks that are each a fair mix.
             starts = _shuffled_runs(n_rows, schedule._replace(n_chains=1), random)[0, :, 0]
@@ -182,23 +186,23 @@ def _pieces(
                 starts, min(len(starts), 8 * n_rows * batch.rows.n_columns // COPY_BYTES + 1)
             )
             indexes = ((np.sort(group)[:, None] + np.arange(run_rows)).ravel() for group in groups)
-            parts = (batch.take(some[some < n_rows]) for some in indexes)
-        for part in parts:
-            for block in blocks_of(part):
-                yield part, block, _shuffled_runs(block.stop - block.start, schedule, random)
+            mixes = (batch.take(some[some < n_rows]) for some in indexes)
+        for mix in mixes:
+            for block in blocks_of(mix):
+                yield mix, block, _shuffled_runs(block.stop - block.start, schedule, random)
 
 
 def _shuffled_runs(n_rows: int, schedule: Schedule, random: np.random.Generator | None) -> Array:
     """(chains, count, 2) first rows and lengths. Some at the end are empty.
 
-    A batch takes one run from each of several equal stretches, so it is a fair mix even if the rows
+    A mini-batch takes one run from each of several equal stretches, so it is a fair mix even if the rows
     are sorted.
     """
-    run_rows = schedule.run_rows if random else 4096
-    per_batch = -(-min(schedule.batch_rows, n_rows) // run_rows)
-    n_batches = target.round_up(-(-n_rows // (run_rows * per_batch)), schedule.n_chains)
-    order = np.arange(per_batch * n_batches, dtype=np.int64)
+    run_rows = schedule.run_rows if random else _UNSHUFFLED_RUN_ROWS
+    per_step = -(-min(schedule.step_rows, n_rows) // run_rows)
+    n_steps = target.round_up(-(-n_rows // (run_rows * per_step)), schedule.n_chains)
+    order = np.arange(per_step * n_steps, dtype=np.int64)
     if random:
-        order = random.permuted(order.reshape(per_batch, n_batches), axis=1).T
+        order = random.permuted(order.reshape(per_step, n_steps), axis=1).T
     starts = order.reshape(schedule.n_chains, -1) * run_rows
     return np.stack([starts, (n_rows - starts).clip(0, run_rows)], axis=-1)

@@ -28,7 +28,7 @@ _MOST_WHITENED = 256
 # scales the steps is that at the start, which is usually too high, and this makes up for it.
 _BOLDNESS = 30.0
 _PRIOR_ROWS = 10
-# The typical change in a score that one batch may make, however heavy or rare its rows.
+# The typical change in a score that one mini-batch may make, however heavy or rare its rows.
 _LONGEST_STEP = 0.25
 
 
@@ -42,9 +42,7 @@ def continue_on(
     problem: Problem,
     settings: Settings,
 ) -> LogisticState:
-    is_whitened = (
-        settings.rate is None and affords_covariance(data) and data.columns.n_features <= _MOST_WHITENED
-    )
+    is_whitened = settings.is_tuned and affords_covariance(data) and data.columns.n_features <= _MOST_WHITENED
     chunk = statistics_of(data, problem.n_jobs, with_covariance=is_whitened)
     classes = merged_classes(
         merged_classes(chunk.classes, declared), earlier.classes if earlier else declared
@@ -76,7 +74,7 @@ def continue_on(
         raise ValueError(
             "class_weight gives a class no weight, which partial_fit cannot leave out; drop its rows instead"
         )
-    if settings.rate is not None:
+    if not settings.is_tuned:
         objective = uncentred(objective)
         theta = objective.theta_of(average[:, 1:], average[:, 0])
         result = run_epoch(objective, plain_schedule(settings), settings.random, theta)
@@ -84,11 +82,11 @@ def continue_on(
         kind = POOLED if stream.scatter.ndim == 2 else NO_HESSIAN
         sized = replace(objective, counts=objective.counts * max(1, chunk.n_rows) / stream.n_rows)
         schedule = tuned_schedule(sized, settings, kind)
-        # Steps are counted in rows, since the batches' size follows that of the chunks.
+        # Steps are counted in rows, since the mini-batches' size follows that of the chunks.
         schedule = schedule._replace(
             n_chains=1,
             decay=schedule.rate / _BOLDNESS,
-            steps_before=(stream.n_rows - chunk.n_rows) / schedule.batch_rows,
+            steps_before=(stream.n_rows - chunk.n_rows) / schedule.step_rows,
             average_from=0,
             recency=4,
             longest_step=_LONGEST_STEP**2 * objective.curvatures_at_start().sum() / objective.n_rows,

@@ -18,7 +18,9 @@ def part_count(work: float, state_bytes: int, input_bytes: int) -> int:
     It depends on the data's shape and never on the threads, so neither does the sum's rounding.
     """
     affordable = max(2, (input_bytes // 128 + 2**16) // state_bytes)
-    return 1 << int(max(1, min(work // THREAD_WORK, affordable, 64))).bit_length() - 1
+    wanted = int(max(1, min(work // THREAD_WORK, affordable, 64)))
+    # A power of two divides evenly among the usual numbers of threads.
+    return 1 << (wanted.bit_length() - 1)
 
 
 def zeroed_parts(n_parts: int, rows: int, width: int) -> Array:

@@ -22,7 +22,7 @@ from fastclf.machinery.llvm_ir import INT, Builder, Value, pointer_to
 CELL_WORK = 24
 # About 40 microseconds: below it, waking a thread costs more than it saves.
 THREAD_WORK = 2**22
-# A few tenths of a second. Ctrl-C waits for a kernel to return, so no one call gets more.
+# A few tenths of a second. Ctrl-C waits for a kernel to return, so no one call gets much more.
 CALL_WORK = 2**33
 
 TASK_FUNCTION = ir.FunctionType(ir.VoidType(), [INT, INT, INT])

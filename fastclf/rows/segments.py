@@ -74,7 +74,7 @@ class Segment(ABC):
         """The flops of one row's scores, and of its transposed product."""
 
     @abstractmethod
-    def steepness(self, n_rows: int, batch_rows: int) -> float:
+    def steepness(self, n_rows: int, step_rows: int) -> float:
         """A mini-batch's Hessian is about this many times that of all rows, in its steepest direction."""
 
     def cheapest(self) -> "Segment":
@@ -119,9 +119,9 @@ class Dense(Segment):
     def gradient_work(self, n_logits: int, itemsize: int) -> int:
         return self.n_columns * itemsize * (CELL_WORK // 2 + n_logits)
 
-    def steepness(self, n_rows: int, batch_rows: int) -> float:
+    def steepness(self, n_rows: int, step_rows: int) -> float:
         """The top of a sample covariance's spectrum is about 1 + 2 d / n, where n is several times d."""
-        return 1 + 2 * min(1 + self.n_columns, n_rows) / batch_rows
+        return 1 + 2 * min(1 + self.n_columns, n_rows) / step_rows
 
 
 @dataclass(slots=True)
@@ -165,8 +165,8 @@ class Csr(Segment):
     def gradient_work(self, n_logits: int, itemsize: int) -> int:
         return 2 * self.product_work(n_logits, itemsize)
 
-    def steepness(self, n_rows: int, batch_rows: int) -> float:
-        """A batch touches few of the columns, however many there are."""
+    def steepness(self, n_rows: int, step_rows: int) -> float:
+        """A mini-batch touches few of the columns, however many there are."""
         return 2.0
 
     def cheapest(self) -> Segment:

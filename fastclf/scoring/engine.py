@@ -59,7 +59,7 @@ class Engine:
         if len(failed):
             check_finite(rows, failed, allow_nan=self._holes is not None, nan_advice=self._nan_advice)
         if len(failed) and isinstance(self._holes, QuadraticScorer):
-            failed = _in_parts(partial(_by_pattern, self._holes, n_jobs), rows, failed, results)
+            failed = _on_copies(partial(_by_pattern, self._holes, n_jobs), rows, failed, results)
         if len(failed):
             raise BadRowError(
                 int(failed[0]),
@@ -73,10 +73,10 @@ class Engine:
     def _rescore(self, rows: Rows, failed: Array, results: Results, n_jobs: int | None) -> Array:
         if len(failed) > _GOOD_SHARE * rows.n_rows:
             return self._careful.run(rows, results, n_jobs)
-        return _in_parts(partial(self._careful.run, n_jobs=n_jobs), rows, failed, results)
+        return _on_copies(partial(self._careful.run, n_jobs=n_jobs), rows, failed, results)
 
 
-def _in_parts(run: Callable[[Rows, Results], Array], rows: Rows, indexes: Array, results: Results) -> Array:
+def _on_copies(run: Callable[[Rows, Results], Array], rows: Rows, indexes: Array, results: Results) -> Array:
     """Score copies of some of the rows, and give those that are still unreliable."""
     step, failed = COPY_BYTES // (8 * (rows.n_columns + results.values.shape[1])) + 1, []
     for start in range(0, len(indexes), step):
@@ -94,5 +94,5 @@ def _by_pattern(density: QuadraticScorer, n_jobs: int | None, rows: Rows, result
     filled = ArrayRows(np.where(np.isnan(cells), 0, cells))
     for number, is_hole in enumerate(patterns):
         run = partial(ScoringPass(without_columns(density, is_hole), np.float64).run, n_jobs=n_jobs)
-        failed.append(_in_parts(run, filled, np.flatnonzero(which.ravel() == number), results))
+        failed.append(_on_copies(run, filled, np.flatnonzero(which.ravel() == number), results))
     return np.sort(np.concatenate(failed))

@@ -85,6 +85,7 @@ class ScoringPass:
             self._long_tile_rows = target.long_tile_rows(d, self._itemsize)
         self._scratches: dict[tuple[int, int, int], Scratch[ScoringAreas]] = {}
 
+        # The kernel keeps scores near zero, as `fastclf.kernels.scores` says. The level restores them.
         highest = scorer.offsets.max()
         self._level = float(highest) - (0 if is_linear else d / 2)
         centre, gains = np.zeros((2, target.padded(self._tile_columns, self._itemsize)), real)
