@@ -10,8 +10,11 @@ BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
 # A file's tests stay in one worker, so that the fixtures they share are made once.
 PYTEST := -m pytest -n 2 --dist loadfile --no-loadscope-reorder
-# The core is all but the benchmarks, whose peers are those of one release, and the builds for other CPUs.
-CORE := --ignore tests/test_benchmarks.py --ignore tests/hosts/test_other_cpus.py
+# The core leaves out the benchmarks, whose peers are those of one release, and the files whose time goes on
+# compiling kernels over again. `make test-lowest SLOW_TO_COMPILE=` includes those.
+SLOW_TO_COMPILE ?= tests/hosts/test_other_cpus.py tests/hosts/test_cache.py tests/hosts/test_busy_host.py \
+	tests/kernels/test_against_reference.py tests/kernels/test_guard_page.py
+CORE := $(addprefix --ignore ,tests/test_benchmarks.py $(SLOW_TO_COMPILE))
 # Between them these run every kernel.
 KERNEL_TESTS := tests/kernels tests/machinery tests/logistic/test_passes.py tests/logistic/test_minibatch.py \
 	tests/logistic/test_exact.py tests/estimators/test_missing.py tests/estimators/test_discriminant_cv.py \
