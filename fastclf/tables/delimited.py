@@ -134,7 +134,7 @@ class DelimitedFile:
         offset, position = self._header.end, 0
         with self._open() as (stream, raw):
             scale = self._size / self._stored.stat().st_size
-            stream.seek(offset)
+            stream.read(offset)
             for passage in self._records.passages(stream, self._chunk_bytes):
                 size = (raw.tell() - position) * scale
                 yield _Span(offset, len(passage.text), passage.first_row, passage.n_rows, size), passage

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import sys
 import zlib
@@ -9,6 +10,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import IO, Literal, cast
+
+from fastclf.tables.streams import Streams
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -38,6 +41,10 @@ _COMPRESSIONS: dict[str, Callable[[IO[bytes], Literal["rb", "wb"]], object]] = {
     ".bz2": bz2.BZ2File,
     ".xz": lzma.LZMAFile,
 }
+_DECOMPRESSORS: dict[str, type[bz2.BZ2Decompressor | lzma.LZMADecompressor]] = {
+    ".bz2": bz2.BZ2Decompressor,
+    ".xz": lzma.LZMADecompressor,
+}
 
 
 def format_by_name(path: Path) -> Format | None:
@@ -63,4 +70,6 @@ def plain_stream(raw: IO[bytes], path: Path, mode: Literal["rb", "wb"]) -> Abstr
     """The plain bytes of a file that has the compression which `path` names, if any."""
     if not is_compressed(path):
         return nullcontext(raw)
+    if mode == "rb" and (decompressor := _DECOMPRESSORS.get(path.suffix.lower())):
+        return io.BufferedReader(Streams(raw, decompressor))
     return cast(IO[bytes], _COMPRESSIONS[path.suffix.lower()](raw, mode))
