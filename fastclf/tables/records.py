@@ -13,7 +13,7 @@ import polars as pl
 
 from fastclf.tables.errors import TableError
 from fastclf.tables.header import LONGEST_ROW, ROWS_SAMPLED, Header
-from fastclf.tables.row_shape import shape_of
+from fastclf.tables.row_shape import habits_of
 
 _QUOTING = "put double quotes around a cell that holds one, and write that one twice"
 
@@ -122,10 +122,16 @@ class Records:
 
     def _refuse_joined_rows(self, records: list[bytes], first_row: int) -> None:
         header = self._header
-        shape = shape_of(self._split(records[:ROWS_SAMPLED], first_row), header.separator, header.widths)
+        sample = list(self._split(records[:ROWS_SAMPLED], first_row))
+        habits = habits_of(sample, header.separator, header.widths, header.spaced)
         for row, record in enumerate(records, first_row):
-            if record.count(header.newline) > 1 and shape.joins_rows(record):
-                raise self._error(row, f"opens a double quote that runs over other whole rows; {_QUOTING}")
+            is_suspect = record.count(header.newline) > 1 and habits.may_join_rows(record)
+            if is_suspect and habits.joins_rows(record, next(self._split([record], row))):
+                raise self._error(
+                    row,
+                    f"opens a double quote that runs over other whole rows; {_QUOTING}. "
+                    "If those lines are truly one cell, save the table as Parquet",
+                )
 
     def _split(self, records: Iterable[bytes], first_row: int) -> Iterator[list[str]]:
         lines = map(bytes.decode, records)

@@ -4,7 +4,7 @@ Both are well-formed CSV. The sign of the second is that its lines are whole row
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 
 from fastclf.tables.numerals import MISSING, NUMERAL
@@ -30,14 +30,46 @@ class RowShape:
             numbers = _filled(numbers) or numbers
         return all(map(_NUMERAL.match, numbers))
 
-    def joins_rows(self, record: bytes) -> bool:
-        # Most such records have no more separators than one row, and are not worth splitting.
-        if record.count(self.separator.encode()) < 2 * (self.widths.start - 1):
+
+@dataclass(frozen=True)
+class RowHabits:
+    """How the rows near a record are written, which rows that quotes have joined would share."""
+
+    shape: RowShape
+    widths: Set[int]
+    """Also those of rows that leave out empty cells, or end in a separator."""
+    spaces_cells: bool
+    """Whether a space may follow a separator, as it does in prose."""
+
+    def may_join_rows(self, record: bytes) -> bool:
+        """Most records have no more separators than one row, and are not worth splitting."""
+        return record.count(self.shape.separator.encode()) >= 2 * (min(self.widths) - 1)
+
+    def joins_rows(self, record: bytes, cells: Sequence[str]) -> bool:
+        """`cells` are the record's, if its quotes are taken to enclose them."""
+        separator = self.shape.separator
+        first, *later = [line.decode() for line in record.splitlines() if line]
+        # The first line may have more separators, in the cell that the quote was meant for.
+        rows = [first] * (first.count(separator) + 1 >= min(self.widths)) + [
+            line
+            for line in later
+            if line.count(separator) + 1 in self.widths and (self.spaces_cells or separator + " " not in line)
+        ]
+        if len(rows) < 2:
             return False
-        lines = [line.decode() for line in record.splitlines() if line]
-        # A true row has its numbers on one line. Without any, there is only the count of cells to go by.
-        enough = 2 if self.numbers else max(2, len(lines))
-        return sum(map(self.fits, lines)) >= enough
+        if not self.shape.numbers:
+            return 2 * len(rows) > 1 + len(later)
+        # A true row has each of its numbers once.
+        return sum(self._n_numbers(row.split(separator)) for row in rows) > self._n_numbers(cells)
+
+    def _n_numbers(self, cells: Sequence[str]) -> int:
+        return sum(bool(_NUMERAL.match(cells[at].strip('"'))) for at in self.shape.numbers if at < len(cells))
+
+
+def habits_of(rows: Sequence[Sequence[str]], separator: str, widths: range, is_spaced: bool) -> RowHabits:
+    seen = {len(row) for row in rows if 2 * len(row) > widths.start} | {*widths}
+    shape = shape_of(([*row, *[""] * widths.start][: widths.start] for row in rows), separator, widths)
+    return RowHabits(shape, seen, is_spaced or any(cell.startswith(" ") for row in rows for cell in row[1:]))
 
 
 def shape_of(rows: Iterable[Sequence[str]], separator: str, widths: range) -> RowShape:

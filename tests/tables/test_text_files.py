@@ -106,6 +106,16 @@ def test_an_ambiguous_mark_is_asked_about(save, text, by_point, by_comma):
         ('x\tz\ty\n1\t"big\t1.5\n\nNA\t5 ft 3"\t3\n', TableError, "row 2 opens a .* whole rows"),
         ('z,x,y\r\na,1,1\r\n"b,2,2\r\nc",3,3\r\n', TableError, "row 3 opens a .* whole rows"),
         ('x,y\ra,"b\rc,d"\r', TableError, "row 2 opens a .* whole rows"),
+        ('x,y,z\n1,2,"big,\n3,4,ok,\n7,8,5 ft 3",\n', TableError, "row 2 opens a .* whole rows"),
+        ('x\ty\tz\tw\n1\t2\t"big\n3\t4\tok\n7\t8\t5 ft 3"\n', TableError, "row 2 opens a .* whole rows"),
+        (
+            "n,x,y,z\n" + "7,1,2,a\n" * 300 + 'A1,1,2,"b\nA2,3,4,c"\n',
+            TableError,
+            "row 302 opens a .* whole rows",
+        ),
+        ('x\ty\tz\na\tb\t"c\nd\te\nd\te\tf\nd\te\tf"\n', TableError, "row 2 opens a .* whole rows"),
+        ('x,y,z\n1,2,"big\n<5,4,5 ft 3"\n', TableError, "row 2 opens a .* whole rows"),
+        ('x,y,z\n1,2,"big, red\n7,8,5 ft 3"\n', TableError, "row 2 opens a .* whole rows"),
         ('z,x,y,w\n"a,1,2" b,3,4\n', TableError, "row 2 opens a double quote that closes in the middle"),
         ('x,y,"z\n1,2,a\n3,4,b"\n5,6,c\n', TableError, "row 1 opens a double quote"),
         ('x,y,"z,w\n1,2,a,b\n3,4,c,d"\n', TableError, "row 1 opens a double quote"),
@@ -191,3 +201,12 @@ def test_reads_what_the_csv_module_writes(tmp_path_factory, rows, separator, chu
     path = tmp_path_factory.mktemp("random") / "data.csv"
     path.write_bytes(text.getvalue().encode())
     assert read(path, Selection(["x"], kept=["note"]), chunk_bytes=chunk_bytes) == rows
+
+
+@pytest.mark.parametrize("note", ["Hi Bob,\nthanks, Al", "sizes:\n8, 10, 12", "Paid\n1,250, in cash"])
+@pytest.mark.parametrize("others", [(1, 2), ("Oslo", "Bern")], ids=["numbers", "text"])
+@pytest.mark.parametrize("place", range(3))
+def test_prose_with_line_breaks_is_one_cell(save, note, others, place):
+    columns = [("x", [others[0]]), ("y", [others[1]])]
+    columns.insert(place, ("note", [note]))
+    assert read(save(pl.DataFrame(dict(columns)).write_csv()), Selection(text=["note"])) == [(note,)]
