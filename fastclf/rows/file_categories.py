@@ -9,7 +9,7 @@ import polars as pl
 
 from fastclf.errors import shown
 from fastclf.rows.file_features import Advance
-from fastclf.rows.spelling import appearance, has_two_spellings, without_point
+from fastclf.rows.spelling import appearance, as_typed, has_two_spellings, without_point
 from fastclf.tables import Chunk, ColumnError, Selection, Table, TableError
 
 MOST_LEVELS = 10_000
@@ -28,7 +28,8 @@ def levels_of(table: Table, names: list[str], advance: Advance) -> dict[str, tup
             for cells in chunk.text:
                 for value in cells.unique().head(MOST_LEVELS + 1):
                     text = appearance(value)
-                    found[cells.name][without_point(text) if isinstance(value, str) else value].add(text)
+                    key = as_typed(value) if cells.dtype == pl.Float32 else value
+                    found[cells.name][without_point(text) if isinstance(value, str) else key].add(text)
                 if len(found[cells.name]) > MOST_LEVELS and len(_spelt(found[cells.name])) > MOST_LEVELS:
                     raise ColumnError(
                         f"{chunk.source}: column {shown(cells.name)} has more than {MOST_LEVELS:,} levels, "

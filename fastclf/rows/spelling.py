@@ -8,8 +8,12 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal, InvalidOperation
 
+import numpy as np
+
 # In some countries 1.000 is a thousand.
 _WHOLE_FLOAT = re.compile(r"(?:-?(0)|(-?[1-9][0-9]*))\.(?!000$)0+")
+# As `numpy.savetxt` writes every number.
+_SAVED_FLOAT = re.compile(r"-?[0-9]\.[0-9]{18}e\+[01][0-9]")
 
 
 def positions_among(known: Sequence[object], values: Iterable[object]) -> list[int | None]:
@@ -39,6 +43,7 @@ def positions_among(known: Sequence[object], values: Iterable[object]) -> list[i
                 for at in alike.get(_meaning(value), ())
                 if not (isinstance(value, str) and isinstance(known[at], str))
             ]
+            or alike.get(_meaning(as_typed(value)) if isinstance(value, float) else None, [])
         )
         return found[0] if len(found) == 1 else None
 
@@ -52,7 +57,16 @@ def appearance(value: object) -> str:
 
 def without_point(text: str) -> str:
     """A whole number as it was written before its column became floats: 1 for 1.0. Other text stays."""
+    if _SAVED_FLOAT.fullmatch(text) and float(text).is_integer():
+        return str(int(float(text)))
     return match[1] or match[2] if (match := _WHOLE_FLOAT.fullmatch(text)) else text
+
+
+def as_typed(value: float) -> float:
+    """0.1 for the float32 that stands for it. Any other number stays."""
+    with np.errstate(over="ignore"):
+        single = np.float32(value)
+    return float(str(single)) if float(single) == value and not value.is_integer() else value
 
 
 def has_two_spellings(texts: Set[str]) -> bool:

@@ -2,11 +2,12 @@
 
 import os
 import random
+import re
 import tempfile
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
@@ -18,7 +19,7 @@ from fastclf.tables.accounting import Account, Section, file_stamp
 from fastclf.tables.chunk import TEXT_TYPES, Chunk, Selection
 from fastclf.tables.columnar import ColumnarFile
 from fastclf.tables.delimited import DelimitedFile
-from fastclf.tables.errors import TableError
+from fastclf.tables.errors import ColumnError, TableError
 from fastclf.tables.formats import TEXT_FORMATS
 from fastclf.tables.names import tidied
 from fastclf.tables.numerals import DecimalMark
@@ -26,6 +27,8 @@ from fastclf.tables.paths import expand
 from fastclf.tables.source import source_of
 
 T = TypeVar("T")
+# What pandas calls an index with no name, and one that it has read back from text. Copies keep these names.
+_INDEX_NAME = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)?")
 
 
 class _Input(NamedTuple):
@@ -90,12 +93,19 @@ class Table:
 
         The keys of folders and the index of a pandas frame count only if they are in `also`.
         """
-        first = self._inputs[0].file.names
-        index = [name for name in self._index_columns if not first.missing([name])]
-        unasked = {*map(first.position, [*index, *first.keys])} - {*map(first.position, also)}
+        first, indexes = self._inputs[0].file.names, list(map(_index_columns, self._inputs))
+        # What one file stores as its index, another may hold as a column.
+        columns = {
+            name: None
+            for (file, _), index in zip(self._inputs, indexes, strict=True)
+            for name in file.names.named
+            if name not in index
+        }
+        first.require(columns)
+        unasked = {*map(first.position, [*indexes[0], *first.keys])} - {
+            *map(first.position, [*columns, *also])
+        }
         taken = unasked | {*map(first.position, others)}
-        for file, _ in self._inputs[1:]:
-            first.require(name for name in file.names.named if name not in self._index_columns)
         return [name for at, name in enumerate(map(tidied, first.all)) if name and at not in taken]
 
     def non_numbers(self, names: Iterable[str]) -> dict[str, str]:
@@ -124,7 +134,7 @@ class Table:
             with account.watching():
                 if file.dtype(name) not in filled and not file.is_all_null(name):
                     filled.add(file.dtype(name))
-        return _supertype(sorted(filled or set(dtypes), key=str))
+        return _supertype(name, sorted(filled or set(dtypes), key=str))
 
     def chunks(self, wanted: Selection, *, flag_bad_rows: bool = False) -> Generator[Chunk]:
         """Make one pass, in order. Every file gives at least one chunk, which may have no rows.
@@ -157,14 +167,6 @@ class Table:
             random.Random(seed).shuffle(rounds)
         yield from _read_ahead(map(_read_round, rounds))
 
-    @cached_property
-    def _index_columns(self) -> set[str]:
-        names: set[str] = set()
-        for file, account in self._inputs:
-            with account.watching():
-                names.update(map(tidied, file.index_columns()))
-        return names
-
     def _require(self, names: Sequence[str]) -> None:
         for file, _ in self._inputs:
             file.names.require(names)
@@ -174,15 +176,38 @@ class Table:
         return Path(tempfile.mkdtemp(dir=self._folder.name)) / "table"
 
 
-def _supertype(dtypes: list[pl.DataType]) -> pl.DataType:
+def _index_columns(each: _Input) -> set[str]:
+    with each.account.watching():
+        marked = set(map(tidied, each.file.index_columns()))
+    return {name for name in each.file.names.named if name in marked or _INDEX_NAME.fullmatch(name)}
+
+
+def _supertype(name: str, dtypes: list[pl.DataType]) -> pl.DataType:
     if len(dtypes) > 1 and any(dtype in TEXT_TYPES for dtype in dtypes):
         return pl.String()
-    with suppress(pl.exceptions.PolarsError):
-        return pl.concat(
-            [pl.DataFrame(schema={"cells": dtype}) for dtype in dtypes], how="vertical_relaxed"
-        ).dtypes[0]
+    # Polars would turn a date into its count of days.
+    if len({_family(dtype) for dtype in dtypes if dtype != pl.Null}) > 1:
+        raise ColumnError(
+            f"column {shown(name)} holds {' and '.join(map(str, dtypes))} among the inputs; give it one type"
+        )
     # Polars has none for times in two zones, which one of the zones holds well enough.
-    return dtypes[0]
+    common = dtypes[0]
+    with suppress(pl.exceptions.PolarsError):
+        frames = [pl.DataFrame(schema={"cells": dtype}) for dtype in dtypes]
+        common = pl.concat(frames, how="vertical_relaxed").dtypes[0]
+    # It takes the coarser unit, which would lose digits.
+    units = [dtype.time_unit for dtype in dtypes if isinstance(dtype, pl.Datetime | pl.Duration)]
+    if isinstance(common, pl.Datetime | pl.Duration):
+        finest = max(units, key=["ms", "us", "ns"].index)
+        return (
+            pl.Datetime(finest, common.time_zone) if isinstance(common, pl.Datetime) else pl.Duration(finest)
+        )
+    return common
+
+
+def _family(dtype: pl.DataType) -> object:
+    """Dates go with timestamps, and other kinds of time only with their own."""
+    return pl.Datetime if dtype == pl.Date else dtype.is_temporal() and dtype.base_type()
 
 
 def _read_round(pieces: list[tuple[Account, Section]]) -> list[Chunk]:

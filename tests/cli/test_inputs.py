@@ -1,8 +1,10 @@
 """Files as other tools write them, through whole commands."""
 
+import bz2
 import datetime
 import io
 import json
+import lzma
 import sys
 from pathlib import Path
 
@@ -118,6 +120,7 @@ def test_whole_numbers_are_the_same_as_floats(command, any_size, integers, float
     [
         (["0.0", "1.0"], ["0.0", "1.0"], ["0.0", "1.0"]),
         (["1", "1.0"], ["NA", "-0.0"], ["0", "1", "NA"]),
+        (["0", "10"], [f"{0:.18e}", f"{10:.18e}"], [0, 10]),
         (["01", "1"], ["1.0", "1.00"], ["01", "1"]),
         (["1.1", "1"], ["1.10", "1.000"], ["1", "1.000", "1.1", "1.10"]),
     ],
@@ -127,7 +130,7 @@ def test_only_the_point_of_a_whole_number_is_overlooked(command, first, second, 
         pl.DataFrame({"x": [1, 2, 4, 8], "kind": cells * 2, "soil": sorted(cells * 2)}).write_csv(name)
     warnings = command(f"{FIT} a.csv b.csv --categorical soil").err
     assert fastclf.load("model.npz").classes_.tolist() == values
-    assert command("info model.npz").out.endswith(f"soil: {', '.join(values)}\n")
+    assert command("info model.npz").out.endswith(f"soil: {', '.join(map(str, values))}\n")
     assert ("holds both" in warnings) == ("1.10" in values)
 
 
@@ -173,6 +176,11 @@ def test_standard_input(command, model, monkeypatch, extension, line):
         (pl.Series([None], dtype=pl.Int32), pl.Series([[1, 2]]), pl.List(pl.Int64)),
         (pl.Series([1], dtype=pl.Int8), pl.Series([1000]), pl.Int64),
         (pl.Series([1]), pl.Series([0.5]), pl.Float64),
+        (
+            pl.Series([1]).cast(pl.Datetime("ns")),
+            pl.Series([1]).cast(pl.Datetime("ms")).cast(pl.Datetime("us")),
+            pl.Datetime("ns"),
+        ),
         (pl.Series([1]), pl.Series(["007"]), pl.String),
         (pl.Series(["a"], dtype=pl.Enum(["a"])), pl.Series(["b"], dtype=pl.Enum(["b"])), pl.String),
     ],
@@ -220,3 +228,43 @@ def test_formulas_are_escaped_in_text_only(command):
     assert pl.read_csv("out.csv.gz").equals(escaped.table())
     assert command(f"{score} out.csv --verbatim").err == command(f"{score} out.parquet").err == ""
     assert pl.read_csv("out.csv").row(0)[:3] == pl.read_parquet("out.parquet").row(0)[:3] == (formula,) * 3
+
+
+@pytest.mark.parametrize(("extension", "compress"), [("bz2", bz2.compress), ("xz", lzma.compress)])
+def test_every_stream_of_a_compressed_file_is_read_or_refused(command, refusal, model, extension, compress):
+    path, first = Path(f"t.csv.{extension}"), compress(SMALL.write_csv().encode())
+    later = compress(SMALL.write_csv(include_header=False).encode() * 20_000)
+    path.write_bytes(first + later)
+    assert len(command("score model.npz -o -", path).table()) == 20_001 * len(SMALL)
+    for damaged in (bytes(8) + later[8:], later[:20] + bytes(8) + later[28:], later[:3], later[:-1]):
+        path.write_bytes(first + damaged)
+        assert str(path) in refusal("score model.npz -o out.csv", path)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_column_that_one_file_has_as_its_index_is_a_feature(command, order):
+    SMALL.write_parquet("a.parquet")
+    SMALL.to_pandas().set_index("x").to_parquet("b.parquet")
+    command(FIT, *["a.parquet", "b.parquet"][::order])
+    assert sorted(fastclf.load("model.npz").feature_names_in_) == ["soil", "x"]
+
+
+@pytest.mark.parametrize(("name", "path"), [("__index_level_0__", "t.parquet"), ("Unnamed: 0", "t.csv")])
+def test_a_copied_index_is_no_feature(command, name, path):
+    command(FIT, files.write(SMALL.with_row_index(name), Path(path)))
+    assert list(fastclf.load("model.npz").feature_names_in_) == ["x", "soil"]
+
+
+def test_a_level_is_the_same_in_float32(command):
+    tenths = SMALL.with_columns(soil=pl.col("soil") / 10)
+    tenths.write_parquet("a.parquet")
+    tenths.cast({"soil": pl.Float32}).write_parquet("b.parquet")
+    command(f"{FIT} a.parquet b.parquet --categorical soil")
+    assert command("info model.npz").out.endswith("soil: 0.1, 0.2\n")
+
+
+@pytest.mark.parametrize("dtype", [pl.Date, pl.Datetime, pl.Duration, pl.Time])
+def test_a_kept_column_of_times_and_numbers_is_refused(refusal, model, dtype):
+    SMALL.with_columns(id=pl.lit(1).cast(dtype)).write_parquet("a.parquet")
+    SMALL.with_columns(id=1).write_parquet("b.parquet")
+    assert "give it one type" in refusal("score model.npz a.parquet b.parquet --keep id -o out.parquet")
