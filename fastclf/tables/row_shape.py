@@ -46,21 +46,15 @@ class RowHabits:
         return record.count(self.shape.separator.encode()) >= 2 * (min(self.widths) - 1)
 
     def joins_rows(self, record: bytes, cells: Sequence[str]) -> bool:
-        """`cells` are the record's, if its quotes are taken to enclose them."""
-        separator = self.shape.separator
-        first, *later = [line.decode() for line in record.splitlines() if line]
+        """`cells` are the record's, if its quotes enclose them. Most of its lines must be rows."""
+        between_cells = re.escape(self.shape.separator) + ("" if self.spaces_cells else "(?! )")
+        first, *later = [re.split(between_cells, line.decode()) for line in record.splitlines() if line]
         # The first line may have more separators, in the cell that the quote was meant for.
-        rows = [first] * (first.count(separator) + 1 >= min(self.widths)) + [
-            line
-            for line in later
-            if line.count(separator) + 1 in self.widths and (self.spaces_cells or separator + " " not in line)
-        ]
-        if len(rows) < 2:
+        rows = [first] * (len(first) >= min(self.widths)) + [row for row in later if len(row) in self.widths]
+        if not later or 2 * len(rows) <= 1 + len(later):
             return False
-        if not self.shape.numbers:
-            return 2 * len(rows) > 1 + len(later)
         # A true row has each of its numbers once.
-        return sum(self._n_numbers(row.split(separator)) for row in rows) > self._n_numbers(cells)
+        return not self.shape.numbers or sum(map(self._n_numbers, rows)) > self._n_numbers(cells)
 
     def _n_numbers(self, cells: Sequence[str]) -> int:
         return sum(bool(_NUMERAL.match(cells[at].strip('"'))) for at in self.shape.numbers if at < len(cells))
