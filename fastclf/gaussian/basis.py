@@ -16,7 +16,7 @@ from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.gaussian.dependence import CLEAR_SHARE, arithmetic_share, dependence
 from fastclf.gaussian.moments import ClassMoments, moments_of
-from fastclf.gaussian.rounding import UsualCells, rounding_noise, usual_cells
+from fastclf.gaussian.rounding import UsualCells, column_noise, rounding_noise, usual_cells
 from fastclf.kernels.outputs import MARGINS
 from fastclf.rows.base import COPY_BYTES
 from fastclf.rows.labelled import ONE_CLASS, Batch, Dataset
@@ -85,7 +85,7 @@ def find_basis(
     """None if the `moments` resolve every direction. Without `about_mean`, a constant is not redundant."""
     centre, covariance = spread_of(moments, about_mean)
     variance, d = covariance.diagonal(), len(centre)
-    noise = rounding_noise(moments.rounding, np.hypot(centre, np.sqrt(variance)), variance)
+    noise = column_noise(moments.rounding, centre, variance)
     found = dependence(covariance, CLEAR_SHARE * variance + noise)
     relations = found.relations[variance[found.is_spare] > 0]
     # N rows have at most N - 1 directions about their mean, whatever their late digits.
@@ -181,7 +181,7 @@ def _improved(
     """
     (mean, covariance), inverse = spread_of(balanced, about_mean), np.linalg.inv(matrix)
     centre, variance = inverse @ mean, np.vecdot(inverse @ covariance, inverse).clip(min=0)
-    noise = rounding_noise(rounding, np.hypot(centre, np.sqrt(variance)), variance)
+    noise = column_noise(rounding, centre, variance)
     # A direction that the first moments held clearly stays, however coarse the steps.
     noise += np.minimum(steps**2, CLEAR_SHARE * variance)
     input_noise, sum_noise = matrix**2 @ noise, arithmetic_share(balanced.n_rows) * covariance.diagonal()

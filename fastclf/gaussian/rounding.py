@@ -24,6 +24,11 @@ def rounding_noise(rounding: Array, size: Array, variance: Array) -> Array:
     return np.asarray(np.minimum(noise, _MOST_NOISE * variance))
 
 
+def column_noise(rounding: Array, mean: Array, variance: Array) -> Array:
+    """The same, for cells of the size that a column's moments show."""
+    return rounding_noise(rounding, np.hypot(mean, np.sqrt(variance)), variance)
+
+
 class UsualCells(NamedTuple):
     """What a glimpse of each column shows, leaving out zeros. Adding those of two batches gives both's."""
 

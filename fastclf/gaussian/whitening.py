@@ -10,7 +10,7 @@ import numpy as np
 
 from fastclf.arrays import Array
 from fastclf.gaussian.moments import ClassMoments
-from fastclf.gaussian.rounding import rounding_noise
+from fastclf.gaussian.rounding import column_noise
 from fastclf.linalg import cholesky
 
 # A direction that varies only between classes is given this share of its overall variance within them.
@@ -38,8 +38,7 @@ class Columnwise:
         self.centre, self.variance = moments.overall()
         self.varies = self.variance > 0
         self.scale = np.sqrt(self.variance[self.varies])
-        size = np.hypot(self.centre, np.sqrt(self.variance))
-        self.noise = rounding_noise(moments.rounding, size, self.variance)
+        self.noise = column_noise(moments.rounding, self.centre, self.variance)
 
     def centred_means(self) -> Array:
         return self.moments.means_about(self.centre)

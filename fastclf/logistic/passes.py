@@ -20,6 +20,7 @@ from fastclf.machinery.threads import CALL_WORK, CELL_WORK
 from fastclf.rows.base import Block
 from fastclf.rows.labelled import Batch
 from fastclf.rows.segments import Segment, Use
+from fastclf.scorers import logit_count
 
 # The rows that are gathered for each product of a Hessian.
 _PICKED_ROWS = 128
@@ -71,7 +72,7 @@ class Layout:
 
     @cached_property
     def n_logits(self) -> int:
-        return 1 if len(self.classes) == 2 else len(self.classes)
+        return logit_count(len(self.classes))
 
     @cached_property
     def itemsize(self) -> int:
