@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
@@ -93,7 +93,7 @@ class Table:
 
         The keys of folders and the index of a pandas frame count only if they are in `also`.
         """
-        first, indexes = self._inputs[0].file.names, list(map(_index_columns, self._inputs))
+        first, indexes = self._inputs[0].file.names, self._indexes
         # What one file stores as its index, another may hold as a column.
         columns = {
             name: None
@@ -166,6 +166,10 @@ class Table:
         if seed is not None:
             random.Random(seed).shuffle(rounds)
         yield from _read_ahead(map(_read_round, rounds))
+
+    @cached_property
+    def _indexes(self) -> list[set[str]]:
+        return list(map(_index_columns, self._inputs))
 
     def _require(self, names: Sequence[str]) -> None:
         for file, _ in self._inputs:
