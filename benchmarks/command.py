@@ -14,18 +14,22 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from benchmarks import records, suites
-from benchmarks.lines import Line, Options, summarise
+from benchmarks.lines import Line, Options, mean_line, summarise
 
 
 def measure(suite: str, options: Options, only: str = "") -> Iterator[Line]:
     """Measure the cases of a suite whose names match a regular expression."""
-    for name, case in suites.load(suite).cases(options):
+    module, lines = suites.load(suite), []
+    for name, case in module.cases(options):
         if re.search(only, name):
             # Solvers are stopped early on purpose, and the gap is reported in place of their warnings.
             with warnings.catch_warnings(action="ignore"), threadpool_limits(options.threads):
                 line = case()
             line.name = name
+            lines.append(line)
             yield line
+    if hasattr(module, "MEAN_FLOOR") and not only and (mean := mean_line(lines)):
+        yield mean.require_speedup(module.MEAN_FLOOR)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -86,11 +86,25 @@ class Line:
 Case = tuple[str, Callable[[], Line]]
 
 
+def mean_line(lines: Iterable[Line]) -> Line | None:
+    """The geometric means of both sides' times, over the lines that have a peer."""
+    if not (raced := [line for line in lines if line.peer and line.ratio]):
+        return None
+    return Line(
+        geometric_mean(line.seconds for line in raced),
+        "geometric mean",
+        # Not `peer`, or the summary and the chart would count it as one more case.
+        baseline="fastest peers",
+        other_seconds=geometric_mean(line.other_seconds for line in raced),
+        lower_bound=any(line.lower_bound for line in raced),
+    )
+
+
 def summarise(lines: Iterable[Line]) -> str:
     lines = list(lines)
     summary = f"Lines: {len(lines)}. Misses: {sum(line.missed for line in lines)}."
-    if ratios := [line.ratio for line in lines if line.peer and line.ratio]:
-        summary += f" Geometric mean against the fastest peer: {geometric_mean(ratios):.1f}x."
+    if mean := mean_line(lines):
+        summary += f" Geometric mean against the fastest peer: {mean.ratio:.1f}x."
     return summary
 
 

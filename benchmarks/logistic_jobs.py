@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.linear_model import SGDClassifier
 
-from benchmarks import hardware, peers
+from benchmarks import hardware, logistic_peers
 from benchmarks.jobs import chunks_of, estimator, feed, fit
+from benchmarks.ladder import climb
 from benchmarks.lines import Line, Options
-from benchmarks.stopwatch import Call, measure_ours, pause, race, repeat_if_cheap, run_within
+from benchmarks.stopwatch import Call, measure_ours, race, repeat_if_cheap
 from benchmarks.workloads import Data, Workload, generate, row_chunks
 
 EXACT_GAP = 1e-6
+LOOSE_GAP = 1e-4
+L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "elastic net": 0.5}
 # A mini-batch fit stops on an estimate of its gap, so the true gap may be some times its `tol`.
 ESTIMATE_SLACK = 3
-TOLERANCES = (1e-3, 1e-4, 1e-5, 1e-6, 1e-9)
-# saga cannot be interrupted, so it is given a number of epochs and no tolerance.
-SAGA_EPOCHS = (2, 6, 20, 60, 200)
 
 
 @dataclass
@@ -71,10 +70,19 @@ class Problem:
         return objective / self.optimum - 1
 
 
-def exact_fit(problem: Problem, peer_gap: float = EXACT_GAP, patience: float = 20) -> Line:
-    """The default fit against the fastest peer that gets within `peer_gap` in `patience` seconds."""
+def exact_fit(
+    problem: Problem,
+    peer_gap: float = EXACT_GAP,
+    patience: float = 20,
+    lead: float = 2,
+    only: str | None = None,
+) -> Line:
+    """The default fit against the fastest peer that gets within `peer_gap`, or against `only` that one.
+
+    A peer is stopped after `patience` seconds, but not before it has had the time to show a ratio of `lead`.
+    """
     call = partial(fit, "logistic", problem.data, problem.options, **problem.penalty)
-    return _fit_to_gap(problem, call, EXACT_GAP, peer_gap, patience)
+    return _fit_to_gap(problem, call, EXACT_GAP, peer_gap, patience, lead, only)
 
 
 def minibatch_fit(problem: Problem) -> Line:
@@ -103,14 +111,21 @@ def epoch_in_chunks(problem: Problem) -> Line:
     return line
 
 
-def _fit_to_gap(problem: Problem, call: Call, our_gap: float, peer_gap: float, patience: float) -> Line:
+def _fit_to_gap(
+    problem: Problem,
+    call: Call,
+    our_gap: float,
+    peer_gap: float,
+    patience: float,
+    lead: float = 2,
+    only: str | None = None,
+) -> Line:
     ours = measure_ours(call, problem.options)
     line = Line(ours.seconds)
     objective = problem.objective(ours.answer)
     problem.gap(objective)
-    # A peer that is stopped must at least have had the time to show a 2x difference.
-    patience = max(patience, 2 * ours.seconds)
-    reached = _race_to_gap(line, problem, peer_gap, patience) if problem.options.peers else None
+    patience = max(patience, lead * ours.seconds)
+    reached = _race_to_gap(line, problem, peer_gap, patience, only) if problem.options.peers else None
     gap = problem.gap(objective)
     line.agrees, line.evidence = gap <= our_gap, f"gap {gap:.0e}"
     if reached is not None:
@@ -139,7 +154,7 @@ def _against_sgd(problem: Problem, our_fit: Call, their_fit: Call, allowed_gap: 
     return line
 
 
-def _race_to_gap(line: Line, problem: Problem, gap: float, patience: float) -> float | None:
+def _race_to_gap(line: Line, problem: Problem, gap: float, patience: float, only: str | None) -> float | None:
     """Tighten each peer until it reaches the gap or takes longer than the best so far.
 
     Returns the objective of the peer that the line names, unless that peer was stopped.
@@ -147,21 +162,25 @@ def _race_to_gap(line: Line, problem: Problem, gap: float, patience: float) -> f
     _warm_peers()
     reached, stopped = None, None
     closest = (np.inf, "", 0.0)
-    for name, attempts in _peer_attempts(problem).items():
-        for call in attempts:
-            pause(problem.options)
-            # The slack lets a peer's first, cold run lose to the best warm time and still be repeated.
-            allowed = patience if line.other_seconds is None else 1.1 * line.other_seconds + 0.05
-            if (result := run_within(call, allowed)) is None:
-                stopped = stopped or name
-                break
-            objective = problem.objective(result.answer)
-            closest = min(closest, (objective, name, result.seconds))
-            if problem.gap(objective) <= gap:
-                seconds = repeat_if_cheap(call, result, problem.options).seconds
-                if line.other_seconds is None or seconds < line.other_seconds:
-                    line.peer, line.other_seconds, reached = name, seconds, objective
-                break
+
+    def excess(model: Any) -> float:
+        return problem.gap(problem.objective(model)) / gap
+
+    solvers = logistic_peers.solvers(problem)
+    for name in [only] if only else solvers:
+        # The slack lets a peer's first, cold run lose to the best warm time and still be repeated.
+        allowed = patience if line.other_seconds is None else 1.1 * line.other_seconds + 0.05
+        last = climb(solvers[name], excess, allowed, problem.options)
+        if last.result is None:
+            stopped = stopped or name
+            continue
+        objective = problem.objective(last.result.answer)
+        closest = min(closest, (objective, name, last.result.seconds))
+        if last.reached:
+            call = partial(solvers[name].fit, last.setting)
+            seconds = repeat_if_cheap(call, last.result, problem.options).seconds
+            if line.other_seconds is None or seconds < line.other_seconds:
+                line.peer, line.other_seconds, reached = name, seconds, objective
     if reached is None:
         line.lower_bound = True
         line.notes.append(f"no peer reached a gap of {gap:g}")
@@ -177,53 +196,5 @@ def _warm_peers() -> None:
     """Let every peer finish its imports, since a time limit that strikes inside one corrupts the process."""
     data = generate.__wrapped__(Workload(100, 2, 2))  # Uncached, so that the large workload stays.
     for l1_ratio in (0, 1):
-        for attempts in _peer_attempts(Problem(data, Options(), l1_ratio=l1_ratio)).values():
-            attempts[0]()
-
-
-def _peer_attempts(problem: Problem) -> dict[str, list[Call]]:
-    """Each suitable peer's fits from loose to tight, the likeliest winner first."""
-    data, options = problem.data, problem.options
-    rows, columns = data.values.shape
-    binary = len(data.class_counts) == 2
-    unknowns = columns * (1 if binary else len(data.class_counts))
-
-    def attempt(make: Callable[..., Any], **parameters: Any) -> Call:
-        return lambda: make(**parameters).fit(data.X, data.y, data.weights)
-
-    def ladder(make: Callable[..., Any], **parameters: Any) -> list[Call]:
-        return [attempt(make, tol=t, max_iter=10_000, **problem.penalty, **parameters) for t in TOLERANCES]
-
-    attempts = {}
-    if problem.l1_ratio == 0:
-        # Past this cost a single Hessian takes longer than the other solvers' whole fits.
-        hessian_flops = rows * unknowns**2 + unknowns**3 / 3
-        if hessian_flops < 2e10:
-            attempts["newton-cholesky"] = ladder(LogisticRegression, solver="newton-cholesky")
-        if peers.installed("sklearnex") and not data.sparse and data.weights is None:
-            attempts["oneDAL"] = ladder(partial(peers.onedal_logistic, options))
-        attempts |= {solver: ladder(LogisticRegression, solver=solver) for solver in ("lbfgs", "newton-cg")}
-        if 2e10 <= hessian_flops < 1e11:
-            attempts["newton-cholesky"] = ladder(LogisticRegression, solver="newton-cholesky")
-    if binary and (problem.l1_ratio == 1 or (problem.l1_ratio == 0 and data.sparse)):
-        # liblinear penalises the intercept, which scaling makes negligible. It cannot be
-        # interrupted, so it is spared the tightest tolerance.
-        attempts["liblinear"] = ladder(LogisticRegression, solver="liblinear", intercept_scaling=10)[:-1]
-    if binary and columns <= 5000 and peers.installed("glum"):
-        attempts["glum"] = [_glum_fit(problem, tolerance) for tolerance in TOLERANCES]
-    if problem.l1_ratio > 0:
-        saga = partial(LogisticRegression, solver="saga", tol=0, random_state=0, **problem.penalty)
-        attempts["saga"] = [attempt(saga, max_iter=epochs) for epochs in SAGA_EPOCHS]
-    return attempts
-
-
-def _glum_fit(problem: Problem, tolerance: float) -> Call:
-    from glum import GeneralizedLinearRegressor
-
-    data, codes = problem.data, problem.codes
-    settings = {"alpha": 1 / (problem.C * problem.total_weight), "l1_ratio": problem.l1_ratio}
-    # glum needs its rows and weights in one float type. It gets them so, as plain arrays, at no charge.
-    X = data.values if data.values.dtype.kind == "f" else data.values.astype(np.float64)
-    weights = None if data.weights is None else data.weights.astype(X.dtype)
-    model = partial(GeneralizedLinearRegressor, family="binomial", gradient_tol=tolerance, **settings)
-    return lambda: model().fit(X, codes, sample_weight=weights)
+        for solver in logistic_peers.solvers(Problem(data, Options(tiny=True), l1_ratio=l1_ratio)).values():
+            solver.fit(solver.ladder[0])

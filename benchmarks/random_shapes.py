@@ -48,9 +48,7 @@ class Draw:
 
     def shapes(self, options: Options) -> Iterator[Shape]:
         for i in range(self.count):
-            # One shape from each equal part of the logarithmic range, so that large sizes always appear.
-            rows = round((1e7 * self.budget) ** ((i + self.rng.random()) / self.count))
-            columns, classes = self._columns_and_classes(rows)
+            rows, columns, classes = self.size(i)
             sparse = self.containers[i] == "sparse"
             workload = Workload(
                 rows,
@@ -67,14 +65,17 @@ class Draw:
             setting = replace(options, threads=1) if self.serial[i] else options
             yield Shape(workload.sized(options.tiny), setting, self.serial[i])
 
-    def _columns_and_classes(self, rows: int) -> tuple[int, int]:
+    def size(self, i: int) -> tuple[int, int, int]:
+        """Draw the rows, columns and classes of shape `i`."""
+        # One shape from each equal part of the logarithmic range, so that large sizes always appear.
+        rows = round((1e7 * self.budget) ** ((i + self.rng.random()) / self.count))
         while True:
             columns, classes = (np.array([2000, 1000]) ** self.rng.random(2)).round()
             classes = max(classes, 2)
             scores = max(rows, MIN_CLASS_ROWS * classes) * classes
             costs = scores / 2e7, scores * columns / 6e7, scores * columns**2 / 1e10
             if max(*costs, classes * columns**3 / 1.6e10) <= self.budget:
-                return int(columns), int(classes)
+                return rows, int(columns), int(classes)
 
 
 def require_lead(line: Line) -> Line:

@@ -15,7 +15,7 @@ from llvmlite import binding
 from benchmarks import hardware, suites
 from benchmarks.lines import Line, Options
 
-PACKAGES = "fastclf numba numpy scipy scikit-learn scikit-learn-intelex onnxruntime glum pandas polars"
+PACKAGES = "fastclf numba numpy scipy scikit-learn scikit-learn-intelex onnxruntime glum skglm pandas polars"
 CPU_SWITCHES = (
     "NUMBA_CPU_NAME NUMBA_CPU_FEATURES OPENBLAS_CORETYPE NPY_DISABLE_CPU_FEATURES MKL_ENABLE_INSTRUCTIONS "
     "ARROW_USER_SIMD_LEVEL POLARS_DISABLE_AVX512"

@@ -15,14 +15,15 @@ METHOD = f"""\
 - The public call is timed warm, with default settings and validation, beside its peers in one process with
   the same CPUs and a pause between libraries. A time is the best of several runs, but a call that takes over
   {stopwatch.RUN_ONCE_SECONDS:g} s is timed once. The ratio is the other side's time over fastclf's.
-- The peers are scikit-learn with its fastest suitable solver, scikit-learn-intelex (oneDAL), ONNX Runtime and
-  glum. Each line names the fastest. Peers score a linear model as a logistic model with the same weights.
+- The peers are scikit-learn with its fastest suitable solver, scikit-learn-intelex (oneDAL), ONNX Runtime,
+  glum and skglm. Each line names the fastest. Peers score a linear model as a logistic model with the same
+  weights.
 - Answers agree when probabilities on about {agreement.CHECKED_ROWS:,} rows differ by at most
   {agreement.FLOAT32_TOLERANCE:g} (float32, where peers round their sums) or {agreement.FLOAT64_TOLERANCE:g}.
 - A logistic fit's gap is (objective - optimum) / optimum, evaluated by NumPy in float64. An exact fit agrees
   when its gap is at most 1e-6. On generated data the optimum is the lowest objective reached by any peer or
-  by fastclf at `tol=1e-9`. Each peer's tolerance is tightened in coarse steps until it reaches the stated
-  gap, so it may overshoot: its gap is shown. Only its last fit is timed. `>` marks a lower bound.
+  by fastclf at `tol=1e-9`. Each peer's tolerance is tightened tenfold until it reaches the stated gap, and
+  then bisected up to twice. Its gap is shown, and only that fit is timed. `>` marks a lower bound.
 - The limit is max(bytes read and written / read rate, useful flops / matrix-product rate), with both rates
   measured in the same run. Useful flops per row: d^2 for full moments, 3 d for diagonal ones, 2 d K for
   linear scores, 3 d K for diagonal, d^2 K for quadratic and 4 d K for a logistic pass. The share can pass

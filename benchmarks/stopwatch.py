@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import _thread
+import ctypes
+import multiprocessing
+import os
 import signal
+import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
@@ -108,6 +114,50 @@ def run_within(call: Call, seconds: float) -> Result | None:
         return None
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+def run_forked(call: Call, seconds: float) -> Result | None:
+    """`run_within` for a call that stays in compiled code: it runs in a child process, which can be killed.
+
+    The call must not use OpenMP, whose threads do not survive a fork. Only Linux forks safely.
+    """
+    if sys.platform != "linux":
+        return run_within(call, seconds)
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+
+    def run() -> None:
+        sender.send("started")
+        sender.send(run_once(call))
+
+    child = context.Process(target=run, daemon=True)
+    with receiver:
+        # At each fork Numba prints a warning about the child's TBB threads, which these calls do not use.
+        with sender, _without_output():
+            child.start()
+        try:
+            receiver.recv()
+            return receiver.recv() if receiver.poll(seconds) else None
+        except EOFError:
+            raise RuntimeError("a peer failed in its child process; any traceback is above") from None
+        finally:
+            child.kill()
+            child.join()
+
+
+@contextmanager
+def _without_output() -> Iterator[None]:
+    """Discard what compiled code writes to standard output."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+    try:
+        yield
+    finally:
+        ctypes.CDLL(None).fflush(None)
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
 def extra_memory(call: Call) -> int:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
 import scipy.linalg
+import scipy.signal
 import scipy.sparse
 
 NEIGHBOUR_CORRELATION = 0.6
 MIN_CLASS_ROWS = 10
+MOST_MIXED_COLUMNS = 2000
 CHUNK_CELLS = 1 << 20
 DASK_PARTITIONS = 4
 
@@ -64,12 +67,19 @@ class Workload:
     weighted: bool = False
     entries_per_row: int | None = None
     seed: int = 0
+    separable: bool = False
 
     def __str__(self) -> str:
         flags = {"skewed": self.skewed, "text labels": self.text_labels, "weights": self.weighted}
+        flags["separable"] = self.separable
         layout = "sparse" if self.entries_per_row else self.container
         size = f"{self.rows}x{self.columns} K={self.classes}"
         return " ".join([size, self.dtype, layout, *(name for name, on in flags.items() if on)])
+
+    @property
+    def separation(self) -> int:
+        """How many times further apart than usual the classes are."""
+        return 4 if self.separable else 1
 
     def sized(self, tiny: bool) -> Workload:
         """This workload, or a miniature that only shows that a benchmark runs."""
@@ -108,19 +118,27 @@ def generate(workload: Workload) -> Data:
 
 def _gaussian_rows(workload: Workload, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     d = workload.columns
-    mixing = scipy.linalg.cholesky(scipy.linalg.toeplitz(NEIGHBOUR_CORRELATION ** np.arange(d)))
-    mixing[np.abs(mixing) < 1e-12] = 0  # Subnormal float32 factors would make the product crawl.
-    if np.dtype(workload.dtype).kind == "i":
-        mixing *= 30
-    mixing = mixing.astype(np.float32)
+    mix = _mixer(d, scale=30 if np.dtype(workload.dtype).kind == "i" else 1)
     # Any two classes are about two standard deviations apart, whatever the number of columns.
-    means = rng.normal(0, 1.5 / np.sqrt(d), (workload.classes, d)).astype(np.float32)
+    means = rng.normal(0, 1.5 * workload.separation / np.sqrt(d), (workload.classes, d)).astype(np.float32)
     values = np.empty((workload.rows, d), workload.dtype)
     for chunk in row_chunks(workload.rows, d):
         white = rng.standard_normal(values[chunk].shape, dtype=np.float32)
         white += means[y[chunk]]
-        values[chunk] = white @ mixing
+        values[chunk] = mix(white)
     return values
+
+
+def _mixer(columns: int, scale: float) -> Callable[[np.ndarray], np.ndarray]:
+    """What correlates neighbouring columns of white noise."""
+    if columns > MOST_MIXED_COLUMNS:
+        # The matrix would take gigabytes. This recursion differs from it only in the first few columns.
+        fresh = scale * np.sqrt(1 - NEIGHBOUR_CORRELATION**2)
+        return partial(scipy.signal.lfilter, [fresh], [1, -NEIGHBOUR_CORRELATION])
+    mixing = scipy.linalg.cholesky(scipy.linalg.toeplitz(NEIGHBOUR_CORRELATION ** np.arange(columns)))
+    mixing[np.abs(mixing) < 1e-12] = 0  # Subnormal float32 factors would make the product crawl.
+    mixing = (mixing * scale).astype(np.float32)
+    return lambda white: white @ mixing
 
 
 def _sparse_rows(workload: Workload, y: np.ndarray, rng: np.random.Generator) -> Any:
@@ -129,7 +147,8 @@ def _sparse_rows(workload: Workload, y: np.ndarray, rng: np.random.Generator) ->
     shape = (workload.rows, workload.entries_per_row)
     columns = (rng.random(shape, dtype=np.float32) ** 3 * (workload.columns - 0.5)).astype(np.int32)
     entries = rng.standard_normal(shape, dtype=np.float32)
-    entries += (columns % workload.classes == y[:, None]) * np.float32(3 / np.sqrt(shape[1]))
+    lean = np.float32(3 * workload.separation / np.sqrt(shape[1]))
+    entries += (columns % workload.classes == y[:, None]) * lean
     starts = np.arange(0, entries.size + 1, shape[1], dtype=np.int32)
     matrix = scipy.sparse.csr_matrix(
         (entries.ravel().astype(workload.dtype), columns.ravel(), starts), (workload.rows, workload.columns)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,9 +13,9 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from benchmarks import asv_suites, command, records, stopwatch, suites
+from benchmarks import asv_suites, command, ladder, logistic_peers, records, stopwatch, suites
 from benchmarks.agreement import check_agreement, check_values
-from benchmarks.lines import Line, Options
+from benchmarks.lines import Line, Options, mean_line
 from benchmarks.logistic_jobs import Problem
 from benchmarks.workloads import Workload, generate
 
@@ -85,12 +86,46 @@ def test_objective_is_the_penalised_log_loss(classes):
     assert Problem(data, TINY, C=2, l1_ratio=0.25).objective(model) == pytest.approx(loss + penalty)
 
 
-@pytest.mark.parametrize("suite", ["shapes", "interfaces"])
+@pytest.mark.parametrize("suite", ["shapes", "logistic_shapes", "interfaces"])
 def test_shapes_follow_the_seed(suite):
     def names(seed):
         return [name for name, _ in suites.load(suite).cases(replace(TINY, tiny=False, seed=seed))]
 
     assert names(1) == names(1) != names(2)
+
+
+def test_mean_is_geometric_and_can_miss():
+    lines = [Line(1.0, peer="peer", other_seconds=seconds) for seconds in (1.0, 16.0)]
+    mean = mean_line([*lines, Line(1.0)])
+    assert mean.ratio == pytest.approx(4)
+    assert mean.require_speedup(5).missed
+
+
+@pytest.mark.parametrize("needed", [3e-2, 9e-5, 2e-5])
+def test_ladder_does_not_overshoot_by_much(needed, monkeypatch):
+    monkeypatch.setattr(stopwatch, "PAUSE_SECONDS", 0)
+    found = ladder.climb(logistic_peers.Solver(lambda tol: tol), lambda tol: tol / needed, 10, Options())
+    assert needed / 2 < found.setting <= needed
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_forked_call_answers_or_is_stopped():
+    assert stopwatch.run_forked(lambda: 7, 60).answer == 7
+    assert stopwatch.run_forked(lambda: time.sleep(600), 0.01) is None
+    with pytest.raises(RuntimeError, match="a peer failed"):
+        stopwatch.run_forked(lambda: 1 / 0, 60)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("entries_per_row", [None, 5])
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+def test_skglm_has_the_same_objective(entries_per_row, l1_ratio):
+    pytest.importorskip("skglm")
+    data = generate(Workload(200, 20, 2, skewed=True, entries_per_row=entries_per_row))
+    problem = Problem(data, TINY, 0.3, l1_ratio)
+    for solver in logistic_peers.skglm_solvers(problem).values():
+        assert problem.objective(solver.fit(1e-8)) == pytest.approx(problem.optimum, rel=1e-7)
 
 
 def test_extra_memory_sees_a_temporary_copy():

@@ -1,15 +1,17 @@
 """Exact logistic fits.
 
-Public tables with their raw columns, where a peer must reach a gap of 1e-4; then L1, elastic-net and very
-wide sparse fits on generated rows, where it must reach 1e-6. The tables are read from the folder
-`FASTCLF_DATA`.
+Public tables with their raw columns, gene-like rows with far more columns than rows (`genes`), and embeddings
+in many classes that are nearly separable (`probe`), where a peer must reach a gap of 1e-4; then L1,
+elastic-net and very wide sparse fits on generated rows, where it must reach 1e-6. The larger `probe` is raced
+against newton-cg alone. The tables are read from the folder `FASTCLF_DATA`.
 """
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars
@@ -17,7 +19,8 @@ from sklearn.datasets import load_svmlight_file
 
 from benchmarks import jobs
 from benchmarks.lines import Case, Line, Options
-from benchmarks.logistic_jobs import Problem, exact_fit
+from benchmarks.logistic_jobs import L1_RATIOS, LOOSE_GAP, Problem, exact_fit
+from benchmarks.recipes import genes, probe
 from benchmarks.stopwatch import extra_memory
 from benchmarks.workloads import Data, Workload, generate
 
@@ -40,12 +43,44 @@ PENALISED = {
 VERY_WIDE = Workload(1_000_000, 1_000_000, 2, "float64", entries_per_row=30)
 
 
+class Fit(NamedTuple):
+    penalty: str
+    C: float
+    floor: float
+    only: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.penalty} C={self.C:g}"
+
+
+RECIPES = {
+    (genes, (300, 20_000)): [
+        Fit("lasso", 0.1, floor=2),
+        Fit("lasso", 10, floor=2),
+        Fit("elastic net", 1, floor=2),
+        Fit("ridge", 1, floor=5),
+    ],
+    (probe, (4000, 384, 100)): [Fit("ridge", C, floor=2) for C in (0.01, 1, 100, 10_000)],
+    # The slower peers would take minutes to lose.
+    (probe, (50_000, 512, 100)): [Fit("ridge", 100, floor=8, only="newton-cg")],
+}
+TINY_SIZES = {genes: (30, 40), probe: (100, 6, 4)}
+SMS_LASSO = Fit("lasso", 10, floor=2)
+
+
 def cases(options: Options) -> Iterator[Case]:
     if folder := os.environ.get("FASTCLF_DATA"):
         for name in ["esl_spam.csv.gz", "a9a_train.libsvm.gz"] if options.tiny else OPTIMA:
             yield f"{name.split('.')[0]} logistic fit", partial(_table, Path(folder, name), options)
+        if not options.tiny:
+            sms = partial(_read, Path(folder, "sms_train.libsvm.gz"))
+            yield f"sms_train {SMS_LASSO}", partial(_against_floor, sms, SMS_LASSO, options)
     else:
         print("Skipping the public tables: FASTCLF_DATA is not set.", file=sys.stderr)
+    for (recipe, size), fits in RECIPES.items():
+        data = partial(_drawn, recipe, TINY_SIZES[recipe] if options.tiny else size)
+        for fit in fits:
+            yield f"{recipe.__name__}{size} {fit}", partial(_against_floor, data, fit, options)
     for name, (workload, full_size_C) in PENALISED.items():
         C = 0.1 if options.tiny else full_size_C
         for penalty, l1_ratio in {"L1": 1.0, "elastic net": 0.5}.items():
@@ -67,7 +102,18 @@ def _read(path: Path) -> Data:
 
 def _table(path: Path, options: Options) -> Line:
     problem = Problem(_read(path), options, known_optimum=OPTIMA[path.name])
-    return exact_fit(problem, peer_gap=1e-4, patience=10).require_speedup(2)
+    return exact_fit(problem, LOOSE_GAP, patience=10).require_speedup(2)
+
+
+def _drawn(recipe: Callable[..., tuple[np.ndarray, np.ndarray]], size: tuple[int, ...]) -> Data:
+    return Data(*recipe(*size))
+
+
+def _against_floor(data: Callable[[], Data], fit: Fit, options: Options) -> Line:
+    problem = Problem(data(), options, fit.C, L1_RATIOS[fit.penalty])
+    # A stopped peer must have had the time to clear the floor.
+    line = exact_fit(problem, LOOSE_GAP, patience=10, lead=1.1 * fit.floor, only=fit.only)
+    return line.require_speedup(fit.floor)
 
 
 def _penalised(workload: Workload, C: float, l1_ratio: float, options: Options) -> Line:
