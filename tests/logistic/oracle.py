@@ -14,6 +14,8 @@ from tests.logistic.oracle_newton import polish
 from tests.logistic.oracle_objective import Objective
 
 RIGHT, WRONG, UNDECIDED = "right", "wrong", "undecided"
+# With no penalty, the Newton steps between attempts at the dearer proof that allows for separation.
+ROUNDS = 2, 3, 5, 10, 20, 40
 
 
 class Gap(NamedTuple):
@@ -42,9 +44,16 @@ class Oracle:
         if not np.isfinite(value):
             return Gap(np.inf, np.inf)
         deadline = time.process_time() + self.seconds
-        self._polish(lambda: bounds().verdict(limit) != UNDECIDED, deadline)
-        if bounds().verdict(limit) == UNDECIDED and not self.objective.is_penalised:
-            self._by_dual_point(deadline)
+
+        def is_settled():
+            return bounds().verdict(limit) != UNDECIDED
+
+        for n_steps in [200] if self.objective.is_penalised else ROUNDS:
+            self._polish(is_settled, deadline, n_steps)
+            if is_settled() or time.process_time() > deadline:
+                break
+            if not self.objective.is_penalised:
+                self._by_dual_point(deadline)
         return bounds()
 
     def has_optimum(self, coef, intercept):
@@ -55,17 +64,19 @@ class Oracle:
         if self.ceiling == 0 or separation.one_column_separates(self.objective):
             return False
         deadline = time.process_time() + self.seconds
-        for n_steps in 1, 5, 15, 30:
+        for n_steps in (0, *ROUNDS):
             self._polish(lambda: False, deadline, n_steps)
             exists = False if self.ceiling == 0 else self._by_dual_point(deadline)
             if exists is not None:
                 return exists
+            if time.process_time() > deadline:
+                break
         return separation.by_linear_programme(self.objective)
 
     def _consider(self, coef, intercept):
         theta = self.objective.theta_of(coef, intercept)
         value = self.objective.evaluate(theta)[0]
-        self._note(theta, value)
+        self._note(theta, value if self.objective.is_penalised else self.objective.evaluate_upward(theta)[0])
         return value
 
     def _note(self, theta, value):
@@ -78,7 +89,7 @@ class Oracle:
         self.floor = max(self.floor, floor)
         assert self.floor <= self.ceiling * (1 + 1e-8), "The oracle's floor is above an objective it has seen"
 
-    def _polish(self, is_settled, deadline, n_steps=100):
+    def _polish(self, is_settled, deadline, n_steps):
         if is_settled():
             return
         for theta, value, floor in polish(self.objective, self.best, n_steps, deadline):

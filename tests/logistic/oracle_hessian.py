@@ -11,12 +11,14 @@ from tests.logistic.oracle_objective import dense
 MOST_CELLS = 5e7
 # Flops that are too few to economise on.
 TRIFLE = 3e8
+# A share of the diagonal. Without it, rounding in a singular direction would become an enormous step.
+DAMPING = 1e-13
 
 
 def inverse_of(matrix):
     scale = 1 / np.sqrt(np.where(np.diag(matrix) > 1e-200, np.diag(matrix), np.inf))
     matrix = matrix * scale * scale[:, None]
-    for damping in 1e-13, 1e-10, 1e-7, 1:
+    for damping in DAMPING, 1e-10, 1e-7, 1:
         np.fill_diagonal(matrix, 1 + damping)
         try:
             factor = cho_factor(matrix, check_finite=False)
@@ -95,9 +97,9 @@ class Hessian:
             self.formed = free.copy(), self.form(free)
         kept = free[self.formed[0]]
         matrix = self.formed[1][np.ix_(kept, kept)]
-        # Adding the same to every class changes no probability, so that direction needs stiffening.
+        # `solve` projects the shared directions out, and they would make this nearly singular.
         columns = np.nonzero(free)[1]
-        stiffness = (self.diagonal.min(axis=0) * free.all(axis=0) / len(free))[columns]
+        stiffness = (self.diagonal.min(axis=0) * self.shared(free) / len(free))[columns]
         inverse = inverse_of(matrix + (columns == columns[:, None]) * stiffness)
 
         def apply(vector):
@@ -106,6 +108,10 @@ class Hessian:
             return result
 
         return apply
+
+    def shared(self, free):
+        """The columns where adding the same to every class changes the penalty and nothing else."""
+        return free.all(axis=0) & (self.objective.l1 + self.objective.l2 > 0)
 
     def has_formed(self, free):
         return self.formed is not None and self.formed[0][free].all()
@@ -133,7 +139,7 @@ class Hessian:
         step = np.zeros(free.shape)
         if not free.any():
             return step
-        shared, l2 = free.all(axis=0), self.objective.l2
+        shared, l2 = self.shared(free), self.objective.l2
 
         def projected(vector):
             return (vector - shared * vector.mean(axis=0)) * free
@@ -151,7 +157,7 @@ class Hessian:
                 if not size > goal or time.process_time() > self.deadline:
                     break
                 direction, last = improved + size / last * direction, size
-                product = projected(self.times(direction))
+                product = projected(self.times(direction) + DAMPING * self.diagonal * direction)
                 curvature = np.vdot(direction, product)
                 if not curvature > 0:
                     break
@@ -159,5 +165,4 @@ class Hessian:
                 residual -= size / curvature * product
             if not size > goal or time.process_time() > self.deadline:
                 break
-        # Only the ridge resists a shift of every class alike.
         return step + shared * target.mean(axis=0) / np.where(l2 > 0, l2, np.inf)

@@ -47,25 +47,24 @@ def newton_step(objective, theta, p, tolerance, deadline):
 
 def search(objective, theta, value, step):
     """Halves a step until it gains, or doubles it while it does: rows being saturated make it too short."""
-    for halvings in range(80):
-        trial = objective.evaluate(theta + step)
+    for length in 0.5 ** np.arange(80):
+        trial = objective.evaluate_upward(theta + length * step)
         if trial[0] <= value * (1 + 1e-13):
             break
-        step = step / 2
     else:
-        return theta, *objective.evaluate(theta)
-    for _ in range(0 if halvings else 6):
-        longer = objective.evaluate(theta + 2 * step)
+        return theta, *objective.evaluate_upward(theta)
+    while 1 <= length < 64:
+        longer = objective.evaluate_upward(theta + 2 * length * step)
         if not longer[0] < trial[0] * (1 - 1e-13):
             break
-        step, trial = 2 * step, longer
-    return theta + step, *trial
+        length, trial = 2 * length, longer
+    return theta + length * step, *trial
 
 
 def polish(objective, theta, n_steps, deadline):
     """Yields (theta, its objective, a floor under the optimum), ever closer to the optimum."""
     theta = centred(objective, theta)
-    value, p = objective.evaluate(theta)
+    value, p = objective.evaluate_upward(theta)
     yield theta, value, objective.dual(p, theta)
     tolerance = 1e-3
     for _ in range(n_steps):

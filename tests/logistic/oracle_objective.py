@@ -38,7 +38,7 @@ class Objective:
                 # A code would drag the mean away from all the other cells.
                 self.centre = np.quantile(self.design[:: 1 + n // 200, 1:], 0.5, axis=0, method="lower")
                 self.design[:, 1:] -= self.centre
-        self.is_penalised = problem.C < np.inf
+        self.is_penalised = np.isfinite(problem.C)
         self.l1 = np.r_[0, np.full(d, problem.l1_ratio / problem.C)]
         self.l2 = np.r_[0, np.full(d, (1 - problem.l1_ratio) / problem.C)]
         self.movable = np.ones((len(classes), 1 + d), bool)
@@ -78,6 +78,17 @@ class Objective:
         p /= own + others
         loss = self.weights @ (top + np.log1p(others + (own - 1)))
         return loss + (np.abs(theta) @ self.l1 + theta**2 @ self.l2 / 2).sum(), p
+
+    def evaluate_upward(self, theta):
+        """With no penalty theta can grow until rounding passes for a gain, so this charges for rounding."""
+        value, p = self.evaluate(theta)
+        if not self.is_penalised:
+            errors = np.finfo(float).eps * (np.abs(theta) @ self.sizes.T)
+            errors += errors[self.own]
+            exposed = np.exp(np.minimum(self.scores(theta) + errors, 0)) * errors
+            exposed[self.own] = 0
+            value += self.weights @ exposed.sum(axis=0)
+        return value, p
 
     def residuals(self, p):
         residuals = p * self.weights

@@ -1,5 +1,7 @@
 """Whether an unpenalised optimum exists. It does unless some direction widens a margin and narrows none."""
 
+import time
+
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
@@ -46,10 +48,18 @@ def by_dual_point(objective, theta, deadline):
     """
     o, (units, reach) = objective, units_of(objective)
     p = o.evaluate(theta)[1]
-    p = o.as_probabilities(p * (p * reach > 1e-7))
-    hessian = Hessian(o, p, deadline)
-    q = p + o.change(p, hessian.solve(-o.residuals(p) @ o.design, o.movable, 1e-10))
-    floor = o.dual(q, theta)
+    for _ in range(8):
+        # Margins that can widen for ever have no weight in any feasible point, and must be given none.
+        p = o.as_probabilities(p * (p * reach > 1e-7))
+        step = Hessian(o, p, deadline).solve(-o.residuals(p) @ o.design, o.movable, 1e-8)
+        q = p + o.change(p, step)
+        floor = o.dual(q, theta)
+        is_firm = floor > -np.inf and (q >= p / 2).all()
+        if is_firm or time.process_time() > deadline:
+            break
+        p = q * (q > p / 10)
+    if is_firm and p.all():
+        return True, floor
     # Equal weights on the margins that are held make the null space stand out from the rest.
     held = (p > 0) / reach**2 / len(p)
     hessian = Hessian(o, o.as_probabilities(held), deadline)
@@ -61,7 +71,7 @@ def by_dual_point(objective, theta, deadline):
         return -o.scores(direction) / reach / (size or 1)
 
     probe = np.random.default_rng(0).standard_normal(theta.shape) * o.movable / units
-    if floor > -np.inf and (q >= p / 2).all() and np.abs(loose_margins(probe)).max() < 1e-8:
+    if is_firm and np.abs(loose_margins(probe)).max() < 1e-8:
         return True, floor
     margins = loose_margins(theta)
     is_separating = margins.max() > 1e-5 and margins.min() > -1e-11 * margins.max()
