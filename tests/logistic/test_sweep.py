@@ -20,7 +20,7 @@ def check(seed, budget):
     return {finding.verdict for finding in findings.values()}, f"{problem.description}: {findings}"
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(160))
 def test_small_problems(seed):
     verdicts, report = check(seed, 3e5)
     assert verdicts == {RIGHT}, report
