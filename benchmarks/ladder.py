@@ -7,6 +7,8 @@ from functools import partial
 from math import sqrt
 from typing import Any, NamedTuple
 
+from numpy.linalg import LinAlgError
+
 from benchmarks.lines import Options
 from benchmarks.logistic_peers import Solver
 from benchmarks.stopwatch import REPEAT_SECONDS, Result, pause, run_forked, run_within
@@ -34,7 +36,13 @@ def climb(solver: Solver, excess: Callable[[Any], float], seconds: float, option
 
     def attempt(setting: float) -> Attempt:
         pause(options)
-        result = (run_within if solver.interruptible else run_forked)(partial(solver.fit, setting), seconds)
+        try:
+            result = (run_within if solver.interruptible else run_forked)(
+                partial(solver.fit, setting), seconds
+            )
+        except LinAlgError:
+            # A peer that gives up on a singular Hessian has reached no gap.
+            return Attempt(setting, Result(0, None), float("inf"))
         return Attempt(setting, result, float("inf") if result is None else excess(result.answer))
 
     # A rung before the first, in case that one already overshoots.

@@ -174,6 +174,8 @@ def _race_to_gap(line: Line, problem: Problem, gap: float, patience: float, only
         if last.result is None:
             stopped = stopped or name
             continue
+        if last.result.answer is None:
+            continue
         objective = problem.objective(last.result.answer)
         closest = min(closest, (objective, name, last.result.seconds))
         if last.reached:

@@ -35,8 +35,8 @@ def cholesky(
     """
     count, n, _ = matrices.shape
     out, is_definite = np.empty(matrices.shape) if out is None else out, np.empty(count, bool)
-    is_kept = np.ones(n, bool) if is_kept is None else is_kept
-    added = np.zeros((1, n)) if added is None else added.reshape(-1, n)
+    is_kept = np.ones((1, n), bool) if is_kept is None else np.atleast_2d(is_kept)
+    added = np.zeros((1, n)) if added is None else np.atleast_2d(added)
     if not n:
         return Factors(out[:, :, :0], np.ones(count, bool))
     work = (1 + inverted) * n * n * (2 * n + 16 * CELL_WORK)
@@ -46,7 +46,7 @@ def cholesky(
         given = Factorising(
             routines=fortran.addresses(),
             matrices=np.ascontiguousarray(matrices[part]),
-            is_kept=is_kept,
+            is_kept=is_kept[part] if len(is_kept) > 1 else is_kept,
             growth=growth,
             added=added[part] if len(added) > 1 else added,
             inverted=inverted,

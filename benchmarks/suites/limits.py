@@ -14,7 +14,7 @@ from benchmarks import hardware, jobs
 from benchmarks.lines import Case, Line, Options
 from benchmarks.stopwatch import Call, measure_ours
 from benchmarks.workloads import WORKLOADS, Data, Workload, generate
-from fastclf.logistic.objective import Problem, objective_of
+from fastclf.logistic.problem import Problem, prepared_of
 from fastclf.logistic.statistics import statistics_of
 from fastclf.rows.labelled import as_batch
 
@@ -41,10 +41,10 @@ def cases(options: Options) -> Iterator[Case]:
 def logistic_pass(data: Data, options: Options) -> Call:
     """One evaluation of the loss and its gradient over all rows, as the exact solver makes it."""
     batch = as_batch(data.X, data.y)
-    objective = objective_of(
-        batch, statistics_of(batch, options.threads), Problem(1.0, 0.0, True, None, options.threads)
-    )
-    return partial(objective.evaluate, np.random.default_rng(0).normal(0, 0.05, objective.shape))
+    problem = Problem(1.0, 0.0, True, None, options.threads)
+    prepared = prepared_of(batch, statistics_of(batch, options.threads), problem)
+    theta = np.random.default_rng(0).normal(0, 0.05, prepared.shape)
+    return partial(prepared.evaluate, theta, problem.penalty(prepared))
 
 
 def _seconds(model: str, job: str, data: Data, options: Options) -> float:

@@ -11,10 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 from fastclf.arrays import Array
 from fastclf.estimators.base import FRACTION, Classifier, fitted
 from fastclf.estimators.sklearn_private import Constraints, Interval, StrOptions
-from fastclf.logistic.exact import fit_exactly
+from fastclf.logistic.exact import Fit, fit_exactly
 from fastclf.logistic.inference import Summary, summarise
-from fastclf.logistic.objective import Problem
-from fastclf.logistic.search import Outcome
+from fastclf.logistic.problem import Problem
+from fastclf.logistic.solution import Limits, Outcome
 from fastclf.logistic.state import LogisticState
 
 # A factor on the weights for each label.
@@ -27,8 +27,9 @@ _ADVICE = {
         "them, but their size means nothing; pass a finite C."
     ),
     Outcome.PARTLY_SEPARABLE: (
-        "Some rows are perfectly separable from the other classes, so with C=inf no finite optimum exists. "
-        "The probabilities are at their limit, but the largest coefficients mean nothing; pass a finite C."
+        "Some rows are perfectly separable from the other classes by column {columns}, so with C=inf no "
+        "finite optimum exists. The probabilities are at their limit, but those columns' coefficients mean "
+        "nothing; drop the columns, merge their rare levels, or pass a finite C."
     ),
 }
 
@@ -45,6 +46,7 @@ class LogisticClassifier(Classifier[LogisticState]):
         "max_iter": [Interval(numbers.Integral, 1, None, closed="left")],
         "verbose": ["verbose"],
     }
+    tol: float
     max_iter: int
     verbose: int
 
@@ -67,11 +69,16 @@ class LogisticClassifier(Classifier[LogisticState]):
                 file=sys.stderr,
             )
 
-    def _warn_of(self, outcome: Outcome, gap: float) -> None:
-        if outcome is not Outcome.CONVERGED:
-            estimate = f" at an estimated gap of {gap:.1e}" if np.isfinite(gap) else ""
-            advice = _ADVICE[outcome].format(max_iter=self.max_iter, gap=estimate)
+    def _limits(self) -> Limits:
+        return Limits(float(self.tol), int(self.max_iter), self._show_progress)
+
+    def _finish(self, fit: Fit) -> Self:
+        if fit.outcome is not Outcome.CONVERGED:
+            estimate = f" at an estimated gap of {fit.gap:.1e}" if np.isfinite(fit.gap) else ""
+            advice = _ADVICE[fit.outcome].format(max_iter=self.max_iter, gap=estimate, columns=fit.separating)
             warnings.warn(advice, ConvergenceWarning, stacklevel=3)
+        self._state = fit.state
+        return self
 
 
 class LogisticRegression(LogisticClassifier):
@@ -84,7 +91,7 @@ class LogisticRegression(LogisticClassifier):
     fit_intercept : whether there is an intercept. It is never penalised.
     class_weight : None, "balanced", or a factor on the weights for each label.
     tol : stop when (objective - optimum) / optimum is estimated to be below this.
-    max_iter : the most steps to take. A step is usually one pass over the rows.
+    max_iter : the most steps to take. A step is one pass over the rows, or several.
     warm_start : start from the last fit, if it had the same columns and classes.
     verbose : print each step's objective and estimated gap to standard error.
     n_jobs : the number of threads. None means every CPU that the process may use.
@@ -133,12 +140,7 @@ class LogisticRegression(LogisticClassifier):
         """An integer weight counts as that many copies of its row."""
         data = self._training_data(X, y, sample_weight)
         earlier = self._fit if self.warm_start and self.__sklearn_is_fitted__() else None
-        state, solution = fit_exactly(
-            type(self).__name__, data, self._problem(), self.tol, self.max_iter, earlier, self._show_progress
-        )
-        self._warn_of(solution.outcome, solution.gap)
-        self._state = state
-        return self
+        return self._finish(fit_exactly(type(self).__name__, data, self._problem(), self._limits(), earlier))
 
     def summary(self, X: object, y: object, sample_weight: object = None, *, cov: str = "auto") -> Summary:
         """Standard errors and tests of an unpenalised fit. Pass the rows that it was fitted on.

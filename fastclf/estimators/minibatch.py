@@ -9,7 +9,7 @@ from fastclf.estimators.base import fitted
 from fastclf.estimators.logistic import ClassWeight, LogisticClassifier
 from fastclf.estimators.sklearn_private import Constraints, Interval, StrOptions
 from fastclf.logistic.minibatch import Settings, fit_by_ascent
-from fastclf.logistic.objective import Problem
+from fastclf.logistic.problem import Problem
 from fastclf.logistic.streaming import continue_on
 from fastclf.rows.labels import encode_labels
 
@@ -94,13 +94,9 @@ class MiniBatchLogisticRegression(LogisticClassifier):
 
     def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
         data = self._training_data(X, y, sample_weight)
-        limits = self.tol, self.max_iter, self._show_progress
-        state, solution = fit_by_ascent(
-            type(self).__name__, data, self._problem(), self._settings(0), *limits
+        return self._finish(
+            fit_by_ascent(type(self).__name__, data, self._problem(), self._settings(0), self._limits())
         )
-        self._warn_of(solution.outcome, solution.gap)
-        self._state = state
-        return self
 
     def partial_fit(self, X: object, y: object, classes: object = None, sample_weight: object = None) -> Self:
         """One epoch on these rows. Name the `classes` if the first chunk has only one."""

@@ -6,11 +6,11 @@ import numpy as np
 
 from fastclf.arrays import Array, Real
 from fastclf.gaussian.scatter import Covariance
-from fastclf.kernels.folding import Folding, fold_products
+from fastclf.kernels.folding import folded
 from fastclf.kernels.moments import Measuring, moment_areas, moments_kernel
 from fastclf.machinery import target
 from fastclf.machinery.parts import part_count, total_of, zeroed_parts
-from fastclf.machinery.records import NO_SCRATCH, scratch
+from fastclf.machinery.records import scratch
 from fastclf.machinery.threads import CALL_WORK, CELL_WORK
 from fastclf.rows.labelled import Batch
 
@@ -107,12 +107,7 @@ def accumulate(
     if covariance == "diagonal":
         scatter = (sums[:, 1] - drift * drift) * unit
     else:
-        scatter = np.empty((n_matrices, d, d))
-        own_drift = drift if covariance == "full" else np.zeros((1, d))
-        folding = Folding(parts=products, n_parts=n_parts, drift=own_drift, scale=unit, out=scatter)
-        fold_products.run(
-            NO_SCRATCH, folding, n_tasks=n_matrices, work=4 * CELL_WORK * products.size, n_jobs=n_jobs
-        )
+        scatter = folded(products, drift if covariance == "full" else np.zeros((1, d)), unit, n_jobs)
         if covariance == "pooled":
             scatter = scatter[0]
             scatter -= (unit * drift.T) @ drift

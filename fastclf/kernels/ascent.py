@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import cache
 
 from fastclf.kernels.gradients import gradient_adder, slopes_adder
-from fastclf.kernels.products import add_product, fill
+from fastclf.kernels.products import add_product, clear, fill
 from fastclf.kernels.residuals import LOSS, TOTAL_WEIGHT, Labels
 from fastclf.kernels.segment import GradientAreas, SegmentKernels, Span
 from fastclf.machinery import target
@@ -107,12 +107,6 @@ def ascent_areas(
     )
 
 
-@inline
-def _clear(view: View) -> None:
-    for cell in range(view.rows * view.stride):
-        view[cell] = 0.0
-
-
 @routine
 def _descend(theta: View, slopes: View, rate: float, preconditioning: Preconditioning, steps: View) -> None:
     """theta -= rate times the preconditioned slopes."""
@@ -156,7 +150,7 @@ def _stepper(segment: SegmentKernels) -> Callable[[int, View, View, View, Ascent
                 slopes[k, j] = rule.pull[k, j] + rule.ridge * theta[k, j]
         divisor = totals[TOTAL_WEIGHT] if rule.is_plain else share * rule.step_rows
         add_slopes(slopes, gradient, totals, given.centre, 1.0 / divisor)
-        _clear(gradient)
+        clear(gradient)
 
         rate = share * rule.rate / (1.0 + rule.decay * progress[N_STEPS])
         _descend(theta, scratch.slopes, rate, given.preconditioning, scratch.steps)
@@ -189,7 +183,7 @@ def ascent_kernel(segment: SegmentKernels) -> Kernel[AscentAreas, Ascent]:
             part_of(chains.progress, task, n_chains),
         )
         runs, tile_rows = part_of(given.runs, task, n_chains), scratch.gradient_areas.scores.stride
-        _clear(scratch.weights)
+        clear(scratch.weights)
         lay_out(theta, given.centre, scratch.weights)
         for run in range(runs.rows):
             first, left = runs[run, 0], runs[run, 1]
@@ -217,7 +211,7 @@ def ascent_kernel(segment: SegmentKernels) -> Kernel[AscentAreas, Ascent]:
                     progress[SEEN_LOSS] += totals[LOSS]
                     progress[SEEN_WEIGHT] += totals[TOTAL_WEIGHT]
                     progress[IN_STEP] = 0.0
-                    _clear(totals)
+                    clear(totals)
                 first, left = first + n_rows, max(0, left - n_rows)
 
     return ascend

@@ -16,8 +16,8 @@ from fastclf.machinery.simd import fma, lanes, load, store
 from fastclf.machinery.target import VECTOR_BYTES, round_up
 from fastclf.machinery.views import View, at, cells_of
 
-# A source of CSR rows has three more fields, for the addresses of the functions below that it needs.
-PRODUCT, TRANSPOSED_PRODUCT, SQUARED_PRODUCT = range(6, 9)
+# A source of CSR rows has more fields, for the addresses of the functions below that it needs.
+PRODUCT, TRANSPOSED_PRODUCT, SQUARED_PRODUCT, POWERS, OUTER = range(6, 11)
 
 
 class CsrTypes(NamedTuple):

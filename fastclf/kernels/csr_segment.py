@@ -4,12 +4,10 @@ Weights and gradients are stored a column to a row, with the logits across. Cent
 so the centre is folded into the weights' intercepts, and taken out of the gradient afterwards.
 """
 
-from fastclf.kernels.centring import as_rows
-from fastclf.kernels.csr import PRODUCT, SQUARED_PRODUCT, TRANSPOSED_PRODUCT
+from fastclf.kernels.csr import OUTER, POWERS, PRODUCT, SQUARED_PRODUCT, TRANSPOSED_PRODUCT
 from fastclf.kernels.products import fill
-from fastclf.kernels.reading import WIDTH, fetch
 from fastclf.kernels.scores import logits_of
-from fastclf.kernels.segment import GradientAreas, SegmentKernels, Span
+from fastclf.kernels.segment import GradientAreas, Gram, SegmentKernels, Span
 from fastclf.machinery.compiling import call_address, inline
 from fastclf.machinery.launch import Kernel
 from fastclf.machinery.records import NoAreas, record
@@ -76,10 +74,20 @@ def _weigh_squares(span: Span, gains: View, scratch: GradientAreas, out: View) -
 
 
 @inline
-def _centred_row(span: Span, i: int, scratch: GradientAreas) -> View:
-    fetched = fetch(span.source, span.first + i, 1, scratch.staging)
-    as_rows(span.source, fetched, 1, span.source[WIDTH], span.centre, scratch.rows)
-    return scratch.rows
+def _add_powers(span: Span, scratch: GradientAreas, sums: View) -> None:
+    source, first, n_rows, _, centre = span
+    call_address(source[POWERS], source, first, n_rows, scratch.residuals, sums, centre, scratch.per_class)
 
 
-KERNELS = SegmentKernels(_lay_out, _multiply, _add_transposed, _add_slopes, _weigh_squares, _centred_row)
+@inline
+def _add_outer(span: Span, i: int, gram: Gram, scratch: GradientAreas) -> int:
+    source = span.source
+    call_address(
+        source[OUTER], source, span.first + i, gram.size, gram.factors, gram.places, gram.waiting, gram.matrix
+    )
+    return 0
+
+
+KERNELS = SegmentKernels(
+    _lay_out, _multiply, _add_transposed, _add_slopes, _add_powers, _weigh_squares, _add_outer
+)

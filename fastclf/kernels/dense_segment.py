@@ -8,15 +8,16 @@ from fastclf.kernels.products import (
     add_centred_dots,
     add_centred_squares,
     add_dots,
+    add_gram,
     add_product,
     dots_pay,
     fill,
 )
 from fastclf.kernels.reading import BY_COLUMNS, fetch, upcoming
 from fastclf.kernels.scores import linear_scores, start_at_intercepts, weighted_squares
-from fastclf.kernels.segment import GradientAreas, SegmentKernels, Span
+from fastclf.kernels.segment import GradientAreas, Gram, SegmentKernels, Span
 from fastclf.machinery.compiling import inline, routine
-from fastclf.machinery.simd import lanes
+from fastclf.machinery.simd import lanes, load, sqrt, store
 from fastclf.machinery.views import View, at
 
 
@@ -60,7 +61,7 @@ def multiply(span: Span, weights: View, is_repeated: bool, scratch: GradientArea
     add_dots(logits, slopes, scratch.rows, logits.rows, n_rows, n_columns, ahead + early, 2 * share - early)
 
 
-@inline
+@routine
 def _add_transposed(span: Span, scratch: GradientAreas, gradient: View) -> None:
     residuals, n_columns, (has_rows, _) = (
         scratch.residuals,
@@ -94,13 +95,46 @@ def _weigh_squares(span: Span, gains: View, scratch: GradientAreas, out: View) -
         add_centred_squares(out, at(gains, 0, 1), scratch.rows, span.n_rows, gains.stride - 1, None, 0, 0)
 
 
+@routine
+def _raise_power(tile: View, height: int, width: int, is_square: bool) -> None:
+    """From z to z^2, or from that to |z|^3."""
+    for i in range(height):
+        for j in range(0, width, 2 * lanes(tile)):
+            cells = load(tile, i, j, 2)
+            store(tile, i, j, cells * (sqrt(cells) if is_square else cells))
+
+
 @inline
-def _centred_row(span: Span, i: int, scratch: GradientAreas) -> View:
+def _add_powers(span: Span, scratch: GradientAreas, sums: View) -> None:
+    n_columns, (has_rows, _) = scratch.staging.stride, _tiles_made(span.source, scratch)
+    for power in range(3):
+        if power and has_rows:
+            _raise_power(scratch.rows, span.n_rows, n_columns, power == 2)
+        elif power:
+            _raise_power(at(scratch.columns, 1, 0), n_columns, span.n_rows, power == 2)
+        _add_transposed(span, scratch, at(sums, power * scratch.residuals.rows, 0))
+
+
+@routine
+def _add_outer(span: Span, i: int, gram: Gram, scratch: GradientAreas) -> int:
+    """Rows wait until there are enough for a matrix product. It may write two registers beyond one."""
     row, (has_rows, _) = at(scratch.rows, i, 0), _tiles_made(span.source, scratch)
-    if not has_rows:
-        for j in range(scratch.staging.stride):
-            row[j] = scratch.columns[1 + j, i]
-    return row
+    for j in range(0 if has_rows else scratch.staging.stride):
+        row[j] = scratch.columns[1 + j, i]
+    for k in range(gram.factors.stride):
+        part, factor, j = at(gram.waiting, gram.n_waiting, k * gram.size), gram.factors[k], 0
+        for column in range(gram.places.stride):
+            part[gram.places[column]] = factor * row[column]
+        while j < gram.size - 1 and not gram.places.stride:
+            store(part, 0, 1 + j, load(row, 0, j, 2) * factor)
+            j += 2 * lanes(row)
+        part[0] = factor
+    if gram.n_waiting + 1 < gram.waiting.rows:
+        return gram.n_waiting + 1
+    add_gram(gram.matrix, gram.waiting, gram.factors.stride * gram.size, gram.waiting.rows, 0, 0)
+    return 0
 
 
-KERNELS = SegmentKernels(_lay_out, multiply, _add_transposed, _add_slopes, _weigh_squares, _centred_row)
+KERNELS = SegmentKernels(
+    _lay_out, multiply, _add_transposed, _add_slopes, _add_powers, _weigh_squares, _add_outer
+)

@@ -12,9 +12,10 @@ from fastclf.machinery.views import View, at
 class Factorising:
     routines: View
     matrices: View
+    # `is_kept` and `added` have a row for each matrix, or one for all.
     # A coordinate that is not kept is cut off from the rest, with a 1 in L and a 0 in the inverse.
     is_kept: View
-    # The diagonal is multiplied by `growth`, and then given `added`: a row for each matrix, or one for all.
+    # The diagonal is multiplied by `growth`, and then given `added`.
     growth: float
     added: View
     inverted: bool
@@ -25,7 +26,8 @@ class Factorising:
 @Kernel
 def factorise(task: int, scratch: NoAreas, given: Factorising) -> None:
     """The last n columns of factors[task] = L, or its inverse, with L L' = matrices[task], (n, n)."""
-    n, routines, is_kept, factors = given.matrices.stride, given.routines, given.is_kept, given.factors
+    n, routines, factors = given.matrices.stride, given.routines, given.factors
+    is_kept = at(given.is_kept, task % given.is_kept.rows, 0)
     matrix, factor = at(given.matrices, task * n, 0), at(factors, task * n, factors.stride - n)
     added = at(given.added, task % given.added.rows, 0)
     for i in range(n):

@@ -1,8 +1,12 @@
 """Adding up the parts of symmetric matrices that tasks have summed above the diagonal."""
 
+import numpy as np
+
+from fastclf.arrays import Array
 from fastclf.machinery.launch import Kernel
 from fastclf.machinery.parts import part_of
-from fastclf.machinery.records import NoAreas, record
+from fastclf.machinery.records import NO_SCRATCH, NoAreas, record
+from fastclf.machinery.threads import CELL_WORK
 from fastclf.machinery.views import View, at
 
 
@@ -33,3 +37,13 @@ def fold_products(task: int, scratch: NoAreas, given: Folding) -> None:
         for i in range(start, size):
             for j in range(start, min(i, start + 8)):
                 matrix[i, j] = matrix[j, i]
+
+
+def folded(parts: Array, drift: Array, scale: float, n_jobs: int | None) -> Array:
+    """The matrices of `fold_products`, one for each row of `drift`."""
+    count, size = drift.shape
+    given = Folding(
+        parts=parts, n_parts=len(parts), drift=drift, scale=scale, out=(out := np.empty((count, size, size)))
+    )
+    fold_products.run(NO_SCRATCH, given, n_tasks=count, work=4 * CELL_WORK * parts.size, n_jobs=n_jobs)
+    return out

@@ -17,16 +17,13 @@ def tile_rows(tile_columns: int, n_classes: int, itemsize: int) -> int:
     return target.tile_rows(max(tile_columns, n_classes), itemsize, _TILE_CELLS * itemsize)
 
 
-def gradient_areas(
-    n_columns: int, tile_columns: int, n_classes: int, itemsize: int, needs_dense_row: bool = False
-) -> GradientAreas:
-    """A segment that makes no tiles has no `tile_columns`, and then room for one dense row at most."""
+def gradient_areas(tile_columns: int, n_classes: int, itemsize: int) -> GradientAreas:
+    """A segment that makes no tiles has no `tile_columns`."""
     n_rows = tile_rows(tile_columns, n_classes, itemsize)
-    n_dense = n_rows if tile_columns else int(needs_dense_row)
     return GradientAreas(
-        staging=(n_dense, n_columns),
+        staging=(n_rows, tile_columns),
         columns=(1 + target.padded(tile_columns, itemsize), n_rows),
-        rows=(n_dense, target.staggered(n_columns, itemsize)),
+        rows=(n_rows, target.staggered(tile_columns, itemsize)),
         scores=(n_classes, n_rows),
         residuals=(1 if n_classes == 2 else n_classes, n_rows),
         per_row=(N_PER_ROW, n_rows),

@@ -11,21 +11,21 @@ from functools import cache
 
 from fastclf.kernels.gradients import gradient_adder, slopes_adder
 from fastclf.kernels.products import add_gram, fill
-from fastclf.kernels.residuals import CHANCE, LEVERAGE, SCALE, WEIGHT, Labels
+from fastclf.kernels.residuals import CHANCE, LEVERAGE, REST, SCALE, WEIGHT, Labels, complement
 from fastclf.kernels.scores import logits_of
-from fastclf.kernels.segment import GradientAreas, SegmentKernels, Span
+from fastclf.kernels.segment import GradientAreas, Gram, SegmentKernels, Span
 from fastclf.machinery import target
 from fastclf.machinery.compiling import inline, routine
 from fastclf.machinery.launch import Kernel
 from fastclf.machinery.parts import part_of
 from fastclf.machinery.records import Area, NoAreas, record
 from fastclf.machinery.simd import any_lane, broadcast, fma, lane_sum, lanes, load, minimum, select, store
-from fastclf.machinery.views import View, as_integers, at, rows_of
+from fastclf.machinery.views import View, as_integers, at, reshaped, rows_of
 
-# Which matrices to sum. POOLED: one, with h summed over the classes. PER_CLASS: one for each class.
-# CROSSED: weight (p z)(p z)' for all classes side by side, whose blocks off the diagonal are the
-# Hessian's, negated.
-NO_HESSIAN, POOLED, PER_CLASS, CROSSED = range(4)
+# What curvature to sum. DIAGONAL: each class's h times the powers of each column, over all rows. POOLED: one
+# matrix, with h summed over the classes. PER_CLASS: one for each class. CROSSED: weight (p z)(p z)' for all
+# classes side by side, whose blocks off the diagonal are the Hessian's, negated.
+NO_HESSIAN, DIAGONAL, POOLED, PER_CLASS, CROSSED = range(5)
 # Smaller factors would make subnormal products, which are slow.
 _NEGLIGIBLE = 1e-15
 
@@ -33,22 +33,24 @@ _NEGLIGIBLE = 1e-15
 @record
 class HessianSample:
     kind: int
-    # A row's chance is weight h (1/2 + its leverage) / threshold, up to 1. A threshold of 0 takes every row.
-    threshold: float
+    # A row's chance is weight h (1/2 + its leverage), up to 1, with each class's h times its rate here.
+    # With none, every row is taken.
+    rates: View
     # A row's leverage is the sum of gains[1 + j] x_j^2.
     gains: View
-    # Of each matrix.
+    # Of each class's block, as in `Gram`.
+    places: View
     size: int
 
 
 @record
 class PassSums:
-    """Each view has a part for each task. A part of the matrices is (count, size, padded size)."""
+    """Each view has a part for each task. Its curvature is (count, width, padded width), or else powers."""
 
     n_parts: int
     totals: View
     gradients: View
-    matrices: View
+    curvatures: View
 
 
 @record
@@ -59,13 +61,15 @@ class LogisticPass:
     weights: View
     sample: HessianSample
     sums: PassSums
+    # Empty, or (tiles, K, rows of a tile), where the probabilities are left.
+    kept: View
 
 
 @record
 class PassAreas:
     gradient_areas: GradientAreas
     # For each matrix: its rows that wait for a product, their number, and its chances less the rows taken.
-    picked: Area
+    waiting: Area
     n_waiting: Area
     owed: Area
     # Which of a tile's rows are taken.
@@ -76,11 +80,11 @@ def pass_areas(
     gradient_areas: GradientAreas, tile_rows: int, n_matrices: int, size: int, depth: int, itemsize: int
 ) -> PassAreas:
     """Each product of a Hessian takes `depth` rows."""
-    per_matrix = 1, target.padded(n_matrices, itemsize)
-    picked = n_matrices * depth, target.staggered(size + target.padded(1, itemsize), itemsize)
+    per_matrix = 1, target.padded(max(1, n_matrices), itemsize)
+    waiting = n_matrices * depth, target.staggered(size + target.padded(1, itemsize), itemsize)
     return PassAreas(
         gradient_areas=gradient_areas,
-        picked=picked,
+        waiting=waiting,
         n_waiting=per_matrix,
         owed=per_matrix,
         picks=(1, tile_rows + 1),
@@ -88,16 +92,18 @@ def pass_areas(
 
 
 @routine
-def _weigh_rows(p: View, n_rows: int, threshold: float, is_crossed: bool, per_row: View) -> float:
+def _weigh_rows(p: View, n_rows: int, rates: View, is_crossed: bool, per_row: View) -> float:
     """Note each row's CHANCE, and the SCALE of its z if it is taken. Gives the chances' sum."""
     total = broadcast(p, 0.0, 2)
     for i in range(0, n_rows, 2 * lanes(p)):
-        h, weight = broadcast(p, 0.0, 2), load(per_row, WEIGHT, i, 2)
+        h = rated = broadcast(p, 0.0, 2)
+        weight, rest = load(per_row, WEIGHT, i, 2), load(per_row, REST, i, 2)
         for k in range(p.rows):
-            h = fma(load(p, k, i, 2), 1.0 - load(p, k, i, 2), h)
+            own = load(p, k, i, 2) * complement(load(p, k, i, 2), rest)
+            h, rated = h + own, fma(own, rates[k] if rates.stride else 0.0, rated)
         chance = broadcast(p, 1.0, 2)
-        if threshold:
-            chance = minimum(weight * h * (0.5 + load(per_row, LEVERAGE, i, 2)) * (1.0 / threshold), chance)
+        if rates.stride:
+            chance = minimum(weight * rated * (0.5 + load(per_row, LEVERAGE, i, 2)), chance)
         chance = select(weight * h > 0.0, chance, 0.0)
         store(per_row, CHANCE, i, chance)
         store(per_row, SCALE, i, weight if is_crossed else weight * h)
@@ -126,77 +132,95 @@ def _pick(per_row: View, n_rows: int, owed: float, picks: View) -> int:
     return count
 
 
-@inline
-def _write_scaled(out: View, row: View, n_columns: int, p: View, i: int, root: float) -> None:
-    """out = root (p[0] z, p[1] z, ...), or root z if p has no rows. It may write two registers beyond."""
-    for k in range(max(1, p.rows)):
-        factor = root if not p.rows else root * p[k, i] if p[k, i] > _NEGLIGIBLE else 0.0
-        part, j = at(out, 0, k * (1 + n_columns)), 0
-        part[0] = factor
-        while j < n_columns:
-            store(part, 0, 1 + j, load(row, 0, j, 2) * factor)
-            j += 2 * lanes(row)
+@routine
+def _note_curvatures(p: View, per_row: View, n_rows: int, out: View) -> None:
+    """out = weight p (1 - p)"""
+    for k in range(p.rows):
+        for i in range(0, n_rows, 2 * lanes(p)):
+            own = load(p, k, i, 2)
+            store(out, k, i, load(per_row, WEIGHT, i, 2) * own * complement(own, load(per_row, REST, i, 2)))
 
 
 @cache
-def _curvature_adder(segment: SegmentKernels) -> Callable[[Span, HessianSample, PassAreas, View], None]:
-    weigh_squares, centred_row = segment.weigh_squares, segment.centred_row
+def _matrix_adder(segment: SegmentKernels) -> Callable[[Span, HessianSample, PassAreas, View], None]:
+    weigh_squares, add_outer = segment.weigh_squares, segment.add_outer
 
     @inline
-    def add_curvature(span: Span, sample: HessianSample, scratch: PassAreas, matrices: View) -> None:
-        """Pick some of the rows, whose probabilities are in the scores, and multiply whenever enough wait."""
+    def add_matrices(span: Span, sample: HessianSample, scratch: PassAreas, matrices: View) -> None:
+        """Pick some of the rows, whose probabilities are in the scores, and add them."""
         tiles, kind, size = scratch.gradient_areas, sample.kind, sample.size
         p, per_row, picks = logits_of(tiles.scores), tiles.per_row, as_integers(scratch.picks)
-        if sample.threshold:
+        if sample.rates.stride:
             weigh_squares(span, sample.gains, tiles, at(per_row, LEVERAGE, 0))
-        n_matrices, factors = (
-            p.rows if kind == PER_CLASS else 1,
-            rows_of(p, 0, p.rows if kind == CROSSED else 0),
-        )
+        n_matrices = p.rows if kind == PER_CLASS else 1
+        factors = reshaped(tiles.per_class, 1, p.rows if kind == CROSSED else 1)
         for m in range(n_matrices):
             own = rows_of(p, m, m + 1) if kind == PER_CLASS else p
-            owed = scratch.owed[m] + _weigh_rows(own, span.n_rows, sample.threshold, kind == CROSSED, per_row)
+            owed = scratch.owed[m] + _weigh_rows(
+                own, span.n_rows, at(sample.rates, 0, m), kind == CROSSED, per_row
+            )
             count = _pick(per_row, span.n_rows, scratch.owed[m], picks) if owed > 0.5 else 0
-            picked, n_waiting = part_of(scratch.picked, m, n_matrices), int(scratch.n_waiting[m])
+            waiting, n_waiting = part_of(scratch.waiting, m, n_matrices), int(scratch.n_waiting[m])
             for pick in range(count):
                 i = picks[pick]
-                row, root = centred_row(span, i, tiles), math.sqrt(per_row[SCALE, i] / per_row[CHANCE, i])
-                _write_scaled(at(picked, n_waiting, 0), row, tiles.staging.stride, factors, i, root)
-                n_waiting += 1
-                if n_waiting == picked.rows:
-                    add_gram(at(matrices, m * size, 0), picked, size, n_waiting, 0, 0)
-                    n_waiting = 0
+                factors[0] = root = math.sqrt(per_row[SCALE, i] / per_row[CHANCE, i])
+                for k in range(p.rows if kind == CROSSED else 0):
+                    factors[k] = root * p[k, i] if p[k, i] > _NEGLIGIBLE else 0.0
+                gram = Gram(at(matrices, m * size, 0), factors, sample.places, size, waiting, n_waiting)
+                n_waiting = add_outer(span, i, gram, tiles)
             scratch.owed[m], scratch.n_waiting[m] = owed - count, n_waiting
 
-    return add_curvature
+    return add_matrices
+
+
+@inline
+def tiles_of(n_rows: int, tile_rows: int, task: int, n_tasks: int) -> range:
+    """The numbers of one task's tiles."""
+    n_tiles = (n_rows + tile_rows - 1) // tile_rows
+    return range(task * n_tiles // n_tasks, (task + 1) * n_tiles // n_tasks)
 
 
 @cache
 def logistic_kernel(segment: SegmentKernels) -> Kernel[PassAreas, LogisticPass]:
-    add_gradient, add_curvature = gradient_adder(segment), _curvature_adder(segment)
+    add_gradient, add_matrices, add_powers = (
+        gradient_adder(segment),
+        _matrix_adder(segment),
+        segment.add_powers,
+    )
 
     @Kernel
     def add_logistic(task: int, scratch: PassAreas, given: LogisticPass) -> None:
-        """Add one part of the rows to that part's totals, gradient and matrices."""
-        sums, n_parts, kind, size = given.sums, given.sums.n_parts, given.sample.kind, given.sample.size
+        """Add one part of the rows to that part's totals, gradient and curvature."""
+        sums, n_parts, sample, tiles = given.sums, given.sums.n_parts, given.sample, scratch.gradient_areas
         totals, gradient = part_of(sums.totals, task, n_parts), part_of(sums.gradients, task, n_parts)
-        matrices, no_anchor = part_of(sums.matrices, task, n_parts), rows_of(given.weights, 0, 0)
+        curvature, no_anchor = part_of(sums.curvatures, task, n_parts), rows_of(given.weights, 0, 0)
         for area in scratch.owed, scratch.n_waiting:
             fill(area, 1, area.stride, 0.0)
-        n_all, tile_rows = given.labels.codes.stride, scratch.gradient_areas.scores.stride
-        stop = (task + 1) * n_all // n_parts
-        for first in range(task * n_all // n_parts, stop, tile_rows):
-            n_rows = min(tile_rows, stop - first)
+        n_all, p = given.labels.codes.stride, tiles.scores
+        for tile in tiles_of(n_all, p.stride, task, n_parts):
+            first = tile * p.stride
+            n_rows = min(p.stride, n_all - first)
             span = Span(given.source, first, n_rows, first + 2 * n_rows, given.centre)
-            add_gradient(
-                span, given.labels, given.weights, no_anchor, scratch.gradient_areas, gradient, totals
-            )
-            if kind != NO_HESSIAN:
-                add_curvature(span, given.sample, scratch, matrices)
-        n_matrices = scratch.gradient_areas.residuals.rows if kind == PER_CLASS else int(kind != NO_HESSIAN)
+            add_gradient(span, given.labels, given.weights, no_anchor, tiles, gradient, totals)
+            if given.kept.rows:
+                kept = at(given.kept, tile * p.rows, 0)
+                for cell in range(0, p.rows * p.stride, 2 * lanes(p)):
+                    store(kept, 0, cell, load(p, 0, cell, 2))
+                # The first of two classes has no logit, so its scores are still to be scaled.
+                for i in range(0, p.stride * (p.rows == 2), 2 * lanes(p)):
+                    store(kept, 0, i, load(p, 0, i, 2) * load(tiles.per_row, SCALE, i, 2))
+            if sample.kind == DIAGONAL:
+                _note_curvatures(logits_of(p), tiles.per_row, n_rows, tiles.residuals)
+                add_powers(span, tiles, curvature)
+            elif sample.kind != NO_HESSIAN:
+                add_matrices(span, sample, scratch, curvature)
+        n_logits = tiles.residuals.rows
+        n_matrices = n_logits if sample.kind == PER_CLASS else 1
+        width = sample.size * (n_logits if sample.kind == CROSSED else 1)
         for m in range(n_matrices):
-            picked = part_of(scratch.picked, m, n_matrices)
-            add_gram(at(matrices, m * size, 0), picked, size, int(scratch.n_waiting[m]), 0, 0)
+            waiting, n_waiting = part_of(scratch.waiting, m, n_matrices), int(scratch.n_waiting[m])
+            if n_waiting > 0:
+                add_gram(at(curvature, m * sample.size, 0), waiting, width, n_waiting, 0, 0)
 
     return add_logistic
 

@@ -34,6 +34,12 @@ def prefetch_step(n_ahead: int, iterations: int) -> int:
     return min(CACHE_LINE, int(n_ahead / (iterations + 1) + 0.99))
 
 
+@inline
+def clear(view: View) -> None:
+    for cell in range(view.rows * view.stride):
+        view[cell] = 0.0
+
+
 @routine
 def fill(target: View, height: int, width: int, value: float) -> None:
     for i in range(height):

@@ -21,6 +21,21 @@ class Span(NamedTuple):
     centre: View
 
 
+class Gram(NamedTuple):
+    """A matrix that rows are being added to.
+
+    Its columns are 1 and then all of the rows' own, unless there are `places`, which give each column's
+    position among `size` or else 0. A segment may hold rows back in `waiting`, which has `n_waiting` so far.
+    """
+
+    matrix: View
+    factors: View
+    places: View
+    size: int
+    waiting: View
+    n_waiting: int
+
+
 @record
 class GradientAreas:
     """For a tile of T rows."""
@@ -47,8 +62,12 @@ class SegmentKernels(NamedTuple):
     # (slopes, gradient, logit, residual_sum, centre, scale): slopes[j] += scale times that logit's gradient
     # on centred column j.
     add_slopes: Callable[[View, View, int, float, View, float], None]
-    # The Gram matrix is summed over a sample of the rows, after `multiply`. These two serve that.
-    # (span, gains, scratch, out): out[i] = the sum over j of gains[1 + j] x[i, j]^2.
+    # The rest measure curvature, after `multiply`.
+    # (span, scratch, sums): add to the sums of residuals times z, z^2 and |z|^3, with z = x - centre. This
+    # may spoil the tile.
+    add_powers: Callable[[Span, GradientAreas, View], None]
+    # (span, gains, scratch, out): out[i] = the sum over j of gains[1 + j] z[i, j]^2, or of x[i, j]^2.
     weigh_squares: Callable[[Span, View, GradientAreas, View], None]
-    # (span, i, scratch) -> row i, dense and centred.
-    centred_row: Callable[[Span, int, GradientAreas], View]
+    # (span, i, gram, scratch) -> n_waiting: gram.matrix += v v', on and above the diagonal, where v is row
+    # i's (1, z) or (1, x) times each of the factors in turn.
+    add_outer: Callable[[Span, int, Gram, GradientAreas], int]

@@ -9,8 +9,9 @@ from fastclf.arrays import Array
 from fastclf.kernels import ascent, residuals
 from fastclf.kernels.ascent import Ascent, Chains, Preconditioning, Rule, ascent_areas
 from fastclf.kernels.residuals import Labels
-from fastclf.logistic.objective import Objective, Point
+from fastclf.logistic.penalty import Penalty
 from fastclf.logistic.preconditioners import Preconditioner
+from fastclf.logistic.prepared import Point, Prepared
 from fastclf.machinery import target
 from fastclf.machinery.parts import zeroed_parts
 from fastclf.machinery.records import scratch
@@ -58,7 +59,8 @@ class Epoch(NamedTuple):
 
 
 def run_epoch(
-    objective: Objective,
+    data: Prepared,
+    penalty: Penalty,
     schedule: Schedule,
     random: np.random.Generator | None,
     theta: Array,
@@ -66,21 +68,18 @@ def run_epoch(
     average: Array | None = None,
     preconditioner: Preconditioner | None = None,
     anchor: Point | None = None,
-    n_rows: float | None = None,
 ) -> Epoch:
     """Update on every row once, in order if `random` is None.
-
-    `n_rows` is the weight that the penalty is set against.
 
     With an `anchor`, each step follows the mini-batch's gradient less the same rows' at the anchor, plus
     that of all rows there. That has the same mean, and a variance that vanishes near the anchor (SVRG).
     """
-    layout, n_chains = objective.layout, schedule.n_chains
-    inverses, size, scales = _matrices(objective, preconditioner)
+    layout, n_chains = data.layout, schedule.n_chains
+    inverses, size, scales = _matrices(data, preconditioner)
     preconditioning = Preconditioning(
         inverses=inverses, size=size, scales=scales, longest_step=schedule.longest_step
     )
-    rule = _rule(objective, schedule, anchor, n_rows or objective.n_rows)
+    rule = _rule(data, penalty, schedule, anchor)
 
     iterates, averages = zeroed_parts(n_chains, *theta.shape), zeroed_parts(n_chains, *theta.shape)
     progress = zeroed_parts(n_chains, 1, ascent.N_PROGRESS)
@@ -116,7 +115,7 @@ def run_epoch(
     row_work = (
         layout.row_work + theta.size * (UPDATE_WORK + 2 * size * bool(len(inverses))) / schedule.step_rows
     )
-    for batch, (start, stop, source, _), runs in _blocks_and_runs(objective, schedule, random):
+    for batch, (start, stop, source, _), runs in _blocks_and_runs(data, schedule, random):
         labels = Labels(
             codes=batch.codes[start:stop], weights=batch.weights[start:stop], lookup=layout.lookup(batch)
         )
@@ -135,9 +134,9 @@ def run_epoch(
     )
 
 
-def _rule(objective: Objective, schedule: Schedule, anchor: Point | None, n_rows: float) -> Rule:
-    layout, ridge = objective.layout, objective.l2 / n_rows
-    pull, anchor_weights = np.zeros(objective.shape), np.empty((0, 0), layout.real)
+def _rule(data: Prepared, penalty: Penalty, schedule: Schedule, anchor: Point | None) -> Rule:
+    layout, n_rows, ridge = data.layout, data.n_rows, penalty.l2 / data.n_rows
+    pull, anchor_weights = np.zeros(data.shape), np.empty((0, 0), layout.real)
     if anchor:
         # The kernel adds the penalty's gradient at each step, so the anchor's is taken out.
         pull, anchor_weights = anchor.gradient / n_rows, layout.weights(anchor.theta)
@@ -155,28 +154,33 @@ def _rule(objective: Objective, schedule: Schedule, anchor: Point | None, n_rows
     )
 
 
-def _matrices(objective: Objective, preconditioner: Preconditioner | None) -> tuple[Array, int, Array]:
+def _matrices(data: Prepared, preconditioner: Preconditioner | None) -> tuple[Array, int, Array]:
     """As the kernel takes them, for gradients that are means and not sums."""
-    real, (n_logits, size) = objective.layout.real, objective.shape
+    real, (n_logits, size) = data.layout.real, data.shape
     if preconditioner is None:
-        return np.empty((0, 0, 0), real), size, np.tile(objective.is_free.astype(np.float64), n_logits)
-    given = preconditioner.inverses()
+        return np.empty((0, 0, 0), real), size, np.tile(data.is_free.astype(np.float64), n_logits)
+    given = preconditioner.inverses
     count, size, _ = given.shape
-    inverses = np.zeros((count, size, target.padded(size, objective.layout.itemsize)), real)
-    inverses[:, :, :size] = preconditioner.n_rows * given
-    return inverses, size, preconditioner.scales.ravel() * (1 if count else preconditioner.n_rows)
+    if size > data.shape[1]:
+        # The whole Hessian's steps are right only up to a shift of every class, which the penalty would feel.
+        blocks = given.reshape(*data.shape, *data.shape)
+        blocks = blocks - blocks.mean(axis=0)
+        given = (blocks - blocks.mean(axis=2, keepdims=True)).reshape(given.shape)
+    inverses = np.zeros((count, size, target.padded(size, data.layout.itemsize)), real)
+    inverses[:, :, :size] = data.n_rows * given
+    return inverses, size, preconditioner.scales.ravel() * (1.0 if count else data.n_rows)
 
 
 def _blocks_and_runs(
-    objective: Objective, schedule: Schedule, random: np.random.Generator | None
+    data: Prepared, schedule: Schedule, random: np.random.Generator | None
 ) -> Iterator[tuple[Batch, Block, Array]]:
     """Blocks of rows, each with the runs in which the chains are to take it."""
-    layout, run_rows = objective.layout, schedule.run_rows
+    layout, run_rows = data.layout, schedule.run_rows
 
     def blocks_of(batch: Batch) -> Iterator[Block]:
         return batch.rows.blocks_as(layout.segment, Use.GRADIENT, layout.real, batch.rows.n_rows)
 
-    for batch in objective.data.mixed(random):
+    for batch in data.rows.mixed(random):
         n_rows = batch.rows.n_rows
         mixes = iter([batch])
         if random and next(blocks_of(batch)).stop < n_rows:

@@ -7,14 +7,13 @@ import numpy as np
 from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.linalg import inverse_cholesky
-from fastclf.logistic.directions import Step
-from fastclf.logistic.objective import Problem
-from fastclf.logistic.passes import Curvature
-from fastclf.logistic.plans import whole_kind
-from fastclf.logistic.preconditioners import loss_hessian
+from fastclf.logistic.passes import Request
+from fastclf.logistic.prepared import Prepared
+from fastclf.logistic.problem import Problem
 from fastclf.logistic.redundancy import MOST_COLUMNS, mapped, prepare
 from fastclf.logistic.sandwich import gradient_scatter, has_whole_weights
-from fastclf.logistic.solver import is_flat
+from fastclf.logistic.solution import Limits, Outcome
+from fastclf.logistic.solver import solve
 from fastclf.logistic.state import LogisticState
 from fastclf.rows.labelled import Dataset
 
@@ -81,8 +80,13 @@ class Summary:
         return "\n".join([*lines, f"Standard errors: {_COV_NAMES[self.cov]}"])
 
 
+def _has_optimum(data: Prepared, problem: Problem, theta: Array) -> bool:
+    return solve(data, problem.penalty(data), theta, Limits(1e-4, 1000)).outcome is Outcome.CONVERGED
+
+
 @serial_blas
-def summarise(state: LogisticState, data: Dataset, problem: Problem, cov: str) -> Summary:
+@np.errstate(all="ignore")
+def summarise(state: LogisticState, rows: Dataset, problem: Problem, cov: str) -> Summary:
     if cov not in ("auto", *_COV_NAMES):
         raise ValueError(f'cov is {cov!r}; pass "auto", "model" or "robust"')
     n_logits, d = state.coef.shape
@@ -91,49 +95,50 @@ def summarise(state: LogisticState, data: Dataset, problem: Problem, cov: str) -
             f"summary takes at most {MOST_COLUMNS:,} columns and {MOST_COEFFICIENTS:,} coefficients; "
             "fit fewer columns"
         )
-    objective, _, design = prepare(data, problem)
+    data, _, design = prepare(rows, problem)
     assert design is not None
-    objective = objective.in_double()
-    if not np.array_equal(objective.layout.classes, state.classes):
+    # Where the fit left its centre, rows with a far code cost the Hessian no digits.
+    centre = np.linalg.solve(design.unrotating, state.centre) * problem.fit_intercept
+    data = data.in_double().centred_at(centre)
+    if not np.array_equal(data.layout.classes, state.classes):
         raise ValueError(
             "y has other classes than the model; pass summary the rows and weights that fit was given"
         )
     slopes, intercept = mapped(state.coef, state.intercept, design.to_solver)
-    theta = np.column_stack([intercept + slopes @ objective.layout.centre, slopes])
-    point = objective.evaluate(theta, Curvature(whole_kind(objective), 0.0, 1.0))
+    theta = np.column_stack([intercept + slopes @ data.layout.centre, slopes])
+    point = data.evaluate(theta, problem.penalty(data), Request(data.layout.whole_kind))
 
     # Holding the first class's logit at zero makes the others its contrasts.
-    is_fitted = np.tile(objective.is_free, (n_logits, 1))
+    is_fitted = np.tile(data.is_free, (n_logits, 1))
     is_fitted[0] &= n_logits == 1
     (fitted,) = np.nonzero(is_fitted.ravel())
-    factor = inverse_cholesky(loss_hessian(point)[np.ix_(fitted, fitted)] * objective.unit)
-    move, gradient = np.zeros(theta.size), point.gradient.ravel()
-    if factor is not None:
-        move[fitted] = -objective.unit * factor.T @ (factor @ gradient[fitted])
-    step = Step(move, float(-gradient @ move))
-    if factor is None or step.decrement > 1e-4 * point.loss or is_flat(objective, step, design.covariance):
+    factor = inverse_cholesky(point.curvature.sums[0][np.ix_(fitted, fitted)] * data.unit)
+    decrement = (
+        np.inf if factor is None else data.unit * np.sum((factor @ point.gradient.ravel()[fitted]) ** 2)
+    )
+    if factor is None or decrement > 1e-4 * point.loss or not _has_optimum(data, problem, theta):
         raise ValueError(
             "the model is not at a finite optimum of these rows; pass summary the rows and weights that "
             "fit was given, and if some are separable, drop the columns that separate them"
         )
     roots = np.zeros((len(fitted), n_logits, 1 + d))
     roots[:, is_fitted] = factor
-    roots[:, :, 0] -= roots[:, :, 1:] @ objective.layout.centre
+    roots[:, :, 0] -= roots[:, :, 1:] @ data.layout.centre
     roots = roots @ design.to_user
-    has_counts = cov != "robust" and has_whole_weights(data)
+    has_counts = cov != "robust" and has_whole_weights(rows)
     if cov == "auto":
         cov = "model" if has_counts and problem.class_weight is None else "robust"
     # The covariance is roots' middle roots, and for the model the middle is the identity.
     middle_roots = roots
     if cov == "robust":
-        scaled = factor * objective.unit
-        middle = scaled @ gradient_scatter(objective, theta, is_fitted, has_counts) @ scaled.T
+        scaled = factor * data.unit
+        middle = scaled @ gradient_scatter(data, theta, is_fitted, has_counts) @ scaled.T
         middle_roots = np.tensordot(middle, roots, 1)
     std_err = np.where(design.identified, np.sqrt(np.einsum("ikj,ikj->kj", roots, middle_roots)), np.nan)
 
     coef = np.column_stack([intercept, slopes]) @ design.to_user + 0.0
     coef, std_err = (coef[0], std_err[0]) if n_logits == 1 else (coef[1:] - coef[0], std_err[1:])
-    deviance, null_deviance = (2 * objective.unit * loss for loss in (point.loss, objective.value_at_start()))
+    deviance, null_deviance = (2 * data.unit * loss for loss in (point.loss, data.value_at_start()))
     names = ("(intercept)", *state.columns.feature_names())
     aic = deviance + 2 * len(fitted)
     return Summary(names, state.classes, coef, std_err, design.identified, deviance, null_deviance, aic, cov)

@@ -15,14 +15,19 @@ import numpy as np
 from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.kernels.logistic import NO_HESSIAN, POOLED
+from fastclf.logistic.curvature import Curvature
 from fastclf.logistic.epochs import UPDATE_WORK, Schedule, run_epoch
-from fastclf.logistic.objective import Objective, Point, Problem, objective_of
-from fastclf.logistic.passes import Curvature
-from fastclf.logistic.plans import best_plan, plan_for
-from fastclf.logistic.preconditioners import Preconditioner
-from fastclf.logistic.redundancy import mapped, prepare
-from fastclf.logistic.search import Outcome, Progress, Solution
-from fastclf.logistic.state import LogisticState, Stream
+from fastclf.logistic.exact import Fit, fit_of
+from fastclf.logistic.passes import Request
+from fastclf.logistic.penalty import Penalty
+from fastclf.logistic.plans import best_plan, plan_for, plans_for
+from fastclf.logistic.preconditioners import Preconditioner, floor_of, preconditioner_of, summing_to_zero
+from fastclf.logistic.prepared import Point, Prepared
+from fastclf.logistic.problem import Problem, prepared_of
+from fastclf.logistic.redundancy import prepare
+from fastclf.logistic.solution import Limits, Outcome, Solution
+from fastclf.logistic.solver import solve
+from fastclf.logistic.state import Stream
 from fastclf.logistic.statistics import affords_covariance, statistics_of
 from fastclf.rows.labelled import Dataset
 
@@ -55,6 +60,8 @@ _SAMPLE_NOISE, _ROUNDING = 1e-2, 1e-7
 _AVERAGED_FROM = 0.75
 # The rate grows after an epoch that gains, and falls faster after one that does not.
 _RATE_GROWTH, _RATE_CUT = 1.5, 3.0
+# Epochs have slowed once this many together gain less than this share.
+_PATIENCE, _SLOW_GAIN = 10, 1e-2
 
 
 class Settings(NamedTuple):
@@ -70,7 +77,7 @@ class Settings(NamedTuple):
 
 
 class Report(NamedTuple):
-    """After one epoch: `value` is the objective, and `gap` an estimate, infinite if there is none."""
+    """After one epoch: `value` is the objective, and `gap` a guess, infinite if there is none."""
 
     theta: Array
     value: float
@@ -80,67 +87,81 @@ class Report(NamedTuple):
 
 @serial_blas
 @np.errstate(all="ignore")
-def fit_by_ascent(
-    name: str,
-    data: Dataset,
-    problem: Problem,
-    settings: Settings,
-    tolerance: float,
-    max_epochs: int,
-    progress: Progress,
-) -> tuple[LogisticState, Solution]:
+def fit_by_ascent(name: str, rows: Dataset, problem: Problem, settings: Settings, limits: Limits) -> Fit:
     if settings.is_tuned:
-        objective, statistics, design = prepare(data, problem, is_judged=affords_covariance(data))
-        reports = _tuned_epochs(objective, settings)
+        data, statistics, design = prepare(rows, problem, is_judged=affords_covariance(rows))
     else:
-        statistics, design = statistics_of(data, problem.n_jobs), None
-        objective = uncentred(objective_of(data, statistics, problem))
-        reports = _plain_epochs(objective, settings)
-    curve, outcome = [], Outcome.OUT_OF_STEPS
-    for report in islice(reports, max_epochs):
-        curve.append(report.value / objective.n_rows)
-        progress(len(curve), report.value * objective.unit, report.gap)
-        if report.separates and not objective.l2:
+        statistics, design = statistics_of(rows, problem.n_jobs), None
+        data = prepared_of(rows, statistics, problem)
+    penalty = problem.penalty(data)
+    solution, values = (_by_tuned_rule if settings.is_tuned else _by_plain_rule)(
+        data, penalty, settings, limits
+    )
+    fit = fit_of(name, rows.columns, solution, penalty, statistics, design)
+    counts = statistics.counts[np.isin(statistics.classes, data.layout.classes)]
+    iterate = np.column_stack([fit.state.intercept, fit.state.coef])
+    stream = Stream(iterate, statistics.n_rows, counts, statistics.mean, counts.sum() * statistics.variance)
+    curve = tuple(value / data.n_rows for value in values)
+    return fit._replace(state=replace(fit.state, n_iter=len(curve), stream=stream, loss_curve=curve))
+
+
+def _reported(reports: Iterator[Report], unit: float, limits: Limits) -> Iterator[Report]:
+    for epoch, report in enumerate(islice(reports, limits.max_steps), 1):
+        if limits.progress:
+            limits.progress(epoch, report.value * unit, report.gap)
+        yield report
+
+
+def _checking(limits: Limits) -> Limits:
+    """For the exact solver. Its estimates are rougher this far from the optimum, so it is asked for more."""
+    return Limits(limits.tolerance / 10, max_steps=1000)
+
+
+def _by_tuned_rule(
+    data: Prepared, penalty: Penalty, settings: Settings, limits: Limits
+) -> tuple[Solution, list[float]]:
+    """Once the epochs seem done or gain little, the exact solver confirms the fit or finishes it."""
+    values = []
+    for report in _reported(_tuned_epochs(data, penalty, settings), data.unit, limits):
+        values.append(report.value)
+        if report.separates and penalty.is_none:
+            return Solution(data, report.theta, report.value, Outcome.SEPARABLE, 0, math.inf), values
+        has_slowed = len(values) > _PATIENCE and values[-1 - _PATIENCE] < (1 + _SLOW_GAIN) * report.value
+        if report.gap < limits.tolerance or (has_slowed and limits.tolerance):
+            solution = solve(data, penalty, report.theta, _checking(limits))
+            if limits.progress:
+                limits.progress(len(values), solution.value * data.unit, solution.gap)
+            return solution, [*values[:-1], solution.value]
+    return Solution(data, report.theta, report.value, Outcome.OUT_OF_STEPS, 0, report.gap), values
+
+
+def _by_plain_rule(
+    centred: Prepared, penalty: Penalty, settings: Settings, limits: Limits
+) -> tuple[Solution, list[float]]:
+    """Only its own steps may move it. So once it seems done, it is set against an optimum found on a copy."""
+    data, best, values, outcome = uncentred(centred), None, [], Outcome.OUT_OF_STEPS
+    for report in _reported(_plain_epochs(data, penalty, settings), data.unit, limits):
+        values.append(report.value)
+        gap = report.gap
+        if report.separates and penalty.is_none:
             outcome = Outcome.SEPARABLE
-        elif report.gap < tolerance:
-            outcome = Outcome.CONVERGED
-        # Separable classes stop only the tuned rule. The plain one keeps to its epochs.
-        if outcome is Outcome.CONVERGED or (outcome is Outcome.SEPARABLE and settings.is_tuned):
-            break
-
-    coef, intercept = objective.parameters_of(report.theta)
-    if design:
-        coef, intercept = mapped(coef, intercept, design.to_user)
-    counts = statistics.counts[np.isin(statistics.classes, objective.layout.classes)]
-    stream = Stream(
-        np.column_stack([intercept, coef]),
-        statistics.n_rows,
-        counts,
-        statistics.mean,
-        counts.sum() * statistics.variance,
-    )
-    state = LogisticState(
-        name,
-        data.columns,
-        objective.layout.classes,
-        coef,
-        intercept,
-        centre=statistics.middle,
-        n_iter=len(curve),
-        converged=outcome is Outcome.CONVERGED,
-        is_penalised=objective.l2 > 0,
-        stream=stream,
-        loss_curve=tuple(curve),
-    )
-    return state, Solution(report.theta, outcome, len(curve), report.gap)
+        elif best or gap < limits.tolerance:
+            start = centred.theta_of(*data.parameters_of(report.theta, penalty))
+            best = best or solve(centred, penalty, start, _checking(limits))
+            if (gap := report.value / best.value - 1 + best.gap) < limits.tolerance:
+                outcome = Outcome.CONVERGED
+                break
+    if best and best.escape is not None and outcome is Outcome.OUT_OF_STEPS:
+        return Solution(data, report.theta, report.value, best.outcome, 0, gap, escape=best.escape), values
+    return Solution(data, report.theta, report.value, outcome, 0, gap), values
 
 
-def uncentred(objective: Objective) -> Objective:
+def uncentred(data: Prepared) -> Prepared:
     """The plain rule works on the user's own columns, in float64."""
-    layout = replace(objective.layout, centre=np.zeros_like(objective.layout.centre), real=np.float64)
-    is_free = np.append(objective.is_free[0], np.ones(len(layout.centre), bool))
-    spread = objective.spread + np.append(0, objective.layout.centre**2)
-    return replace(objective, layout=layout, is_free=is_free, spread=spread)
+    layout = replace(data.layout, centre=np.zeros_like(data.layout.centre), real=np.float64)
+    is_free = np.append(data.is_free[0], np.ones(len(layout.centre), bool))
+    spread = data.spread + np.append(0, data.layout.centre**2)
+    return replace(data, layout=layout, is_free=is_free, spread=spread)
 
 
 def plain_schedule(settings: Settings) -> Schedule:
@@ -158,15 +179,24 @@ def check_not_diverged(rate: float, theta: Array, mean_value: float, n_classes: 
         )
 
 
-def _plain_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
-    schedule, theta = plain_schedule(settings), np.zeros(objective.shape)
-    plan = best_plan(objective, _GAP_HESSIAN_COST)
+def step_preconditioner(data: Prepared, penalty: Penalty, curvature: Curvature) -> Preconditioner:
+    """Classes that pool their curvature share one matrix, which makes a step one product."""
+    return preconditioner_of(data, curvature, floor_of(data, penalty, 0.0), data.is_free, spacing=math.inf)
+
+
+def _plain_epochs(data: Prepared, penalty: Penalty, settings: Settings) -> Iterator[Report]:
+    schedule, theta = plain_schedule(settings), np.zeros(data.shape)
+    request = best_plan(plans_for(data, penalty), _GAP_HESSIAN_COST).request(data, data.curvature_at_start())
     while True:
-        theta = run_epoch(objective, schedule, settings.random, theta).iterate
-        point = objective.evaluate(theta, plan.request(objective, objective.curvatures_at_start()))
-        check_not_diverged(schedule.rate, theta, point.value / objective.n_rows, len(objective.counts))
-        preconditioner = Preconditioner(objective, plan.kind, point)
-        yield Report(theta, point.value, _gap(point, preconditioner), point.separates)
+        theta = run_epoch(data, penalty, schedule, settings.random, theta).iterate
+        point = data.evaluate(theta, penalty, request)
+        check_not_diverged(schedule.rate, theta, point.value / data.n_rows, len(data.counts))
+        yield Report(
+            theta,
+            point.value,
+            _gap(point, step_preconditioner(data, penalty, point.curvature)),
+            point.separates,
+        )
 
 
 def _run_rows(step_rows: int) -> int:
@@ -175,11 +205,11 @@ def _run_rows(step_rows: int) -> int:
     return next(rows for rows in range(longest, 0, -1) if step_rows % rows == 0)
 
 
-def tuned_schedule(objective: Objective, settings: Settings, kind: int) -> Schedule:
+def tuned_schedule(data: Prepared, settings: Settings, kind: int) -> Schedule:
     """Mini-batches so large that a step costs no more than its rows, and chains that each get many."""
-    n_rows = objective.n_rows
+    n_rows = data.n_rows
     by_steps = min(n_rows / _WANTED_STEPS, max(_USUAL_STEP_ROWS, n_rows / _MANY_STEPS), _MOST_STEP_ROWS)
-    by_cost = _step_work(objective, kind) * n_rows / objective.pass_work
+    by_cost = _step_work(data, kind) * n_rows / data.pass_work
     wanted = max(_LEAST_STEP_ROWS, min(max(by_steps, by_cost), n_rows / _FEWEST_STEPS))
     step_rows, n_chains = settings.step_rows or 2 ** round(math.log2(wanted)), 1
     # A mini-batch that is not full takes a short step, so none is larger than the data.
@@ -187,93 +217,99 @@ def tuned_schedule(objective: Objective, settings: Settings, kind: int) -> Sched
     if n_rows >= _MANY_ROWS and settings.random:
         n_chains = 2 ** int(math.log2(min(_MOST_CHAINS, max(1, n_rows // (_LEAST_CHAIN_STEPS * step_rows)))))
     # Whitened steps are stable up to a rate of 2 over the steepness. A quarter of that leaves room for noise.
-    rate = 0.5 / objective.layout.segment.steepness(n_rows, step_rows)
+    rate = 0.5 / data.layout.segment.steepness(n_rows, step_rows)
     return Schedule(step_rows, _run_rows(step_rows), rate, n_chains)
 
 
-def _step_work(objective: Objective, kind: int) -> float:
-    return math.prod(objective.shape) * (UPDATE_WORK + 2 * objective.layout.matrix_shape(kind)[1])
+def _step_work(data: Prepared, kind: int) -> float:
+    count, width = data.layout.matrix_shape(kind, data.shape[1])
+    return math.prod(data.shape) * (UPDATE_WORK + 2 * width * bool(count))
 
 
 def _gap(point: Point, preconditioner: Preconditioner) -> float:
-    gradient = point.gradient.ravel()
-    return abs(float(gradient @ preconditioner.descent(gradient))) / 2 / (point.value or 1)
+    return (
+        abs(float(np.vdot(point.gradient, summing_to_zero(preconditioner)(point.gradient))))
+        / 2
+        / (point.value or 1)
+    )
 
 
-def _tuned_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
-    theta = objective.start()
-    if settings.random and objective.n_rows >= max(_MANY_ROWS, _ROWS_PER_COEFFICIENT * theta.size):
-        for report in _noisy_epochs(objective, settings):
+def _tuned_epochs(data: Prepared, penalty: Penalty, settings: Settings) -> Iterator[Report]:
+    theta = data.start()
+    if settings.random and data.n_rows >= max(_MANY_ROWS, _ROWS_PER_COEFFICIENT * theta.size):
+        for report in _noisy_epochs(data, penalty, settings):
             theta = report.theta
             yield report
-    yield from _anchored_epochs(objective, settings, theta)
+    yield from _anchored_epochs(data, penalty, settings, theta)
 
 
-def _noisy_epochs(objective: Objective, settings: Settings) -> Iterator[Report]:
+def _noisy_epochs(data: Prepared, penalty: Penalty, settings: Settings) -> Iterator[Report]:
     """Preconditioned, averaged steps that read each row once.
 
     A sample gives the curvature, and checks the result.
     """
-    sample = objective.on_sample(max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_COLUMN * objective.shape[1]))
-    plan = plan_for(sample, POOLED)
-    if plan.cost * sample.pass_work >= _SAMPLE_HESSIAN_COST * objective.pass_work + _NEGLIGIBLE_WORK:
+    sample = data.on_sample(max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_COLUMN * data.shape[1]))
+    scale, plan = data.n_rows / sample.n_rows, plan_for(sample, POOLED)
+    if plan.cost * sample.pass_work >= _SAMPLE_HESSIAN_COST * data.pass_work + _NEGLIGIBLE_WORK:
         plan = plan_for(sample, NO_HESSIAN)
-    is_cheap = plan.cost * sample.pass_work < _CHEAP_HESSIAN_COST * objective.pass_work
-    schedule = tuned_schedule(objective, settings, plan.kind)
-    n_steps = objective.n_rows / schedule.step_rows / schedule.n_chains
-    point = sample.evaluate(objective.start(), plan.request(sample, sample.curvatures_at_start()))
-    preconditioner = Preconditioner(sample, plan.kind, point)
+    is_cheap = plan.cost * sample.pass_work < _CHEAP_HESSIAN_COST * data.pass_work
+    schedule = tuned_schedule(data, settings, plan.kind)
+    n_steps = data.n_rows / schedule.step_rows / schedule.n_chains
+    point = sample.evaluate(
+        data.start(), penalty.over(scale), plan.request(sample, sample.curvature_at_start())
+    )
     for epoch in range(_NOISY_EPOCHS):
+        if is_cheap or not epoch:
+            preconditioner = step_preconditioner(data, penalty, point.curvature.times(scale))
         averaged = schedule._replace(average_from=0 if epoch else n_steps / 2)
-        result = run_epoch(objective, averaged, settings.random, point.theta, preconditioner=preconditioner)
+        result = run_epoch(
+            data, penalty, averaged, settings.random, point.theta, preconditioner=preconditioner
+        )
+        is_needed = is_cheap and epoch + 1 < _NOISY_EPOCHS
         after = sample.evaluate(
-            result.average, plan.request(sample, point.curvatures) if is_cheap else Curvature()
+            result.average,
+            penalty.over(scale),
+            plan.request(sample, point.curvature) if is_needed else Request(),
         )
         if not math.isfinite(result.mean_loss + after.value):
             return
         has_gained = after.value < point.value * (1 + _SAMPLE_NOISE if epoch else 1)
-        if not has_gained or objective.is_too_coarse_for(after.theta):
-            yield Report(point.theta, point.value * objective.n_rows / sample.n_rows, math.inf)
+        if not has_gained or data.is_too_coarse_for(after.theta):
+            yield Report(point.theta, point.value * scale, math.inf)
             return
         point = after
-        if is_cheap:
-            preconditioner = Preconditioner(sample, plan.kind, point)
-        yield Report(
-            point.theta, result.mean_loss * objective.n_rows + objective.penalty(point.theta), math.inf
-        )
+        yield Report(point.theta, result.mean_loss * data.n_rows + penalty.value(point.theta), math.inf)
 
 
-def _anchored_epochs(objective: Objective, settings: Settings, theta: Array) -> Iterator[Report]:
+def _anchored_epochs(data: Prepared, penalty: Penalty, settings: Settings, theta: Array) -> Iterator[Report]:
     """Variance-reduced steps, on a Hessian measured after each epoch. An epoch that does harm is undone."""
-    plan = best_plan(objective, _STEP_HESSIAN_COST)
-    schedule = tuned_schedule(objective, settings, plan.kind)
-    point = objective.evaluate(theta, plan.request(objective, objective.curvatures_at_start()))
+    plan = best_plan(plans_for(data, penalty), _STEP_HESSIAN_COST)
+    schedule, request = (
+        tuned_schedule(data, settings, plan.kind),
+        plan.request(data, data.curvature_at_start()),
+    )
+    point = data.evaluate(theta, penalty, request)
     if not point.is_finite():
-        objective = objective.checked()
-    if not (point.is_finite() and point.value <= objective.value_at_start()):
-        point = objective.evaluate(
-            objective.start(), plan.request(objective, objective.curvatures_at_start())
-        )
-    n_steps = max(1.0, objective.n_rows / schedule.step_rows / schedule.n_chains)
+        data = data.checked()
+    if not (point.is_finite() and point.value <= data.value_at_start()):
+        point = data.evaluate(data.start(), penalty, request)
+    n_steps = max(1.0, data.n_rows / schedule.step_rows / schedule.n_chains)
     # The first epochs go about as far as one Newton step would. Later ones go as far as stays stable.
-    rate, values = min(schedule.rate, 2 / n_steps), [point.value]
-    preconditioner = Preconditioner(objective, plan.kind, point)
+    rate, preconditioner = (
+        min(schedule.rate, 2 / n_steps),
+        step_preconditioner(data, penalty, point.curvature),
+    )
     while True:
-        if objective.is_too_coarse_for(point.theta):
-            objective = objective.in_double()
+        if data.is_too_coarse_for(point.theta):
+            data = data.in_double()
         averaged = schedule._replace(rate=rate, average_from=_AVERAGED_FROM * n_steps)
-        theta = run_epoch(
-            objective, averaged, settings.random, point.theta, preconditioner=preconditioner, anchor=point
-        ).average
-        after = objective.evaluate(theta, plan.request(objective, point.curvatures))
+        epoch = run_epoch(
+            data, penalty, averaged, settings.random, point.theta, preconditioner=preconditioner, anchor=point
+        )
+        after = data.evaluate(epoch.average, penalty, plan.request(data, point.curvature))
         if after.value <= point.value * (1 + _ROUNDING):
-            point, preconditioner = after, Preconditioner(objective, plan.kind, after)
+            point, preconditioner = after, step_preconditioner(data, penalty, after.curvature)
             rate = min(_RATE_GROWTH * rate, schedule.rate)
         else:
             rate /= _RATE_CUT
-        # Where the Hessian is only approximate, the gap that it gives is too small. So also expect the
-        # gains of the latest quarter of the epochs to come again.
-        values.append(point.value)
-        gain = 0.0 if plan.is_whole else values[(len(values) - 1) * 3 // 4] / point.value - 1
-        gap = max(_gap(point, preconditioner), gain, objective.hidden_gap(point))
-        yield Report(point.theta, point.value, gap, point.separates)
+        yield Report(point.theta, point.value, _gap(point, preconditioner), point.separates)

@@ -1,5 +1,6 @@
 """Launching the logistic kernels on one batch."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,40 +10,51 @@ import numpy as np
 
 from fastclf.arrays import Array, Real
 from fastclf.kernels import gradients, logistic, residuals
-from fastclf.kernels.folding import Folding, fold_products
+from fastclf.kernels.folding import folded
 from fastclf.kernels.logistic import Collection, HessianSample, LogisticPass, PassAreas, PassSums
 from fastclf.kernels.residuals import Labels
 from fastclf.kernels.segment import GradientAreas
 from fastclf.machinery import target
-from fastclf.machinery.parts import part_count, zeroed_parts
+from fastclf.machinery.parts import part_count, total_of, zeroed_parts
 from fastclf.machinery.records import NO_SCRATCH, Scratch, scratch
-from fastclf.machinery.threads import CALL_WORK, CELL_WORK
+from fastclf.machinery.threads import CALL_WORK
 from fastclf.rows.base import Block
 from fastclf.rows.labelled import Batch
 from fastclf.rows.segments import Segment, Use
 from fastclf.scorers import logit_count
 
 # The rows that are gathered for each product of a Hessian.
-_PICKED_ROWS = 128
+_WAITING_ROWS = 128
+_ALL_COLUMNS, _NO_CURVATURES = np.empty(0, np.int64), np.empty((0, 0, 0))
 
 
 class _Launch(NamedTuple):
     n_parts: int
+    curvature_shape: tuple[int, int]
     areas: Scratch[PassAreas]
     use: Use
-    only_block: Block | None
+    # Empty if there are several, since those may be copies.
+    only_block: list[tuple[Block, Labels]]
 
 
-class Curvature(NamedTuple):
-    """A request for the matrices of `fastclf.kernels.logistic`.
-
-    It is expected to take this `share` of the rows.
-    """
+class Request(NamedTuple):
+    """What a pass is to measure beside the gradient, in the terms of `fastclf.kernels.logistic`."""
 
     kind: int = logistic.NO_HESSIAN
-    threshold: float = 0.0
-    share: float = 0.0
+    rates: Array = np.empty(0)
+    # Of the rows that the matrices are expected to take.
+    share: float = 1.0
     gains: Array = np.empty(0)
+    # The matrices are of these, in order, or else of all.
+    columns: Array | None = None
+    keeps_probabilities: bool = False
+
+
+class Kept(NamedTuple):
+    """The probabilities of each block, where blocks were cut for rows of this much work."""
+
+    row_work: int
+    blocks: list[Array]
 
 
 @dataclass(frozen=True)
@@ -51,11 +63,12 @@ class Sums:
 
     totals: Array
     gradient: Array
-    matrices: Array
+    curvature: Array
+    kept: Kept | None = None
 
     def __add__(self, other: "Sums") -> "Sums":
         return Sums(
-            self.totals + other.totals, self.gradient + other.gradient, self.matrices + other.matrices
+            self.totals + other.totals, self.gradient + other.gradient, self.curvature + other.curvature
         )
 
 
@@ -112,100 +125,111 @@ class Layout:
         finishing = 400 + 32 * self.itemsize * len(self.classes)
         return self.segment.gradient_work(self.n_logits, self.itemsize) + finishing
 
-    def areas(self, needs_dense_row: bool = False) -> GradientAreas:
-        n_columns, tile_columns = self.segment.n_columns, self.segment.tile_columns
-        return gradients.gradient_areas(
-            n_columns, tile_columns, len(self.classes), self.itemsize, needs_dense_row
+    @cached_property
+    def tile_rows(self) -> int:
+        return gradients.tile_rows(self.segment.tile_columns, len(self.classes), self.itemsize)
+
+    def areas(self) -> GradientAreas:
+        return gradients.gradient_areas(self.segment.tile_columns, len(self.classes), self.itemsize)
+
+    @cached_property
+    def whole_kind(self) -> int:
+        """The kind of curvature that is the Hessian itself."""
+        return logistic.POOLED if self.n_logits == 1 else logistic.CROSSED
+
+    def matrix_shape(self, kind: int, size: int) -> tuple[int, int]:
+        """How many matrices a kind of curvature has, and their width, if each logit has `size` parameters."""
+        count = 0 if kind < logistic.POOLED else self.n_logits if kind == logistic.PER_CLASS else 1
+        return count, size * (self.n_logits if kind == logistic.CROSSED else 1)
+
+    def matrix_work(self, kind: int, size: int) -> float:
+        """The flops that each row adds, if it is taken."""
+        count, width = self.matrix_shape(kind, size)
+        return count * self.segment.outer_work(size, width // size, self.itemsize)
+
+    def zeroed_sums(self, n_parts: int, curvatures: Array = _NO_CURVATURES) -> PassSums:
+        return PassSums(
+            n_parts=n_parts,
+            totals=zeroed_parts(n_parts, self.n_logits, residuals.N_TOTALS),
+            gradients=zeroed_parts(n_parts, *self.gradient_shape()),
+            curvatures=curvatures,
         )
 
-    def matrix_shape(self, kind: int) -> tuple[int, int]:
-        """How many matrices a kind of curvature has, and their size."""
-        size = 1 + len(self.centre)
-        return {
-            logistic.NO_HESSIAN: (0, 1),
-            logistic.POOLED: (1, size),
-            logistic.PER_CLASS: (self.n_logits, size),
-            logistic.CROSSED: (1, self.n_logits * size),
-        }[kind]
+    def collected(self, parts: PassSums) -> tuple[Array, Array]:
+        """The totals and the gradient."""
+        totals, slopes = (
+            np.zeros((self.n_logits, residuals.N_TOTALS)),
+            np.zeros((self.n_logits, 1 + len(self.centre))),
+        )
+        given = Collection(sums=parts, centre=self.padded_centre, totals=totals, slopes=slopes)
+        logistic.collecting_kernel(self.segment.kernels).run(NO_SCRATCH, given)
+        return totals, slopes
+
+    def blocks(self, batch: Batch, use: Use, row_work: int) -> Iterator[tuple[Block, Labels]]:
+        lookup = self.lookup(batch)
+        for block in batch.rows.blocks_as(self.segment, use, self.real, CALL_WORK // row_work + 1):
+            rows = slice(block.start, block.stop)
+            yield block, Labels(codes=batch.codes[rows], weights=batch.weights[rows], lookup=lookup)
 
 
 class BatchPass:
     """Gives a batch's `Sums`. It keeps what stays the same from one pass to the next."""
 
     def __init__(self, layout: Layout, batch: Batch) -> None:
-        self._layout, self._batch, self._lookup = layout, batch, layout.lookup(batch)
+        self._layout, self._batch = layout, batch
         self._kernel = logistic.logistic_kernel(layout.segment.kernels)
-        self._collector = logistic.collecting_kernel(layout.segment.kernels)
-        self._launches: dict[tuple[int, int], _Launch] = {}
+        self._launches: dict[tuple[int, int, int], _Launch] = {}
 
-    def _blocks(self, use: Use, row_work: int) -> Iterator[Block]:
-        return self._batch.rows.blocks_as(
-            self._layout.segment, use, self._layout.real, CALL_WORK // row_work + 1
-        )
-
-    def _launch_for(self, kind: int, row_work: int) -> _Launch:
-        layout, rows = self._layout, self._batch.rows
-        (n_matrices, size), work = layout.matrix_shape(kind), rows.n_rows * row_work
-        n_parts = part_count(
-            work, 8 * (layout.n_logits * (1 + rows.n_columns) + n_matrices * size * size), work // 8
-        )
-        depth = min(_PICKED_ROWS, rows.n_rows // n_parts + 1)
-        tile_rows = gradients.tile_rows(layout.segment.tile_columns, len(layout.classes), layout.itemsize)
-        areas = logistic.pass_areas(
-            layout.areas(n_matrices > 0), tile_rows, n_matrices, size, depth, layout.itemsize
-        )
-        block = next(self._blocks(use := Use.GRAM if n_matrices else Use.GRADIENT, row_work))
+    def _launch_for(self, kind: int, size: int, row_work: int) -> _Launch:
+        layout, n_rows = self._layout, self._batch.rows.n_rows
+        (count, width), work = layout.matrix_shape(kind, size), n_rows * row_work
+        shape = count * width, target.padded(width, layout.itemsize)
+        if kind == logistic.DIAGONAL:
+            shape = layout.segment.powers_shape(layout.n_logits, layout.itemsize)
+        n_parts = part_count(work, 8 * (math.prod(layout.gradient_shape()) + math.prod(shape)), work // 8)
+        depth = min(_WAITING_ROWS, n_rows // n_parts + 2)
+        areas = logistic.pass_areas(layout.areas(), layout.tile_rows, count, width, depth, layout.itemsize)
+        use = Use.GRADIENT if kind == logistic.NO_HESSIAN else Use.CURVATURE
+        first = next(layout.blocks(self._batch, use, row_work))
         launch = _Launch(
-            n_parts, scratch(layout.real, areas), use, block if block.stop == rows.n_rows else None
+            n_parts, shape, scratch(layout.real, areas), use, [first] * (first[0].stop == n_rows)
         )
-        return self._launches.setdefault((kind, row_work), launch)
+        return self._launches.setdefault((kind, size, row_work), launch)
 
-    def __call__(self, theta: Array, curvature: Curvature) -> Sums:
-        layout, batch, (kind, threshold, share, gains) = self._layout, self._batch, curvature
-        n_matrices, size = layout.matrix_shape(kind)
-        row_work = layout.row_work + int(share * n_matrices * size * size * layout.itemsize / 4)
-        n_parts, areas, use, only_block = self._launches.get((kind, row_work)) or self._launch_for(
-            kind, row_work
-        )
+    def __call__(self, theta: Array, request: Request) -> Sums:
+        layout, kind, size, places = self._layout, request.kind, theta.shape[1], _ALL_COLUMNS
+        if request.columns is not None:
+            size, places = 1 + len(request.columns), np.zeros(size - 1, np.int64)
+            places[request.columns] = range(1, size)
+        row_work = layout.row_work + int(request.share * layout.matrix_work(kind, size))
+        launch = self._launches.get((kind, size, row_work)) or self._launch_for(kind, size, row_work)
 
-        matrices = zeroed_parts(n_parts, n_matrices * size, target.padded(size, layout.itemsize))
-        parts = PassSums(
-            n_parts=n_parts,
-            totals=zeroed_parts(n_parts, len(theta), residuals.N_TOTALS),
-            gradients=zeroed_parts(n_parts, *layout.gradient_shape()),
-            matrices=matrices,
-        )
-        centre, weights = layout.padded_centre, layout.weights(theta)
-        sample = HessianSample(
-            kind=kind, threshold=threshold, gains=gains.astype(layout.real, copy=False), size=size
-        )
-        for start, stop, source, _ in [only_block] if only_block else self._blocks(use, row_work):
-            labels = Labels(
-                codes=batch.codes[start:stop], weights=batch.weights[start:stop], lookup=self._lookup
-            )
+        curvatures = zeroed_parts(launch.n_parts, *launch.curvature_shape)
+        parts, weights, kept = layout.zeroed_sums(launch.n_parts, curvatures), layout.weights(theta), []
+        gains = request.gains.astype(layout.real, copy=False)
+        sample = HessianSample(kind=kind, rates=request.rates, gains=gains, places=places, size=size)
+        for block, labels in launch.only_block or layout.blocks(self._batch, launch.use, row_work):
+            n_rows = block.stop - block.start
+            n_tiles = -(-n_rows // layout.tile_rows) * request.keeps_probabilities
+            kept.append(np.empty((n_tiles, len(layout.classes), layout.tile_rows), layout.real))
             given = LogisticPass(
-                source=source, centre=centre, labels=labels, weights=weights, sample=sample, sums=parts
+                source=block.source,
+                centre=layout.padded_centre,
+                labels=labels,
+                weights=weights,
+                sample=sample,
+                sums=parts,
+                kept=kept[-1],
             )
             self._kernel.run(
-                areas, given, n_tasks=n_parts, work=(stop - start) * row_work, n_jobs=layout.n_jobs
+                launch.areas, given, n_tasks=launch.n_parts, work=n_rows * row_work, n_jobs=layout.n_jobs
             )
 
-        sums = Sums(
-            np.zeros((len(theta), residuals.N_TOTALS)),
-            np.zeros(theta.shape),
-            np.empty((n_matrices, size, size)),
+        count, width = layout.matrix_shape(kind, size)
+        if count:
+            curvature = folded(curvatures, np.zeros((count, width)), 1.0, layout.n_jobs)
+        else:
+            curvature = total_of(curvatures, launch.curvature_shape[0])
+        return Sums(
+            *layout.collected(parts), curvature, Kept(row_work, kept) if request.keeps_probabilities else None
         )
-        self._collector.run(
-            NO_SCRATCH, Collection(sums=parts, centre=centre, totals=sums.totals, slopes=sums.gradient)
-        )
-        if n_matrices:
-            no_drift = np.zeros((n_matrices, size))
-            folding = Folding(parts=matrices, n_parts=n_parts, drift=no_drift, scale=1.0, out=sums.matrices)
-            fold_products.run(
-                NO_SCRATCH,
-                folding,
-                n_tasks=n_matrices,
-                work=4 * CELL_WORK * matrices.size,
-                n_jobs=layout.n_jobs,
-            )
-        return sums

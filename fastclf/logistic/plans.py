@@ -1,84 +1,149 @@
-"""The kinds of Hessian that a fit could measure, and what each would cost."""
+"""Which curvature to measure, and when. Costs are counted in passes.
+
+No one can tell beforehand how many steps a cheap Hessian will need. So the choice follows the rule for
+renting or buying: pay for something better once making do has cost as much, if enough is left to do.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from fastclf.arrays import Array
-from fastclf.kernels.logistic import CROSSED, NO_HESSIAN, PER_CLASS, POOLED
-from fastclf.logistic.objective import Objective
-from fastclf.logistic.passes import Curvature
+from fastclf.kernels.logistic import CROSSED, DIAGONAL, NO_HESSIAN, PER_CLASS, POOLED
+from fastclf.logistic.curvature import Curvature
+from fastclf.logistic.passes import Request
+from fastclf.logistic.penalty import Penalty
+from fastclf.logistic.prepared import Prepared
 
-# No set of matrices is larger than this many cells.
-_MOST_CELLS = 2**22
-# A Hessian is sampled from this many rows, and this many more for each of its columns.
-_BASE_ROWS = 300
-_ROWS_PER_COLUMN = 12
-# Costs, in the flops of a kernel, fitted to whole fits on generated shapes and public tables.
-# A step: Python's share, and the arithmetic for each coefficient.
-_PASS_OVERHEAD = 1.5e7
-_COEFFICIENT_WORK = 1200
-# A matrix: picking each row; and then its calls, each cell's memory, and the factorisation per cubed column.
-_PICKING_WORK = 400
-_MATRIX_WORK = 5e4
-_MATRIX_CELL_WORK = 3000
-_FACTOR_WORK = 8
+# Matrices are held in up to five copies, and this many cells take 128 MB.
+_MOST_CELLS = 2**24
+# A matrix from n rows is off by about sqrt(size / n), and a step on it leaves size / n of the gap.
+_ROWS_PER_COLUMN, _BASE_ROWS = 12, 300
+# In the flops of a kernel: Python's share of a step, and NumPy's for each coefficient.
+_STEP_WORK, _COEFFICIENT_WORK = 6e7, 1200
+# Picking a row; clearing, adding up and copying a cell; and serial LAPACK, for each cubed column.
+_PICKING_WORK, _CELL_WORK, _FACTOR_WORK = 400, 1500, 3
+# No fit takes fewer steps than this, so a Hessian of that cost is never a large loss.
+FEWEST_STEPS = 5.0
+# Conjugate gradients spend about this many passes on Newton's steps alone. Quasi-Newton gets as many first.
+PATIENCE = 20
+# After a gain of this share, typical scores have moved by a few tenths, and each row's curvature with them.
+_STALE = 3e-2
 
 
 class Plan(NamedTuple):
-    """Which curvature to measure, from about how many rows, and what that costs in passes."""
+    """A kind of curvature, from about `n_rows` rows."""
 
     kind: int
     n_rows: float
     cost: float
     is_whole: bool
 
-    def request(self, objective: Objective, curvatures: Array) -> Curvature:
-        """`curvatures` are those of a recent point."""
-        if self.kind == NO_HESSIAN or self.n_rows >= objective.n_rows:
-            return Curvature(self.kind, 0.0, 1.0)
+    def request(self, data: Prepared, recent: Curvature) -> Request:
+        if self.n_rows >= data.n_rows:
+            return Request(self.kind)
+        square = data.spread[1:]
+        if moments := recent.moments():
+            # A column may have had no curvature in the last sample.
+            square = np.maximum(moments[1], 1e-24 * square)
         # Leverage averages a half, so that a row of average leverage keeps its weight.
-        gains = np.divide(
-            0.5 / max(1, objective.is_free[1:].sum()),
-            objective.spread,
-            where=objective.is_free,
-            out=np.zeros(len(objective.spread)),
-        )
-        gains[0] = 0
-        total = curvatures.mean() if self.kind == PER_CLASS else curvatures.sum()
-        return Curvature(
-            self.kind, max(float(total), 1e-30) / self.n_rows, self.n_rows / objective.n_rows, gains
-        )
+        gains, is_free = np.zeros(len(data.spread)), data.is_free[1:]
+        np.divide(0.5 / max(1, is_free.sum()), square, where=is_free, out=gains[1:])
+        # A class with a block of its own needs as many rows as any other, however rare it is.
+        totals = np.maximum(recent.totals, 1e-20)
+        shares = {
+            POOLED: np.full(len(totals), totals.sum()),
+            PER_CLASS: totals,
+            CROSSED: totals * len(totals),
+        }
+        return Request(self.kind, self.n_rows / shares[self.kind], self.n_rows / data.n_rows, gains)
 
 
-def plan_for(objective: Objective, kind: int, least_rows: float = 0) -> Plan:
+def step_work(data: Prepared, pass_work: float) -> float:
+    return pass_work + _STEP_WORK + _COEFFICIENT_WORK * math.prod(data.shape)
+
+
+def matrices_work(count: int, width: int) -> float:
+    """Of all but the rows' share."""
+    if count * width * width > _MOST_CELLS:
+        return math.inf
+    return count * width**2 * (_CELL_WORK + _FACTOR_WORK * width)
+
+
+def plan_for(data: Prepared, kind: int, least_rows: float = 0) -> Plan:
     """Measure that kind on enough rows, or on more if they are nearly free."""
-    layout = objective.layout
-    n_matrices, size = layout.matrix_shape(kind)
-    if kind == NO_HESSIAN or n_matrices * size * size > _MOST_CELLS:
-        return Plan(kind, 0, 0.0 if kind == NO_HESSIAN else np.inf, False)
-    pass_work = objective.pass_work + _PASS_OVERHEAD + _COEFFICIENT_WORK * math.prod(objective.shape)
-    row_work = n_matrices * (size * (size + 64) * layout.itemsize / 4 + _PICKING_WORK)
-    nearly_free = min(pass_work / 4 / row_work, 30 * _ROWS_PER_COLUMN * size)
-    n_rows = min(objective.n_rows, max(least_rows, _BASE_ROWS + _ROWS_PER_COLUMN * size, nearly_free))
-    factoring = (
-        n_matrices * (_MATRIX_WORK + size**2 * (_MATRIX_CELL_WORK + _FACTOR_WORK * size)) + _PASS_OVERHEAD / 2
+    layout, size, unit = data.layout, data.shape[1], step_work(data, data.pass_work)
+    count, width = layout.matrix_shape(kind, size)
+    if kind in (NO_HESSIAN, DIAGONAL):
+        return Plan(kind, data.n_rows, (kind == DIAGONAL) * 1.5 * data.n_rows * layout.row_work / unit, False)
+    row_work = layout.matrix_work(kind, size) + count * _PICKING_WORK
+    # Beyond thirty times enough, a step's error is that of the curvature's change along it.
+    nearly_free = min(unit / 4 / row_work, 30 * _ROWS_PER_COLUMN * width)
+    n_rows = max(least_rows, _BASE_ROWS + _ROWS_PER_COLUMN * width, nearly_free)
+    n_rows = data.n_rows if 2 * n_rows > data.n_rows or data.n_rows * row_work < _STEP_WORK else n_rows
+    return Plan(
+        kind, n_rows, (n_rows * row_work + matrices_work(count, width)) / unit, kind == layout.whole_kind
     )
-    return Plan(kind, n_rows, (n_rows * row_work + factoring) / pass_work, kind == whole_kind(objective))
 
 
-def whole_kind(objective: Objective) -> int:
-    return POOLED if objective.layout.n_logits == 1 else CROSSED
+def plans_for(data: Prepared, penalty: Penalty, uses_products: bool = False) -> list[Plan]:
+    """A plan of each kind, from the most faithful to the simplest.
+
+    Classes cannot share a matrix if an L1 penalty holds other coefficients at zero in each. And the true
+    diagonal changes too much from step to step for quasi-Newton ones to learn from.
+    """
+    kinds = [POOLED] if data.layout.n_logits == 1 else [CROSSED, PER_CLASS] + [POOLED] * (not penalty.l1)
+    return [
+        plan_for(data, kind) for kind in [*kinds, DIAGONAL if uses_products or penalty.l1 else NO_HESSIAN]
+    ]
 
 
-def plans_for(objective: Objective) -> list[Plan]:
-    """A plan of each kind, from the most faithful to the diagonal, which costs nothing."""
-    kinds = (
-        (POOLED, NO_HESSIAN) if objective.layout.n_logits == 1 else (CROSSED, PER_CLASS, POOLED, NO_HESSIAN)
-    )
-    return [plan_for(objective, kind) for kind in kinds]
+def is_small(data: Prepared) -> bool:
+    """Whether a Newton step on all rows takes less than Python does around it."""
+    count, layout = math.prod(data.shape), data.layout
+    work = data.pass_work + data.n_rows * layout.matrix_work(layout.whole_kind, data.shape[1])
+    return work + matrices_work(1, count) < _STEP_WORK / 4
 
 
-def best_plan(objective: Objective, most_cost: float) -> Plan:
-    return next(plan for plan in plans_for(objective) if plan.cost <= most_cost)
+def best_plan(plans: list[Plan], most_cost: float) -> Plan:
+    return next((plan for plan in plans if plan.cost <= most_cost), plans[-1])
+
+
+class Effort(NamedTuple):
+    """In passes: all so far, that since the curvature was measured, and what the present pace would need."""
+
+    spent: float
+    since_measured: float
+    ahead: float
+
+
+def first_plan(data: Prepared, penalty: Penalty) -> Plan:
+    """With an L1 penalty, steps on anything but the whole Hessian each take several products."""
+    plans = plans_for(data, penalty)
+    return plans[0] if penalty.l1 and plans[0].cost <= 2 * PATIENCE else best_plan(plans, FEWEST_STEPS)
+
+
+def next_plan(
+    data: Prepared, penalty: Penalty, plan: Plan, effort: Effort, gained: float, uses_products: bool
+) -> Plan | None:
+    """What to measure with the next pass, if anything, when this share has been `gained` since the last."""
+    if not plan.is_whole:
+        better = best_plan(
+            plans_for(data, penalty, uses_products), min(effort.spent, effort.ahead / 2 - FEWEST_STEPS)
+        )
+        if better.kind > plan.kind:
+            return better
+    elif plan.n_rows >= data.n_rows and (plan.cost < 1 or penalty.l1):
+        return plan
+    if not plan.is_whole:
+        # Its error is mostly that of its kind, so measuring gets a small share of the time.
+        is_wanting = gained > _STALE or (uses_products and effort.ahead > 3 * plan.cost)
+        return (
+            plan if is_wanting and (4 if uses_products else 2) * plan.cost <= effort.since_measured else None
+        )
+    if gained > _STALE:
+        return plan if plan.cost <= FEWEST_STEPS * effort.since_measured else None
+    if plan.cost + 1 < min(effort.since_measured, effort.ahead - 2):
+        # The Hessian has not changed much, so if it serves badly then it came from too few rows.
+        return plan_for(data, plan.kind, 2 * plan.n_rows)
+    return None

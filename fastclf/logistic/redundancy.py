@@ -11,7 +11,10 @@ from fastclf.gaussian.basis import find_basis, spread_of
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.gaussian.subspace import Subspace
 from fastclf.gaussian.whitening import Columnwise
-from fastclf.logistic.objective import Objective, Problem, objective_of
+from fastclf.logistic.penalty import Penalty
+from fastclf.logistic.prepared import Prepared
+from fastclf.logistic.problem import Problem, prepared_of
+from fastclf.logistic.solution import Solution
 from fastclf.logistic.statistics import Statistics, statistics_of
 from fastclf.rows.labelled import Dataset
 from fastclf.rows.labels import require_two_classes
@@ -31,8 +34,8 @@ class Design(NamedTuple):
 
     data: Dataset
     statistics: Statistics
-    # Of the solver's columns, about the centre that the fit uses, and without any far cells.
-    covariance: Array
+    # Times a row of the solver's columns, it gives the user's.
+    unrotating: Array
     is_free: Array
     identified: Array
     to_solver: Array
@@ -41,16 +44,28 @@ class Design(NamedTuple):
 
 def prepare(
     data: Dataset, problem: Problem, is_judged: bool = True
-) -> tuple[Objective, Statistics, Design | None]:
-    """Without a penalty, the objective is that of a design, in which redundant columns take no part."""
+) -> tuple[Prepared, Statistics, Design | None]:
+    """Without a penalty, the data are those of a design, in which redundant columns take no part."""
     if math.isfinite(problem.C) or data.columns.n_features > MOST_COLUMNS or not is_judged:
         statistics = problem.statistics(data)
-        return objective_of(data, statistics, problem), statistics, None
+        return prepared_of(data, statistics, problem), statistics, None
     statistics = statistics_of(data, problem.n_jobs, with_covariance=True)
     require_two_classes(statistics.classes)
     design = _design_of(data, statistics, problem.fit_intercept, problem.n_jobs)
-    objective = objective_of(design.data, design.statistics, problem)
-    return replace(objective, is_free=design.is_free), statistics, design
+    prepared = prepared_of(design.data, design.statistics, problem)
+    return replace(prepared, is_free=design.is_free), statistics, design
+
+
+def user_parameters(
+    solution: Solution, penalty: Penalty, design: Design | None
+) -> tuple[Array, Array, Array]:
+    """coef, intercept, and a centre from which to score."""
+    parameters, centre = solution.data.parameters_of(solution.theta, penalty), solution.data.layout.centre
+    return (
+        (*mapped(*parameters, design.to_user), design.unrotating @ centre)
+        if design
+        else (*parameters, centre)
+    )
 
 
 def mapped(coef: Array, intercept: Array, matrix: Array) -> tuple[Array, Array]:
@@ -63,7 +78,7 @@ def _design_of(data: Dataset, statistics: Statistics, fit_intercept: bool, n_job
     """`statistics` has the covariance."""
     moments = fitted = _spread(statistics, fit_intercept)
     columns, d = Columnwise(moments), len(statistics.mean)
-    to_solver, to_user = np.eye(1 + d), np.eye(1 + d)
+    to_solver, to_user, unrotating = np.eye(1 + d), np.eye(1 + d), np.eye(d)
     is_spare = ~columns.varies
     to_user[1:][is_spare] = 0
     if columns.plain_whitening(moments.pooled_covariance()) is None:
@@ -75,7 +90,8 @@ def _design_of(data: Dataset, statistics: Statistics, fit_intercept: bool, n_job
         checked = basis.applied(fitted) if basis else None
         subspace = Subspace(columns, (checked.moments if checked else moments).pooled_covariance(), checked)
         matrix = basis.matrix if basis else np.eye(d)
-        to_solver[1:, 1:], to_user[1:, 1:] = np.linalg.inv(matrix), matrix
+        unrotating[...] = np.linalg.inv(matrix)
+        to_solver[1:, 1:], to_user[1:, 1:] = unrotating, matrix
         is_spare, relations = subspace.is_spare, subspace.relations
         levels = relations @ subspace.centre
         to_solver = to_solver @ _zeroing(is_spare, relations @ to_solver[1:, 1:], levels)
@@ -84,10 +100,7 @@ def _design_of(data: Dataset, statistics: Statistics, fit_intercept: bool, n_job
             to_user = to_user @ _zeroing(subspace.is_last, relations, levels)
     is_free = np.append(fit_intercept, ~is_spare)
     identified = np.append(fit_intercept, to_user[:, 1:].any(axis=0))
-    is_ruled = statistics.typical < statistics.variance
-    shrunk = np.sqrt(np.divide(statistics.typical, statistics.variance, out=np.ones(d), where=is_ruled))
-    covariance = fitted.pooled_covariance() * shrunk * shrunk[:, None]
-    return Design(data, statistics, covariance, is_free, identified, to_solver, to_user)
+    return Design(data, statistics, unrotating, is_free, identified, to_solver, to_user)
 
 
 def _spread(statistics: Statistics, fit_intercept: bool) -> ClassMoments:

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastclf.arrays import Array
 from fastclf.blas import serial_blas
-from fastclf.logistic.objective import Objective
 from fastclf.logistic.passes import Layout
+from fastclf.logistic.prepared import Prepared
 from fastclf.rows.labelled import Batch, Dataset
 
 # A block's gradients should stay in cache, but a product needs some depth.
@@ -22,13 +22,13 @@ def _has_fractions(batch: Batch) -> bool:
     return bool((batch.weights % 1).any())
 
 
-def gradient_scatter(objective: Objective, theta: Array, is_fitted: Array, weights_are_counts: bool) -> Array:
+def gradient_scatter(data: Prepared, theta: Array, is_fitted: Array, weights_are_counts: bool) -> Array:
     """The sum of g g' over the fitted entries of theta, with g = weight (y - p) (1, x - centre).
 
-    Weights are in the objective's unit. One that is a count stands for that many rows, and is not squared.
+    Weights are in the data's unit. One that is a count stands for that many rows, and is not squared.
     """
-    measure = partial(_batch_scatter, objective.layout, theta, is_fitted, weights_are_counts)
-    return objective.data.total(measure)
+    measure = partial(_batch_scatter, data.layout, theta, is_fitted, weights_are_counts)
+    return data.rows.total(measure)
 
 
 def _batch_scatter(

@@ -1,4 +1,4 @@
-"""The exact solver's strategy: where to start, which Hessians to use, and when to finish with Newton."""
+"""`solve`: the exact solver's strategy. docs/mathematics.md says when each method is chosen, and why."""
 
 import math
 from contextlib import suppress
@@ -6,113 +6,83 @@ from contextlib import suppress
 import numpy as np
 
 from fastclf.arrays import Array
-from fastclf.logistic.directions import Step
-from fastclf.logistic.monitor import AFFORDABLE
-from fastclf.logistic.objective import Objective
-from fastclf.logistic.plans import Plan, plans_for, whole_kind
-from fastclf.logistic.search import Outcome, Progress, Search, Solution
+from fastclf.logistic.newton import Newton
+from fastclf.logistic.penalty import Penalty
+from fastclf.logistic.plans import PATIENCE, is_small, plans_for
+from fastclf.logistic.prepared import Prepared
+from fastclf.logistic.row_space import row_space, row_space_cost
+from fastclf.logistic.separation import FULL_PRECISION, escape
+from fastclf.logistic.solution import Limits, Outcome, Solution, Start
+from fastclf.logistic.working_sets import solve_on_working_sets
 
-# An exact Hessian of this many flops costs about as much as the rest of a small step.
-_CHEAP_HESSIAN = 2e7
-# What each row adds to that, whatever its width.
-_ROW_WORK = 2000
-_FEW_COEFFICIENTS = 128
-_FULL_PRECISION = 1e-14
-_POLISHING_STEPS = 8
-# A whole Hessian that costs no more passes than this is used from the start, where nothing else will do.
-_MOST_PASSES = 200
-# A sample says nothing of a rare column that it lacks, and must not move along it.
-_SAMPLE_DAMPING = 1e-7
 # A sample's optimum is only a start, so it is not sought closely.
-_SAMPLE_TOLERANCE = 1e-4
-_SAMPLE_STEPS = 12
+_SAMPLE_LIMITS = Limits(tolerance=1e-4, max_steps=12)
+# With this many rows for each coefficient, that optimum has a gap of about a hundredth.
+_SAMPLE_ROWS_PER_COEFFICIENT, _LEAST_SAMPLE_ROWS = 40, 2000
 
 
-def solve(
-    objective: Objective,
-    start: Array | None,
-    tolerance: float,
-    max_steps: int,
-    progress: Progress | None = None,
-    covariance: Array | None = None,
-) -> Solution:
-    """`covariance`, that of the columns, lets an unpenalised fit notice classes that are partly separable."""
-    if is_polished := _is_polished(objective):
-        search = Search(
-            objective.in_double(), [Plan(whole_kind(objective), objective.n_rows, 0.0, True)], progress
-        )
-    else:
-        search = Search(objective, _plans_to_try(objective), progress)
-    _begin(search, start)
-    if objective.l1 and not search.monitor.plan.is_whole:
-        solution = _run_orthant_wise(search, tolerance, max_steps)
-    else:
-        solution = search.run(tolerance, max_steps)
-    if solution.outcome is Outcome.CONVERGED and is_polished:
-        solution = search.run(
-            min(tolerance, _FULL_PRECISION), min(max_steps, solution.n_steps + _POLISHING_STEPS)
-        )
-        if solution.outcome is not Outcome.SEPARABLE:
-            solution = solution._replace(outcome=Outcome.CONVERGED)
-    is_judged = solution.outcome is Outcome.CONVERGED and search.monitor.plan.is_whole
-    if is_judged and covariance is not None and is_flat(objective, search.last_step, covariance):
-        return solution._replace(outcome=Outcome.PARTLY_SEPARABLE)
-    return solution
-
-
-def _run_orthant_wise(search: Search, tolerance: float, max_steps: int) -> Solution:
-    """These steps crawl on correlated columns, and then give way to the whole Hessian if it can be held."""
-    whole = plans_for(search.objective)[0]
-    patience = min(max_steps, _MOST_PASSES) if math.isfinite(whole.cost) else max_steps
-    # They see less of the gap, since coefficients at zero take no part in them.
-    solution = search.run(tolerance / 4, patience)
-    if solution.outcome is not Outcome.OUT_OF_STEPS or patience == max_steps:
+def solve(data: Prepared, penalty: Penalty, theta: Array | None, limits: Limits) -> Solution:
+    """The optimum, from any theta or none."""
+    if theta is not None and len(theta) > 1 and not penalty.l1:
+        theta = theta - theta.mean(axis=0)
+    # A fit on the whole Hessian takes only a few passes anyway.
+    if data.rows.reading_work and plans_for(data, penalty)[0].cost > 1:
+        data = data.held_if_small()
+    # Only full precision shows whether there is an optimum. And people read the coefficients of small fits.
+    if penalty.is_none or is_small(data):
+        return _to_full_precision(*_start(data.in_double(), penalty, theta), limits)
+    cost = math.inf if penalty.l1 else row_space_cost(data)
+    if cost < 2 * PATIENCE:
+        return _in_row_space(data, penalty, limits)
+    # A row space that costs more than an easy fit would is kept for one that proves hard.
+    patience = min(limits.max_steps, 2 * PATIENCE) if cost < math.inf else limits.max_steps
+    solution = _descend(*_start(data, penalty, theta), limits._replace(max_steps=patience))
+    if solution.outcome is Outcome.CONVERGED or patience == limits.max_steps:
         return solution
-    search.adopt(whole)
-    return search.run(tolerance, max_steps)
+    return _in_row_space(data, penalty, limits._replace(steps_before=solution.n_steps))
 
 
-def _is_polished(objective: Objective) -> bool:
-    """People read the coefficients of small fits and of unpenalised ones, so those get all their digits."""
-    count = math.prod(objective.shape)
-    if objective.l1 or objective.l2:
-        return 2 * count <= _FEW_COEFFICIENTS and objective.n_rows * (count**2 + _ROW_WORK) <= _CHEAP_HESSIAN
-    return count <= _FEW_COEFFICIENTS
+def _descend(data: Prepared, penalty: Penalty, start: Start, limits: Limits) -> Solution:
+    if penalty.l1 and plans_for(data, penalty)[0].cost > 1:
+        return solve_on_working_sets(data, penalty, start, limits)
+    return Newton(data, penalty, start).run(limits)
 
 
-def _plans_to_try(objective: Objective) -> list[Plan]:
-    """The plans to climb: the best that is cheap, after any better ones that may prove worth their cost."""
-    plans = plans_for(objective)
-    if objective.l1:
-        return [plans[0] if plans[0].cost <= _MOST_PASSES else plans[-1]]
-    if not objective.l2 and plans[0].cost <= _MOST_PASSES:
-        # Only the whole Hessian shows whether there is a finite optimum.
-        return plans[:1]
-    return plans[: 1 + next(i for i, plan in enumerate(plans) if plan.cost <= AFFORDABLE)]
-
-
-def _begin(search: Search, start: Array | None) -> None:
-    """Start from the given point, or from the optimum of a sample, unless the intercepts alone do better."""
-    objective = search.objective
-    curvatures = at_start = objective.curvatures_at_start()
-    if start is None and (needed := 2000 + 40 * math.prod(objective.shape)) <= objective.most_sampled:
-        sample = objective.on_sample(max(needed, objective.n_rows // 128))
-        on_sample = Search(sample, _plans_to_try(sample), least_damping=_SAMPLE_DAMPING)
+def _start(data: Prepared, penalty: Penalty, theta: Array | None) -> tuple[Prepared, Penalty, Start]:
+    """At theta, or the optimum of a sample, or else the intercepts alone. A sample may move the centre."""
+    start = Start(data.start() if theta is None else theta, data.curvature_at_start())
+    needed = _LEAST_SAMPLE_ROWS + _SAMPLE_ROWS_PER_COEFFICIENT * math.prod(data.shape)
+    if theta is None and needed <= data.most_sampled:
+        sample = data.on_sample(max(needed, data.n_rows // 128))
+        scale = data.n_rows / sample.n_rows
         # A bad cell is left for the pass over all rows, which can say where it is.
         with suppress(ValueError):
-            _begin(on_sample, None)
-            on_sample.run(_SAMPLE_TOLERANCE, _SAMPLE_STEPS)
-            start = on_sample.point.theta
-            curvatures = on_sample.point.curvatures * objective.n_rows / sample.n_rows
-    if start is not None:
-        search.move_to(start, curvatures)
-    if start is None or not search.point.value < objective.value_at_start():
-        search.move_to(objective.start(), at_start)
+            found = _descend(*_start(sample, penalty.over(scale), None), _SAMPLE_LIMITS)
+            assert found.curvature
+            data = data.in_double() if found.data.layout.real is np.float64 else data
+            data, start = (
+                data.centred_at(found.data.layout.centre),
+                Start(found.theta, found.curvature.times(scale), sample),
+            )
+    return data, penalty, start
 
 
-def is_flat(objective: Objective, step: Step, covariance: Array) -> bool:
-    """Whether a Newton step at the optimum still moves scores, though only those of rows that are certain."""
-    move = step.move.reshape(objective.shape)[:, 1:]
-    move = move - move.mean(axis=0) if len(move) > 1 else move
-    change = objective.n_rows * float(np.sum(move @ covariance * move))
-    return change > 1e-3 and step.decrement < 1e-6 * change
+def _in_row_space(data: Prepared, penalty: Penalty, limits: Limits) -> Solution:
+    reduced, expand, centre = row_space(data, penalty)
+    solution = _descend(*_start(reduced, penalty, None), limits)
+    expanded = expand(np.vstack([solution.theta[:, 1:], solution.data.layout.centre]))
+    coef, moved = expanded[:-1], expanded[-1]
+    data = data.in_double().centred_at(centre + moved)
+    return solution._replace(
+        data=data, theta=np.column_stack([solution.theta[:, 0], coef * data.is_free[1:]])
+    )
+
+
+def _to_full_precision(data: Prepared, penalty: Penalty, start: Start, limits: Limits) -> Solution:
+    newton = Newton(data, penalty, start)
+    solution = newton.run(limits._replace(tolerance=min(limits.tolerance, FULL_PRECISION)))
+    if penalty.is_none and solution.outcome in (Outcome.CONVERGED, Outcome.STALLED):
+        move = escape(newton.position)
+        if move is not None:
+            return solution._replace(outcome=Outcome.PARTLY_SEPARABLE, gap=math.inf, escape=move)
+    return solution._replace(outcome=Outcome.CONVERGED) if solution.gap <= limits.tolerance else solution

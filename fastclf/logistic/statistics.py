@@ -17,9 +17,6 @@ from fastclf.rows.segments import Segment
 
 # A sample of this many rows gives variances to 2%, and is taken where it costs at most this share of a pass.
 _SAMPLE_ROWS, _MOST_SAMPLE_COST = 4096, 1 / 64
-_GLIMPSED_ROWS = 32
-# A column's variance is this many times that of its ordinary cells if it holds a code such as 99999.
-_RULED_BY_OUTLIERS = 1e5
 
 
 class Statistics(NamedTuple):
@@ -31,9 +28,6 @@ class Statistics(NamedTuple):
     mean: Array
     variance: Array
     moments: ClassMoments
-    # The mean and variance again, but those of the ordinary cells in a column that a few far ones rule.
-    middle: Array
-    typical: Array
     # The cheapest that serves every batch.
     segment: Segment
 
@@ -44,45 +38,19 @@ class _BatchStatistics:
     counts: Array
     moments: ClassMoments
     segment: Segment
-    # To tell ordinary cells from far ones: a few rows, or else each column's mean square without far cells.
-    glimpse: Array
-    ordinary_square: Array | float = np.inf
 
     def __add__(self, other: "_BatchStatistics") -> "_BatchStatistics":
         classes = merged_classes(self.classes, other.classes)
         counts = np.zeros(len(classes))
         for each in self, other:
             counts[classes.searchsorted(each.classes)] += each.counts
-        glimpse = np.concatenate([self.glimpse, other.glimpse])
-        return _BatchStatistics(
-            classes,
-            counts,
-            self.moments.as_one_class() + other.moments.as_one_class(),
-            self.segment + other.segment,
-            glimpse[:: len(glimpse) // (2 * _GLIMPSED_ROWS) + 1],
-            np.minimum(self.ordinary_square, other.ordinary_square),
-        )
+        moments = self.moments.as_one_class() + other.moments.as_one_class()
+        return _BatchStatistics(classes, counts, moments, self.segment + other.segment)
 
     def finished(self) -> Statistics:
         moments, (mean, variance) = self.moments, self.moments.overall()
-        centre, ordinary = np.zeros(len(mean)), self.ordinary_square
-        if len(self.glimpse):
-            places = np.array([1, 8, 15]) * len(self.glimpse) // 16
-            low, centre, high = np.sort(self.glimpse, axis=0)[places].astype(np.float64)
-            # Seven eighths of a normal column lie within three standard deviations' width.
-            ordinary = ((high - low) / 3) ** 2
-        is_ruled = (ordinary > 0) & (variance > _RULED_BY_OUTLIERS * ordinary)
-        middle, typical = np.where(is_ruled, centre, mean), np.where(is_ruled, ordinary, variance)
         return Statistics(
-            self.classes,
-            self.counts,
-            moments.n_rows,
-            mean,
-            variance,
-            moments,
-            middle,
-            typical,
-            self.segment.cheapest(),
+            self.classes, self.counts, moments.n_rows, mean, variance, moments, self.segment.cheapest()
         )
 
 
@@ -119,9 +87,8 @@ def _of_batch(covariance: Covariance, n_jobs: int | None, batch: Batch) -> _Batc
     rows, weights = batch.rows, batch.weights
     if covariance != "diagonal" or not (spreads := rows.quick_spreads(weights, n_jobs)):
         moments = moments_of(batch, covariance, n_jobs)
-        glimpse = rows.take(np.arange(0, rows.n_rows, rows.n_rows // _GLIMPSED_ROWS + 1)).dense()
-        return _BatchStatistics(moments.classes, moments.counts, moments, rows.segment, glimpse)
-    mean, variance, ordinary_square = spreads
+        return _BatchStatistics(moments.classes, moments.counts, moments, rows.segment)
+    mean, variance = spreads
     if not np.isfinite(variance).all():
         check_finite(rows)
         raise overflow_error(rows, int(np.isfinite(variance).argmin()))
@@ -139,5 +106,4 @@ def _of_batch(covariance: Covariance, n_jobs: int | None, batch: Batch) -> _Batc
         n_rows,
         rows.rounding(),
     )
-    classes, no_rows = batch.classes[counts > 0], np.empty((0, rows.n_columns))
-    return _BatchStatistics(classes, counts[counts > 0], moments, rows.segment, no_rows, ordinary_square)
+    return _BatchStatistics(batch.classes[counts > 0], counts[counts > 0], moments, rows.segment)

@@ -7,16 +7,18 @@ import numpy as np
 from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.kernels.logistic import NO_HESSIAN, POOLED
+from fastclf.logistic.curvature import Curvature
 from fastclf.logistic.epochs import run_epoch
 from fastclf.logistic.minibatch import (
     Settings,
     check_not_diverged,
     plain_schedule,
+    step_preconditioner,
     tuned_schedule,
     uncentred,
 )
-from fastclf.logistic.objective import Objective, Point, Problem, objective_of
-from fastclf.logistic.preconditioners import Preconditioner
+from fastclf.logistic.prepared import Prepared
+from fastclf.logistic.problem import Problem, prepared_of
 from fastclf.logistic.state import LogisticState, Stream
 from fastclf.logistic.statistics import Statistics, affords_covariance, statistics_of
 from fastclf.rows.labelled import Dataset
@@ -37,13 +39,13 @@ _LONGEST_STEP = 0.25
 def continue_on(
     name: str,
     earlier: LogisticState | None,
-    data: Dataset,
+    rows: Dataset,
     declared: Array,
     problem: Problem,
     settings: Settings,
 ) -> LogisticState:
-    is_whitened = settings.is_tuned and affords_covariance(data) and data.columns.n_features <= _MOST_WHITENED
-    chunk = statistics_of(data, problem.n_jobs, with_covariance=is_whitened)
+    is_whitened = settings.is_tuned and affords_covariance(rows) and rows.columns.n_features <= _MOST_WHITENED
+    chunk = statistics_of(rows, problem.n_jobs, with_covariance=is_whitened)
     classes = merged_classes(
         merged_classes(chunk.classes, declared), earlier.classes if earlier else declared
     )
@@ -51,7 +53,7 @@ def continue_on(
         raise ValueError(
             "the first chunk has only one class; name them all with partial_fit(X, y, classes=...)"
         )
-    d = data.columns.n_features
+    d = rows.columns.n_features
     counts = np.zeros(len(classes))
     counts[classes.searchsorted(chunk.classes)] = chunk.counts
     if earlier and earlier.stream:
@@ -68,19 +70,20 @@ def continue_on(
     shares = counts / stream.weight + _PRIOR_ROWS / stream.n_rows
     columns = stream.mean, _squares(stream.scatter) / stream.weight
     counts = stream.weight * shares / shares.sum()
-    seen = Statistics(classes, counts, stream.n_rows, *columns, chunk.moments, *columns, chunk.segment)
-    objective = objective_of(data, seen, problem).in_double()
-    if len(objective.counts) < len(classes):
+    seen = Statistics(classes, counts, stream.n_rows, *columns, chunk.moments, chunk.segment)
+    data = prepared_of(rows, seen, problem).in_double()
+    penalty = problem.penalty(data)
+    if len(data.counts) < len(classes):
         raise ValueError(
             "class_weight gives a class no weight, which partial_fit cannot leave out; drop its rows instead"
         )
     if not settings.is_tuned:
-        objective = uncentred(objective)
-        theta = objective.theta_of(average[:, 1:], average[:, 0])
-        result = run_epoch(objective, plain_schedule(settings), settings.random, theta)
+        data = uncentred(data)
+        theta = data.theta_of(average[:, 1:], average[:, 0])
+        result = run_epoch(data, penalty, plain_schedule(settings), settings.random, theta)
     else:
         kind = POOLED if stream.scatter.ndim == 2 else NO_HESSIAN
-        sized = replace(objective, counts=objective.counts * max(1, chunk.n_rows) / stream.n_rows)
+        sized = replace(data, counts=data.counts * max(1, chunk.n_rows) / stream.n_rows)
         schedule = tuned_schedule(sized, settings, kind)
         # Steps are counted in rows, since the mini-batches' size follows that of the chunks.
         schedule = schedule._replace(
@@ -89,26 +92,26 @@ def continue_on(
             steps_before=(stream.n_rows - chunk.n_rows) / schedule.step_rows,
             average_from=0,
             recency=4,
-            longest_step=_LONGEST_STEP**2 * objective.curvatures_at_start().sum() / objective.n_rows,
+            longest_step=_LONGEST_STEP**2 * data.curvature_at_start().totals.sum() / data.n_rows,
         )
-        theta, mean = (objective.theta_of(each[:, 1:], each[:, 0]) for each in (iterate, average))
+        theta, mean = (data.theta_of(each[:, 1:], each[:, 0]) for each in (iterate, average))
         if not earlier:
-            theta = mean = objective.start()
-        preconditioner = Preconditioner(objective, kind, _bounding_curvature(objective, stream))
+            theta = mean = data.start()
+        preconditioner = step_preconditioner(data, penalty, _bounding_curvature(data, stream))
         result = run_epoch(
-            objective, schedule, settings.random, theta, average=mean, preconditioner=preconditioner
+            data, penalty, schedule, settings.random, theta, average=mean, preconditioner=preconditioner
         )
-    mean_value = result.mean_loss + objective.penalty(result.average) / objective.n_rows
+    mean_value = result.mean_loss + penalty.value(result.average) / data.n_rows
     if settings.rate is not None:
         check_not_diverged(
             settings.rate, result.iterate, mean_value if chunk.n_rows >= 100 else 0, len(classes)
         )
-    coef, intercept = objective.parameters_of(result.iterate)
+    coef, intercept = data.parameters_of(result.iterate, penalty)
     stream = stream._replace(iterate=np.column_stack([intercept, coef]))
-    coef, intercept = objective.parameters_of(result.average)
+    coef, intercept = data.parameters_of(result.average, penalty)
     curve = (*(earlier.loss_curve if earlier else ()), mean_value)
-    fitted = coef, intercept, stream.mean, len(curve), False, objective.l2 > 0
-    return LogisticState(name, data.columns, classes, *fitted, stream, curve)
+    fitted = coef, intercept, stream.mean, len(curve), False, not penalty.is_none
+    return LogisticState(name, rows.columns, classes, *fitted, stream, curve)
 
 
 def _with_chunk(stream: Stream | None, chunk: Statistics, counts: Array, start: Array) -> Stream:
@@ -141,15 +144,14 @@ def _widened(theta: Array, old: Array, new: Array) -> Array:
     return wider
 
 
-def _bounding_curvature(objective: Objective, stream: Stream) -> Point:
-    """A point with the Hessian that all rows so far have when only the intercepts are fitted."""
-    curvatures = objective.curvatures_at_start()
-    matrices = np.zeros((1, 0, 0))
-    if stream.scatter.ndim == 2:
-        offset = np.append(1, stream.mean - objective.layout.centre)
-        matrices = np.outer(offset, offset)[None]
-        # Until there are many rows for each column, the covariance understates what the next row may do.
-        caution = len(offset) / stream.n_rows + 1e-6
-        matrices[0, 1:, 1:] += (stream.scatter + caution * np.diag(stream.scatter.diagonal())) / stream.weight
-        matrices *= curvatures.sum()
-    return Point(np.empty(0), 0.0, np.empty(0), curvatures, matrices, 0.0, False)
+def _bounding_curvature(data: Prepared, stream: Stream) -> Curvature:
+    """That of all rows so far, when only the intercepts are fitted."""
+    at_start = data.curvature_at_start()
+    if stream.scatter.ndim == 1:
+        return at_start
+    offset = np.append(1, stream.mean - data.layout.centre)
+    matrix = np.outer(offset, offset)
+    # Until there are many rows for each column, the covariance understates what the next row may do.
+    caution = len(offset) / stream.n_rows + 1e-6
+    matrix[1:, 1:] += (stream.scatter + caution * np.diag(stream.scatter.diagonal())) / stream.weight
+    return Curvature(at_start.totals, POOLED, at_start.totals.sum() * matrix[None])

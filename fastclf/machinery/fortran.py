@@ -1,6 +1,6 @@
-"""Calling SciPy's BLAS and LAPACK from kernels, so that a stack of matrices costs one launch, on any thread.
+"""Calling SciPy's LAPACK from kernels, so that a stack of matrices costs one launch, on any thread.
 
-They read a C-ordered lower triangle as an upper one.
+It reads a C-ordered lower triangle as an upper one.
 """
 
 from functools import cache
@@ -16,14 +16,13 @@ from fastclf.machinery.numba_private import cgutils
 from fastclf.machinery.views import View, is_view, pointer
 
 # Places in `addresses()`.
-POTRF, TRTRI, TRSV, TRSM = range(4)
-UPPER, LEFT, TRANSPOSED, PLAIN = map(ord, "ULTN")
+POTRF, TRTRI = range(2)
+UPPER, LOWER, PLAIN = map(ord, "ULN")
 
 
 @cache
 def addresses() -> Array:
-    names = ("lapack", "dpotrf"), ("lapack", "dtrtri"), ("blas", "dtrsv"), ("blas", "dtrsm")
-    found = [get_cython_function_address(f"scipy.linalg.cython_{library}", name) for library, name in names]
+    found = [get_cython_function_address("scipy.linalg.cython_lapack", name) for name in ("dpotrf", "dtrtri")]
     return np.array(found, np.int64)
 
 

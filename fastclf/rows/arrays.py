@@ -36,6 +36,10 @@ class ArrayRows(Rows):
     def take(self, indexes: Array) -> Rows:
         return ArrayRows(self.array[indexes])
 
+    def take_columns(self, columns: Array) -> Rows:
+        is_by_rows = self.array.flags.c_contiguous
+        return ArrayRows(self.array.take(columns, axis=1) if is_by_rows else self.array[:, columns])
+
     def dense(self) -> Array:
         return np.ma.filled(self.array.astype(self.real, copy=False), np.nan)
 

@@ -25,11 +25,10 @@ class Block(NamedTuple):
 
 
 class Spreads(NamedTuple):
-    """Each column's weighted mean and variance, and its mean square without far cells, or else infinity."""
+    """Each column's weighted mean and variance."""
 
     mean: Array
     variance: Array
-    ordinary_square: Array
 
 
 class Rows(ABC):
@@ -67,6 +66,10 @@ class Rows(ABC):
     @abstractmethod
     def take(self, indexes: Array) -> "Rows":
         """A copy of the given rows."""
+
+    @abstractmethod
+    def take_columns(self, columns: Array) -> "Rows":
+        """The given columns, which may be a copy."""
 
     @abstractmethod
     def dense(self) -> Array:

@@ -73,6 +73,9 @@ class FrameRows(Rows):
         columns = [self._gathered(*pair, indexes) for pair in zip(self._columns, self._buffers, strict=True)]
         return ArrayRows(np.array(columns, self.real).T)
 
+    def take_columns(self, columns: Array) -> Rows:
+        return FrameRows(self.frame[:, columns.tolist()])
+
     def _gathered(self, column: Series, buffers: dict[int, Array], indexes: Array) -> Array:
         is_one_buffer = len(buffers.get(0, ())) == self.n_rows
         return buffers[0][indexes] if is_one_buffer else numbers_of(column, indexes, self.real)

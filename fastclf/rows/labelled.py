@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ClassVar, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -32,6 +32,8 @@ class Dataset(ABC):
     """All that fitting needs of its data, whether that is an array, some files or a cluster."""
 
     columns: Columns
+    # The flops that a pass spends on each cell before any kernel sees it: about 10 ns to parse or decode it.
+    reading_work: ClassVar[int] = 2000
 
     @property
     @abstractmethod
@@ -69,6 +71,40 @@ class Dataset(ABC):
         """The items, in a form that a measure can go through once for each batch."""
         return list(items)
 
+    def changed(self, change: Callable[["Batch"], "Batch"], columns: Columns, real: Real) -> "Dataset":
+        """These data with each batch changed as it is read, into rows of such columns."""
+        return _Changed(self, change, columns, real)
+
+    def take_columns(self, columns: Array) -> "Dataset":
+        return self.changed(partial(_columns_of, columns), Columns(len(columns)), self.real)
+
+
+class _Changed(Dataset):
+    def __init__(
+        self, data: Dataset, change: Callable[["Batch"], "Batch"], columns: Columns, real: Real
+    ) -> None:
+        self._data, self._change, self.columns, self._real = data, change, columns, real
+
+    @property
+    def real(self) -> Real:
+        return self._real
+
+    def total(self, measure: Callable[["Batch"], Total]) -> Total:
+        return self._data.total(partial(_measure_changed, measure, self._change))
+
+    def mixed(self, random: np.random.Generator | None) -> Iterator["Batch"]:
+        return map(self._change, self._data.mixed(random))
+
+
+def _measure_changed(
+    measure: Callable[["Batch"], Total], change: Callable[["Batch"], "Batch"], batch: "Batch"
+) -> Total:
+    return measure(change(batch))
+
+
+def _columns_of(columns: Array, batch: "Batch") -> "Batch":
+    return replace(batch, columns=Columns(len(columns)), rows=batch.rows.take_columns(columns))
+
 
 def _prepared(
     prepare: Callable[["Batch"], Callable[..., Total]],
@@ -88,6 +124,7 @@ class Batch(Dataset):
     classes: Array
     codes: Array
     weights: Array
+    reading_work: ClassVar[int] = 0
 
     @property
     def real(self) -> Real:
@@ -111,6 +148,9 @@ class Batch(Dataset):
 
     def for_each_batch(self, items: Iterator[Item]) -> Iterable[Item]:
         return items
+
+    def changed(self, change: Callable[["Batch"], "Batch"], columns: Columns, real: Real) -> "Batch":
+        return change(self)
 
     def take(self, indexes: Array) -> "Batch":
         weights = self.weights[indexes] if len(self.weights) else UNWEIGHTED

@@ -1,6 +1,6 @@
 """Training data whose rows are multiplied by a matrix as they are read, a block at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -11,14 +11,14 @@ from fastclf.arrays import Array, Real
 from fastclf.blas import serial_blas
 from fastclf.rows.arrays import ArrayRows, source_of
 from fastclf.rows.base import COPY_BYTES, Block, Rows
-from fastclf.rows.labelled import Batch, Dataset, Total
+from fastclf.rows.labelled import Batch, Dataset
 
 Data = TypeVar("Data", Batch, Dataset)
 
 
 def rotated(data: Data, matrix: Array) -> Data:
     """The rows `matrix` x, in float64, where `matrix` is square and mostly the identity."""
-    return rotated_batch(matrix, data) if isinstance(data, Batch) else _RotatedDataset(data, matrix)
+    return data.changed(partial(rotated_batch, matrix), data.columns, np.float64)
 
 
 def rotated_batch(matrix: Array, batch: Batch) -> Batch:
@@ -53,24 +53,8 @@ class _RotatedRows(Rows):
             part[:, self._is_changed] = part @ self._lines.T
         return ArrayRows(part)
 
+    def take_columns(self, columns: Array) -> Rows:
+        return ArrayRows(self.dense()[:, columns])
+
     def dense(self) -> Array:
         return self.take(np.arange(self.n_rows)).dense()
-
-
-class _RotatedDataset(Dataset):
-    def __init__(self, data: Dataset, matrix: Array) -> None:
-        self._data, self._matrix, self.columns = data, matrix, data.columns
-
-    @property
-    def real(self) -> Real:
-        return np.float64
-
-    def total(self, measure: Callable[[Batch], Total]) -> Total:
-        return self._data.total(partial(_measure_rotated, measure, self._matrix))
-
-    def mixed(self, random: np.random.Generator | None) -> Iterator[Batch]:
-        return map(partial(rotated_batch, self._matrix), self._data.mixed(random))
-
-
-def _measure_rotated(measure: Callable[[Batch], Total], matrix: Array, batch: Batch) -> Total:
-    return measure(rotated_batch(matrix, batch))

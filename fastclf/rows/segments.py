@@ -5,7 +5,7 @@ kind it has.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 import numpy as np
@@ -13,6 +13,8 @@ import numpy as np
 from fastclf.arrays import Array, Real
 from fastclf.kernels import csr_segment, dense_segment
 from fastclf.kernels.csr import by_column_width
+from fastclf.kernels.csr_curvature import N_POWERS
+from fastclf.kernels.hessians import Centring, centre_matrices
 from fastclf.kernels.scoring import Stage, from_csr, from_linear
 from fastclf.kernels.segment import SegmentKernels
 from fastclf.machinery import target
@@ -28,7 +30,7 @@ class Use(Enum):
 
     PRODUCT = 1
     GRADIENT = 2
-    GRAM = 3
+    CURVATURE = 3
 
 
 @dataclass(slots=True)
@@ -66,6 +68,22 @@ class Segment(ABC):
     def gradient_shape(self, n_logits: int, itemsize: int) -> tuple[int, int]: ...
 
     @abstractmethod
+    def powers_shape(self, n_logits: int, itemsize: int) -> tuple[int, int]:
+        """Of the sums that its kernels' `add_powers` makes."""
+
+    @abstractmethod
+    def powers(self, sums: Array, curvatures: Array, centre: Array) -> Array:
+        """Those sums as (3, logits, d). `curvatures` are the same sums of 1, for each logit."""
+
+    @abstractmethod
+    def centre_matrices(self, matrices: Array, centre: Array) -> None:
+        """Finish what its kernels' `add_outer` added up, in place. `centre` has a 0 for the ones."""
+
+    @abstractmethod
+    def outer_work(self, size: int, n_factors: int, itemsize: int) -> float:
+        """The flops of `add_outer`, for one row."""
+
+    @abstractmethod
     def product_work(self, n_logits: int, itemsize: int) -> int:
         """The flops of one row's scores."""
 
@@ -76,6 +94,10 @@ class Segment(ABC):
     @abstractmethod
     def steepness(self, n_rows: int, step_rows: int) -> float:
         """A mini-batch's Hessian is about this many times that of all rows, in its steepest direction."""
+
+    def of_columns(self, n_columns: int, rows: "Segment") -> "Segment":
+        """The segment for some of the columns, given what their `rows` know of themselves."""
+        return rows.cheapest() if type(rows) is type(self) else replace(self, n_columns=n_columns)
 
     def cheapest(self) -> "Segment":
         """This, or a dense segment if that would pass over the same rows for less."""
@@ -112,6 +134,19 @@ class Dense(Segment):
 
     def gradient_shape(self, n_logits: int, itemsize: int) -> tuple[int, int]:
         return n_logits, target.padded(self.n_columns, itemsize)
+
+    def powers_shape(self, n_logits: int, itemsize: int) -> tuple[int, int]:
+        return self.gradient_shape(3 * n_logits, itemsize)
+
+    def powers(self, sums: Array, curvatures: Array, centre: Array) -> Array:
+        return sums.reshape(3, len(curvatures), -1)[:, :, : self.n_columns]
+
+    def centre_matrices(self, matrices: Array, centre: Array) -> None:
+        """Its rows were centred already."""
+
+    def outer_work(self, size: int, n_factors: int, itemsize: int) -> float:
+        # Tiles on the diagonal are computed whole, and gathering the rows takes a third of the time.
+        return 1.5 * n_factors * size * (n_factors * size + 64) * itemsize / 4
 
     def product_work(self, n_logits: int, itemsize: int) -> int:
         return n_logits * (1 + self.n_columns) * itemsize // 2 + CELL_WORK * self.n_columns
@@ -157,6 +192,24 @@ class Csr(Segment):
 
     def gradient_shape(self, n_logits: int, itemsize: int) -> tuple[int, int]:
         return self.n_columns, by_column_width(n_logits)
+
+    def powers_shape(self, n_logits: int, itemsize: int) -> tuple[int, int]:
+        return self.n_columns, N_POWERS * n_logits
+
+    def powers(self, sums: Array, curvatures: Array, centre: Array) -> Array:
+        of_entries, *powers = sums.T.reshape(N_POWERS, len(curvatures), -1)
+        of_zeros = curvatures[:, None] - of_entries
+        # In a column with no zeros only rounding is left, which a large centre would magnify.
+        of_zeros *= of_zeros > 1e-12 * of_entries
+        at_zero = -centre, centre**2, np.abs(centre) * centre**2
+        return np.array([total + of_zeros * zero for total, zero in zip(powers, at_zero, strict=True)])
+
+    def centre_matrices(self, matrices: Array, centre: Array) -> None:
+        centre_matrices.run(NO_SCRATCH, Centring(matrices=matrices, centre=centre), n_tasks=len(matrices))
+
+    def outer_work(self, size: int, n_factors: int, itemsize: int) -> float:
+        n_entries = 2 + self.n_entries / self.n_rows * size / (1 + self.n_columns)
+        return (n_factors * n_entries) ** 2 / 2 * _ENTRY_CELLS * CELL_WORK
 
     def product_work(self, n_logits: int, itemsize: int) -> int:
         # Starting a row costs about as much as four entries.

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 
 from fastclf.arrays import Array, Real
-from fastclf.kernels import csr
+from fastclf.kernels import csr, csr_curvature
+from fastclf.kernels.csr_columns import EntrySearch, find_entries
+from fastclf.kernels.reading import CONVERTER
 from fastclf.machinery.parts import part_count
+from fastclf.machinery.records import NO_SCRATCH
 from fastclf.machinery.threads import CALL_WORK
 from fastclf.rows.base import Block, Rows, Spreads, readable
 from fastclf.rows.segments import Csr, Segment, Use
@@ -45,28 +48,27 @@ class SparseRows(Rows):
         return Csr(self.n_columns, self.n_rows, self.n_entries)
 
     def blocks(self, real: Real, most_rows: int) -> Iterator[Block]:
-        return self._blocks(most_rows, converter=csr.converter(self._types, np.dtype(real)))
+        return self._blocks(most_rows, {CONVERTER: csr.converter(self._types, np.dtype(real))})
 
     def blocks_as(self, segment: Segment, use: Use, real: Real, most_rows: int) -> Iterator[Block]:
         if type(segment) is not Csr:
             return self.blocks(real, most_rows)
-        functions = {"product": csr.product(self._types)}
+        functions = {csr.PRODUCT: csr.product(self._types)}
         if use is not Use.PRODUCT:
-            functions["transposed"] = csr.transposed_product(self._types)
-        if use is Use.GRAM:
-            functions |= {
-                "converter": csr.converter(self._types, np.dtype(real)),
-                "squared": csr.product(self._types, True),
-            }
-        return self._blocks(most_rows, **functions)
+            functions[csr.TRANSPOSED_PRODUCT] = csr.transposed_product(self._types)
+        if use is Use.CURVATURE:
+            functions[csr.SQUARED_PRODUCT] = csr.product(self._types, True)
+            functions[csr.POWERS] = csr_curvature.powers(self._types)
+            functions[csr.OUTER] = csr_curvature.outer(self._types)
+        return self._blocks(most_rows, functions)
 
-    def _blocks(
-        self, most_rows: int, converter: int = 0, product: int = 0, transposed: int = 0, squared: int = 0
-    ) -> Iterator[Block]:
+    def _blocks(self, most_rows: int, functions: dict[int, int]) -> Iterator[Block]:
+        """`functions` has the address for each field of the source that needs one."""
         for start in range(0, self.n_rows, most_rows):
             addresses = [array.ctypes.data for array in (self._values, self._starts[start:], self._columns)]
+            own = [functions.get(field, 0) for field in range(csr.PRODUCT, csr.OUTER + 1)]
             source = np.array(
-                [[converter, False, self.n_columns, *addresses, product, transposed, squared]], np.int64
+                [[functions.get(CONVERTER, 0), False, self.n_columns, *addresses, *own]], np.int64
             )
             yield Block(start, min(start + most_rows, self.n_rows), source, self)
 
@@ -80,34 +82,39 @@ class SparseRows(Rows):
         # too small. The variance only sizes steps, so a floor is enough.
         variance = np.maximum(square - mean * mean, 1e-14 * square)
         variance = np.where(square < mean * mean * (1 - 1e-9), square, variance)
-        return Spreads(mean, variance, self._ordinary_square())
+        return Spreads(mean, variance)
 
     def _column_sums(self, weights: Array, squared: bool, n_jobs: int | None) -> Array:
         row_work = self.segment.product_work(1, 8)
         n_parts = part_count(self.n_rows * row_work, 8 * self.n_columns, self.n_rows * row_work)
         sums, function = np.zeros((n_parts, self.n_columns, 1)), csr.transposed_product(self._types, squared)
-        for start, stop, source, _ in self._blocks(CALL_WORK // row_work + 1, transposed=function):
+        for start, stop, source, _ in self._blocks(
+            CALL_WORK // row_work + 1, {csr.TRANSPOSED_PRODUCT: function}
+        ):
             given = csr.ColumnSums(source=source, weights=weights[start:stop], n_parts=n_parts, sums=sums)
             csr.add_column_sums.run(
                 csr.COLUMN_SUM_SCRATCH, given, n_tasks=n_parts, work=(stop - start) * row_work, n_jobs=n_jobs
             )
         return np.asarray(sums.sum(axis=0)[:, 0])
 
-    def _ordinary_square(self) -> Array:
-        """Each column's mean square in the first or the last rows, whichever has no far cell.
+    def take_columns(self, columns: Array) -> Rows:
+        from scipy.sparse import csr_array
 
-        A rare column's one small entry would pass for its scale, so it takes several.
-        """
-        n_rows, squares = self.n_rows // 32 + 1, []
-        for start in (0, self.n_rows - n_rows):
-            entries = slice(*self._starts[[start, start + n_rows]])
-            columns, values = self._columns[entries], self._values[entries].astype(np.float64)
-            is_valid = (columns >= 0) & (columns < self.n_columns)
-            total, count = (
-                np.bincount(columns[is_valid], each, self.n_columns) for each in (values[is_valid] ** 2, None)
-            )
-            squares.append(np.where(count >= 3, total / n_rows, np.inf))
-        return np.asarray(np.minimum(*squares))
+        places = np.full(self.n_columns, -1, self._columns.dtype)
+        places[columns] = np.arange(len(columns))
+        found: Array = np.empty(self.n_entries + 1, places.dtype)
+        starts = np.empty_like(self._starts)
+        given = EntrySearch(
+            row_starts=self._starts,
+            columns=self._columns,
+            is_wanted=places >= 0,
+            found=found,
+            found_starts=starts,
+        )
+        find_entries.run(NO_SCRATCH, given)
+        found = found[: starts[-1]]
+        entries = self._values.take(found), places.take(self._columns.take(found)), starts
+        return SparseRows(csr_array(entries, (self.n_rows, len(columns))))
 
     def take(self, indexes: Array) -> Rows:
         taken = self.matrix[indexes]

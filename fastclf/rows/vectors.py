@@ -36,6 +36,9 @@ class VectorRows(Rows):
     def take(self, indexes: Array) -> Rows:
         return ArrayRows(np.array([vector[indexes] for vector in self._vectors], self.real).T)
 
+    def take_columns(self, columns: Array) -> Rows:
+        return VectorRows([self._vectors[column] for column in columns], self.real)
+
     def dense(self) -> Array:
         return np.array(self._vectors, self.real).T
 

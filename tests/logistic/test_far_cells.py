@@ -1,4 +1,4 @@
-"""One cell that holds a code for "unknown", a rare class, and a few very heavy rows."""
+"""Cells that hold a code for "unknown", a rare class, and a few very heavy rows."""
 
 import numpy as np
 import pytest
@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 
 from tests import reference
 from tests.lineup import EXACT, LOGISTIC, MINIBATCH, PROMISED_GAP, build
+from tests.logistic.oracle import RIGHT, Oracle
+from tests.logistic.problems import Problem
 
 
 def sloped(rows, classes=2, intercept=0.0):
@@ -36,6 +38,33 @@ def test_one_far_cell_does_not_hide_its_column(name, code, rows, classes, form):
     values = [reference.logistic_objective(each.coef_, each.intercept_, X, y) for each in (model, best)]
     assert values[0] / values[1] - 1 <= PROMISED_GAP[name]
     assert model.converged_
+
+
+def coded(code, classes=2, seed=1):
+    """Four in ten rows of one class have the code."""
+    random = np.random.default_rng(seed)
+    X = random.standard_normal((20000, 5))
+    y = (X @ random.standard_normal((5, classes)) * 0.7 + random.gumbel(size=(20000, classes))).argmax(1)
+    X[(random.random(20000) < 0.4) & (y == 1), 0] = code
+    return X, y
+
+
+def test_a_code_that_one_class_has_does_not_stop_the_fit():
+    X, y = coded(99999999)
+    model = build(EXACT).fit(X, y)
+    assert model.converged_
+    assert reference.logistic_objective(model.coef_, model.intercept_, X, y) == pytest.approx(5917, abs=0.5)
+
+
+@pytest.mark.parametrize("name", LOGISTIC)
+@pytest.mark.parametrize("code", [999, -999, 1e9, -1e12])
+@pytest.mark.parametrize(("classes", "seed"), [(2, 1), (2, 2), (4, 3)])
+def test_codes_in_one_class_whichever_way_the_column_slopes(name, code, classes, seed):
+    X, y = coded(code, classes, seed)
+    model = build(name).fit(X, y)
+    assert model.converged_
+    gap = Oracle(Problem(X, y)).gap(model.coef_, model.intercept_, PROMISED_GAP[name])
+    assert gap.verdict(PROMISED_GAP[name]) == RIGHT
 
 
 def streamed(X, y, weights):

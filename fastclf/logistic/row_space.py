@@ -1,0 +1,133 @@
+"""With more columns than rows and a ridge penalty, the optimum is a combination of the rows.
+
+So write the centred rows as Z = L Q', where Q has orthonormal columns, and fit the few columns of L. The
+penalty is the same on their coefficients as on Q times those.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import qr, solve_triangular
+from scipy.linalg.lapack import dpstrf
+
+from fastclf.arrays import Array
+from fastclf.kernels.folding import folded
+from fastclf.kernels.row_products import RowProductAreas, RowProducts, add_row_products
+from fastclf.logistic.penalty import Penalty
+from fastclf.logistic.prepared import Prepared
+from fastclf.machinery import target
+from fastclf.machinery.parts import part_count, zeroed_parts
+from fastclf.machinery.records import scratch
+from fastclf.machinery.threads import CALL_WORK
+from fastclf.rows.arrays import ArrayRows, source_of
+from fastclf.rows.base import readable
+from fastclf.rows.segments import Dense
+from fastclf.schema import Columns
+
+# The columns in each product, whose tile should stay in cache.
+_STRETCH = 128
+# A Gram matrix holds half the digits that the rows do. A direction that needs more is left to a QR.
+_LEAST_PIVOT, _ROUNDING = 1e-8, 1e-14
+# With fewer columns for each row, the smaller fit would save too little.
+_LEAST_WIDTH = 1.5
+
+Expand = Callable[[Array], Array]
+
+
+class RowSpace(NamedTuple):
+    data: Prepared
+    # From coefficients on L to those on the user's columns, and the centre that Z is taken from.
+    expand: Expand
+    centre: Array
+
+
+def row_space_cost(data: Prepared) -> float:
+    """In passes. Only rows that are in memory, and are read whole, can be multiplied by each other."""
+    n_columns = data.layout.segment.tile_columns
+    if data.rows.reading_work or n_columns < _LEAST_WIDTH * data.n_rows:
+        return math.inf
+    return 2 * data.n_rows**2 * n_columns / data.pass_work
+
+
+def row_space(data: Prepared, penalty: Penalty) -> RowSpace:
+    (batch,) = data.rows.mixed(None)
+    batch = batch if batch.weights.all() else batch.take(np.flatnonzero(batch.weights))
+    array = batch.rows.free_array()
+    array = readable(array if type(array) is np.ndarray else batch.rows.dense(), np.float64)
+    factor, expand, centre = _by_gram(array, data, penalty) or _by_rotation(array, data.layout.centre)
+    rows = replace(batch, columns=Columns(factor.shape[1]), rows=ArrayRows(factor))
+    segment, spread = Dense(factor.shape[1]), np.append(1, np.mean(factor * factor, axis=0))
+    layout = replace(data.layout, centre=np.zeros(factor.shape[1]), real=np.float64, segment=segment)
+    is_free = np.append(data.is_free[0], spread[1:] > 0)
+    return RowSpace(Prepared(rows, layout, data.counts, data.unit, spread, is_free), expand, centre)
+
+
+def _by_gram(array: Array, data: Prepared, penalty: Penalty) -> tuple[Array, Expand, Array] | None:
+    """L L' = Z Z'. Pivoting takes the farthest rows first, which keeps a code such as 1e9 in one column."""
+    gram, n_rows, is_centred = (
+        row_products(array, data.layout.centre, data.layout.n_jobs),
+        len(array),
+        data.is_free[0],
+    )
+    if is_centred:
+        # About their exact mean, the rows span one direction fewer.
+        means = gram.mean(axis=0)
+        gram -= means
+        gram -= (means - means.mean())[:, None]
+    largest = gram.diagonal().max()
+    packed, order, rank, _ = dpstrf(gram.T, tol=_ROUNDING * largest, lower=True, overwrite_a=True)
+    lower, order = np.tril(packed[:, :rank]), order - 1
+    # Repeated rows cannot be told from those that differ below the rounding. A penalty may make that moot.
+    is_complete = rank >= n_rows - is_centred or _ROUNDING * largest < _LEAST_PIVOT * penalty.l2
+    rank = min(rank, n_rows - is_centred)
+    if not (rank and is_complete and lower[rank - 1, rank - 1] ** 2 > _LEAST_PIVOT * largest):
+        return None
+
+    def expand(coef: Array) -> Array:
+        shares = np.zeros((len(coef), n_rows))
+        shares[:, order[:rank]] = solve_triangular(
+            lower[:rank, :rank], coef.T, trans="T", lower=True, check_finite=False
+        ).T
+        return _combined(shares - is_centred * shares.mean(axis=1, keepdims=True), array)
+
+    centre = _combined(np.full((1, n_rows), 1 / n_rows), array)[0] if is_centred else data.layout.centre
+    return lower[np.argsort(order), :rank], expand, centre
+
+
+def _by_rotation(array: Array, centre: Array) -> tuple[Array, Expand, Array]:
+    basis, upper = qr((array - centre).T, overwrite_a=True, mode="economic", check_finite=False)
+    turn, upper, order = qr(upper, pivoting=True, check_finite=False)
+    return np.ascontiguousarray(upper.T[np.argsort(order)]), lambda coef: coef @ turn.T @ basis.T, centre
+
+
+def _combined(shares: Array, array: Array) -> Array:
+    """shares @ array, a stretch at a time, since NumPy would convert an array of another dtype whole."""
+    step = array.shape[1] if array.dtype == np.float64 else _STRETCH
+    return np.hstack([shares @ array[:, start : start + step] for start in range(0, array.shape[1], step)])
+
+
+def row_products(array: Array, centre: Array, n_jobs: int | None) -> Array:
+    """Z Z', where Z is the array less the centre."""
+    n_rows, starts = len(array), np.arange(0, array.shape[1], _STRETCH)
+    sources = np.concatenate([source_of(array[:, start : start + _STRETCH], np.float64) for start in starts])
+    stretch_work = 2 * n_rows * n_rows * _STRETCH
+    n_parts = part_count(len(starts) * stretch_work, 8 * n_rows * n_rows, array.nbytes)
+    sums = zeroed_parts(n_parts, n_rows, target.padded(n_rows, 8))
+    areas = RowProductAreas(staging=(n_rows, _STRETCH), columns=(_STRETCH, target.staggered(n_rows, 8)))
+    step = n_parts * (CALL_WORK // (n_parts * stretch_work) + 1)
+    for first in range(0, len(starts), step):
+        some = slice(first, first + step)
+        given = RowProducts(
+            sources=sources[some],
+            starts=starts[some],
+            centre=centre,
+            n_rows=n_rows,
+            n_parts=n_parts,
+            sums=sums,
+        )
+        work = len(starts[some]) * stretch_work
+        add_row_products.run(scratch(np.float64, areas), given, n_tasks=n_parts, work=work, n_jobs=n_jobs)
+    return np.asarray(folded(sums, np.zeros((1, n_rows)), 1.0, n_jobs)[0])

@@ -1,0 +1,71 @@
+"""With no penalty, rows that can be made certain leave no optimum. The warning names the columns."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from tests.lineup import EXACT, LOGISTIC, build
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def table(rows, columns, classes=2, rare_share=None):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((rows, columns))
+    y = np.digitize(X[:, 0] + random.logistic(size=rows), np.arange(classes - 1))
+    return X, y if rare_share is None else (random.random(rows) < rare_share) * 1
+
+
+def marks(y, count=5):
+    return np.isin(np.arange(len(y)), np.flatnonzero(y == 1)[:count])
+
+
+def named(name, X, y):
+    with pytest.warns(ConvergenceWarning, match="no finite optimum") as caught:
+        model = build(name, C=np.inf).fit(X, y)
+    assert not model.converged_
+    return re.search("by column (.*), so with", str(caught[0].message))[1]
+
+
+@pytest.mark.parametrize("name", LOGISTIC)
+@pytest.mark.parametrize(
+    ("rows", "columns", "classes"), [(2000, 20, 2), (5000, 150, 2), (6000, 150, 4), (90_000, 9, 2)]
+)
+def test_a_level_that_one_class_has_is_named_at_any_width(name, rows, columns, classes):
+    X, y = table(rows, columns, classes)
+    X[:, 7] = marks(y)
+    assert named(name, X, y) == "7"
+
+
+def test_a_level_is_named_beyond_the_width_of_any_matrix():
+    random, y = np.random.default_rng(0), np.arange(60_000) % 2
+    # Each column has the same cells in both classes, so none separates until one is marked.
+    half = sparse.random_array((30_000, 5000), density=2e-3, format="csr", random_state=random)
+    X = sparse.hstack([half[np.arange(60_000) // 2], marks(y)[:, None] * 1.0], format="csr")
+    assert named(EXACT, X, y) == "5000"
+
+
+def test_a_first_step_that_makes_the_rows_certain_does_not_hide_them():
+    X, y = table(20_000, 5, rare_share=0.002)
+    X[:, 3] = marks(y)
+    assert named(EXACT, X, y) == "3"
+
+
+@pytest.mark.parametrize("rare_share", [0.002, 0.5])
+def test_a_reference_level_is_named_by_the_other_levels(rare_share):
+    X, y = table(20_000, 2, rare_share=rare_share)
+    is_north, is_other = np.arange(len(y)) % 2 == 0, ~marks(y)
+    frame = pd.DataFrame({"age": X[:, 0], "north": is_north & is_other, "south": ~is_north & is_other})
+    assert named(EXACT, frame, y) == "'north', 'south'"
+
+
+@pytest.mark.parametrize("code", [999, -999, 1e9, -1e9])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_code_in_one_class_is_not_taken_for_separation(code, classes):
+    X, y = table(3000, 4, classes)
+    X[marks(y, 200), 0] = code
+    assert build(EXACT, C=np.inf).fit(X, y).converged_
