@@ -19,6 +19,7 @@ from fastclf.gaussian.search import Search
 from fastclf.gaussian.search_results import Candidate, SearchResults
 from fastclf.priors import Priors
 from fastclf.rows.labelled import Batch, Dataset
+from fastclf.rows.named import split_named
 
 if TYPE_CHECKING:
     from sklearn.model_selection import BaseCrossValidator
@@ -80,6 +81,7 @@ class DiscriminantAnalysisCV(GaussianScoring):
 
     def fit(self, X: object, y: object, sample_weight: object = None, groups: object = None) -> Self:
         """Score each candidate on each fold, and fit the best on all rows. `groups` goes to the splitter."""
+        X, y, sample_weight, groups = split_named(X, None, y=y, sample_weight=sample_weight, groups=groups)
         data = self._training_data(X, y, sample_weight)
         poolings, shrinkages = _shares("poolings", self.poolings), _shares("shrinkages", self.shrinkages)
         grid = Grid(poolings, shrinkages, self.shrinkage_target, self.unbiased)

@@ -20,6 +20,15 @@ from fastclf.rows.vectors import VectorRows
 _SMALL_CHUNK = 4096
 _INTEGERS = nw.Int8, nw.Int16, nw.Int32, nw.Int64, nw.UInt8, nw.UInt16, nw.UInt32, nw.UInt64
 _PLAIN = nw.Float32, nw.Float64, *_INTEGERS
+_DATES = "dates", "turn it into numbers, such as the days since a fixed date or the month,"
+_TIMES = "times of day", "turn it into numbers, such as the hours since midnight,"
+_DURATIONS = "durations", "turn it into numbers, such as seconds,"
+# By the names that narwhals gives to dtypes, and pandas to objects.
+_TEMPORAL_KINDS = {
+    **dict.fromkeys(["date", "datetime", "period"], _DATES),
+    **dict.fromkeys(["duration", "timedelta"], _DURATIONS),
+    "time": _TIMES,
+}
 
 
 class FrameRows(Rows):
@@ -90,11 +99,17 @@ def _of_native(table: Any) -> FrameRows:
 
 def checked_real(column: Series) -> Real:
     if (real := real_of(column)) is None:
-        raise ValueError(
-            f"column {column.name!r} holds {_kind_of(column)}, not numbers; "
-            "convert it, encode it (one-hot, say) or drop it"
-        )
+        kind, remedy = _temporal_kind(column) or (_kind_of(column), "convert it, encode it (one-hot, say)")
+        raise ValueError(f"column {column.name!r} holds {kind}, not numbers; {remedy} or drop it")
     return real
+
+
+def _temporal_kind(column: Series) -> tuple[str, str] | None:
+    """What a column of dates, times or durations holds, and how to make numbers of it."""
+    name = type(column.dtype).__name__
+    if column.implementation.is_pandas_like() and column.dtype in (nw.String, nw.Object, nw.Unknown):
+        name = nw.dependencies.get_pandas().api.types.infer_dtype(column.to_native())
+    return _TEMPORAL_KINDS.get(name.lower())
 
 
 def _kind_of(column: Series) -> str:

@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 from fastclf.rows.labelled import Dataset, as_batch
+from fastclf.rows.named import split_named
 from fastclf.schema import Columns
 
 
@@ -27,10 +28,10 @@ def as_dataset(
     n_jobs: int | None = None,
     model: str = "the model",
 ) -> Dataset:
-    """A `Dataset` brings its own labels and weights."""
+    """A `Dataset` brings its own labels and weights. Those of a table may be names of its columns."""
     if isinstance(X, Dataset):
         return X
-    X, y, sample_weight = map(unwrapped, (X, y, sample_weight))
+    X, y, sample_weight = map(unwrapped, split_named(X, expected, y=y, sample_weight=sample_weight))
     if is_dask(X):
         from fastclf.rows.dask import DaskDataset
 
