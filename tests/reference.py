@@ -173,6 +173,32 @@ def qda(
     return Gaussians(m.classes, m.priors(priors), m.means, covariances)
 
 
+def em(model, X, y, sample_weight=None, passes=100, **settings):
+    """`lda` or `qda` of rows with NaN, by EM on blocks of the covariances, from holes filled with means.
+
+    A row stands for 2 m + 1 complete ones that have its m holes' conditional mean and covariance.
+    """
+    X, y, weights = np.asarray(X, dtype=float), np.asarray(y), weights_of(y, sample_weight)
+    is_hole = np.isnan(X)
+    fit = model(np.where(is_hole, np.nanmean(X, axis=0), X), y, weights, **settings)
+    for _ in range(passes):
+        rows, labels, shares = [], [], []
+        for label, mean, S in zip(fit.classes, fit.means, fit.covariances, strict=True):
+            for holes in np.unique(is_hole[y == label], axis=0):
+                members, seen = (y == label) & (is_hole == holes).all(axis=1), ~holes
+                slopes = np.linalg.solve(S[np.ix_(seen, seen)], S[np.ix_(seen, holes)])
+                filled, count = X[members], 2 * holes.sum() + 1
+                filled[:, holes] = mean[holes] + (filled[:, seen] - mean[seen]) @ slopes
+                root = np.linalg.cholesky(S[np.ix_(holes, holes)] - S[np.ix_(holes, seen)] @ slopes)
+                steps = np.zeros((count, len(holes)))
+                steps[1:, holes] = np.sqrt(count / 2) * np.vstack([root.T, -root.T])
+                rows.append((filled[:, None] + steps).reshape(-1, len(holes)))
+                labels.append(np.repeat(y[members], count))
+                shares.append(np.repeat(weights[members] / count, count))
+        fit = model(*map(np.concatenate, (rows, labels, shares)), **settings)
+    return fit
+
+
 def naive_bayes(X, y, sample_weight=None, *, priors=None, var_smoothing=1e-9, unbiased=False):
     m, weights = moments(X, y, sample_weight), weights_of(y, sample_weight)
     variances = np.diagonal(m.class_covariances(unbiased), axis1=1, axis2=2).copy()

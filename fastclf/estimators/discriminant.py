@@ -1,22 +1,27 @@
 """Linear and quadratic discriminant analysis."""
 
 import numbers
+import warnings
 from functools import partial
 from typing import ClassVar, Literal, Self, cast
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from fastclf.arrays import Array
+from fastclf.errors import BadRowError
 from fastclf.estimators.base import FRACTION, fitted
-from fastclf.estimators.gaussian import GaussianClassifier
+from fastclf.estimators.gaussian import GaussianClassifier, SingularCovarianceWarning
 from fastclf.estimators.sklearn_private import Constraints, Interval, StrOptions
+from fastclf.gaussian.em import MOST_PASSES, Regularisation, checked_despite_holes, expected_moments
 from fastclf.gaussian.models import Model, SecondLook, linear_discriminant, quadratic_discriminant
-from fastclf.gaussian.moments import ClassMoments
+from fastclf.gaussian.moments import ClassMoments, moments_of
 from fastclf.gaussian.projection import project
 from fastclf.gaussian.shrinkage import Shrinkage
 from fastclf.priors import Priors
+from fastclf.rows.labelled import Dataset
 from fastclf.scorers import LinearScorer
 
 SHRINKAGE_TARGETS = [StrOptions({"identity", "diagonal"})]
@@ -27,7 +32,55 @@ _COMMON_CONSTRAINTS: Constraints = {
 }
 
 
-class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GaussianClassifier):  # type: ignore[misc]
+class Discriminant(GaussianClassifier):
+    """A Gaussian classifier with full covariances, which rows with holes give only by iteration."""
+
+    def _regularisation(self) -> Regularisation:
+        raise NotImplementedError
+
+    def _model_with(self, rule: Regularisation) -> Model:
+        raise NotImplementedError
+
+    def _model(self) -> Model:
+        return self._model_with(self._regularisation())
+
+    def _measure(self, data: Dataset) -> ClassMoments:
+        advice = ', or call fit with missing="marginalize"'
+        if self.missing == "marginalize":
+            advice = ", or call fit on all rows: incomplete rows take many passes, and partial_fit has one"
+        return moments_of(data, self._covariance, self.n_jobs, nan_advice=advice)
+
+    def _fit_on(self, data: Dataset) -> Self:
+        try:
+            # Looking for holes first would cost complete rows a second pass.
+            moments = self._measure(data)
+        except BadRowError:
+            if self.missing == "error":
+                raise
+        else:
+            return self._adopt_measured(data, moments)
+        # If the row's fault was not a hole, this meets it again.
+        return self._fit_by_em(data)
+
+    def _fit_by_em(self, data: Dataset) -> Self:
+        rule = self._regularisation()
+        expected = expected_moments(data, self._covariance, rule, self.n_jobs)
+        for message in expected.warnings:
+            warnings.warn(message, SingularCovarianceWarning, stacklevel=4)
+        if not expected.converged:
+            warnings.warn(
+                f"The fit on rows with holes had not converged after {MOST_PASSES} passes, since the "
+                "observed cells say too little; drop columns that are mostly holes or nearly redundant, or "
+                "raise the shrinkage.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        second_look = partial(checked_despite_holes, data, expected.moments, self.n_jobs)
+        model = self._model_with(rule._replace(pooling=expected.pooling))
+        return self._adopt(expected.moments, second_look, model)
+
+
+class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):  # type: ignore[misc]
     """Gaussian classes that share one covariance, so that the log-odds are linear in x.
 
     Parameters
@@ -37,7 +90,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
     shrinkage_target : "identity", scaled to the mean variance, or the covariance's own "diagonal".
     n_components : how many directions `transform` gives. None means all min(K - 1, d).
     unbiased : divide the scatter by N - K, not N.
-    missing : "error", or "marginalize" to score a row with NaN by the columns that it has.
+    missing : "error", or "marginalize" to fit on and score a row with NaN by the columns that it has.
     n_jobs : the number of threads. None means every CPU that the process may use.
     """
 
@@ -71,21 +124,22 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _model(self) -> Model:
-        return partial(
-            linear_discriminant,
-            shrinkage=Shrinkage(self.shrinkage, self.shrinkage_target),
-            unbiased=self.unbiased,
-        )
+    def _regularisation(self) -> Regularisation:
+        return Regularisation(Shrinkage(self.shrinkage, self.shrinkage_target))
 
-    def _adopt(self, moments: ClassMoments, second_look: SecondLook | None = None) -> Self:
+    def _model_with(self, rule: Regularisation) -> Model:
+        return partial(linear_discriminant, shrinkage=rule.shrinkage, unbiased=self.unbiased)
+
+    def _adopt(
+        self, moments: ClassMoments, second_look: SecondLook | None = None, model: Model | None = None
+    ) -> Self:
         most = min(len(moments.classes) - 1, moments.means.shape[1])
         if (self.n_components or 0) > most > 0:
             raise ValueError(
                 f"n_components is {self.n_components}, "
                 f"but these classes and columns give at most {most}; lower it"
             )
-        return super()._adopt(moments, second_look)
+        return super()._adopt(moments, second_look, model)
 
     @fitted
     def covariance_(self) -> Array:
@@ -124,7 +178,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         return self._apply(partial(project, state.projection, count), X, predictor=state.predictor)
 
 
-class QuadraticDiscriminantAnalysis(GaussianClassifier):
+class QuadraticDiscriminantAnalysis(Discriminant):
     """Gaussian classes, each with its own covariance.
 
     Parameters
@@ -164,14 +218,16 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
         self.missing = missing
         self.n_jobs = n_jobs
 
-    def _model(self) -> Model:
+    def _regularisation(self) -> Regularisation:
         shrinkage = Shrinkage(self.shrinkage, self.shrinkage_target, self.reg_param)
-        pooling = None if self.pooling == "auto" else float(self.pooling)
+        return Regularisation(shrinkage, None if self.pooling == "auto" else float(self.pooling))
+
+    def _model_with(self, rule: Regularisation) -> Model:
         return partial(
             quadratic_discriminant,
-            shrinkage=shrinkage,
+            shrinkage=rule.shrinkage,
             unbiased=self.unbiased,
-            pooling=pooling,
+            pooling=rule.pooling,
             n_jobs=self.n_jobs,
         )
 

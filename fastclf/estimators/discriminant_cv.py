@@ -28,6 +28,10 @@ if TYPE_CHECKING:
 # A tie goes to the earlier candidate, and so to the one nearer to LDA.
 POOLINGS = (1.0, 0.9, 0.5, 0.1, 0.0)
 SHRINKAGES = (0.0, 0.001, 0.01, 0.03, 0.1, 0.3, 0.6, 1.0)
+_NAN_ADVICE = (
+    ". DiscriminantAnalysisCV cannot be fitted on incomplete rows; "
+    'QuadraticDiscriminantAnalysis(missing="marginalize") can, and GridSearchCV can tune it'
+)
 
 
 class DiscriminantAnalysisCV(GaussianScoring):
@@ -44,7 +48,8 @@ class DiscriminantAnalysisCV(GaussianScoring):
     cv : a number of stratified folds, a scikit-learn splitter, or pairs of training and test indexes.
         Files and Dask collections take only a number, and each of their batches is stratified by itself.
     scoring : "neg_log_loss" or "accuracy". Either is weighted by `sample_weight`.
-    priors, unbiased, missing, n_jobs : as in `QuadraticDiscriminantAnalysis`, for every candidate.
+    priors, unbiased, n_jobs : as in `QuadraticDiscriminantAnalysis`, for every candidate.
+    missing : "error", or "marginalize" to score a row with NaN. The rows of a fit must be complete.
     """
 
     _parameter_constraints: ClassVar[Constraints] = {
@@ -85,7 +90,7 @@ class DiscriminantAnalysisCV(GaussianScoring):
         data = self._training_data(X, y, sample_weight)
         poolings, shrinkages = _shares("poolings", self.poolings), _shares("shrinkages", self.shrinkages)
         grid = Grid(poolings, shrinkages, self.shrinkage_target, self.unbiased)
-        search = Search(grid, self.priors, self.scoring, self.n_jobs, self._nan_advice())
+        search = Search(grid, self.priors, self.scoring, self.n_jobs, _NAN_ADVICE)
         if not isinstance(self.cv, numbers.Integral):
             moments, checked, results = search.on_splits(*self._splits(data, X, groups))
         elif groups is None:

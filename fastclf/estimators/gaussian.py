@@ -6,13 +6,15 @@ from collections.abc import Sized
 from functools import partial
 from typing import ClassVar, Self, cast
 
+from sklearn.utils import Tags
+
 from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.estimators.base import Classifier, fitted
 from fastclf.estimators.sklearn_private import Constraints, StrOptions
 from fastclf.gaussian.basis import checked_moments
 from fastclf.gaussian.models import Model, SecondLook
-from fastclf.gaussian.moments import ClassMoments, moments_of
+from fastclf.gaussian.moments import ClassMoments
 from fastclf.gaussian.scatter import Covariance
 from fastclf.gaussian.state import GaussianState, Likelihoods
 from fastclf.priors import Priors, resolve_priors
@@ -73,42 +75,48 @@ class GaussianScoring(Classifier[GaussianState]):
         other.priors, other._state = priors, state
         return other
 
-    def _nan_advice(self) -> str:
-        if self.missing == "error":
-            return ""
-        return (
-            f". {type(self).__name__} cannot be fitted exactly on incomplete rows: "
-            'missing="marginalize" only scores them'
-        )
-
 
 class GaussianClassifier(GaussianScoring):
     _covariance: ClassVar[Covariance]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "marginalize"
+        return tags
 
     def _model(self) -> Model:
         """The function from moments to likelihoods that the parameters stand for."""
         raise NotImplementedError
 
     def _measure(self, data: Dataset) -> ClassMoments:
-        return moments_of(data, self._covariance, self.n_jobs, nan_advice=self._nan_advice())
+        raise NotImplementedError
 
-    def _state_for(self, moments: ClassMoments, second_look: SecondLook | None = None) -> GaussianState:
-        model, priors = partial(warn_of, self._model(), second_look), copy.deepcopy(self.priors)
-        return GaussianState(type(self).__name__, moments, model, priors, self.missing == "marginalize")
+    def _state_for(
+        self, moments: ClassMoments, second_look: SecondLook | None = None, model: Model | None = None
+    ) -> GaussianState:
+        derive, priors = partial(warn_of, model or self._model(), second_look), copy.deepcopy(self.priors)
+        return GaussianState(type(self).__name__, moments, derive, priors, self.missing == "marginalize")
 
-    def _adopt(self, moments: ClassMoments, second_look: SecondLook | None = None) -> Self:
+    def _adopt(
+        self, moments: ClassMoments, second_look: SecondLook | None = None, model: Model | None = None
+    ) -> Self:
         require_two_classes(moments.classes[moments.counts > 0])
-        state = self._state_for(moments, second_look)
+        state = self._state_for(moments, second_look, model)
         _ = state.priors, state.predictor
         self._state = state
         return self
 
+    def _fit_on(self, data: Dataset) -> Self:
+        return self._adopt_measured(data, self._measure(data))
+
+    def _adopt_measured(self, data: Dataset, moments: ClassMoments) -> Self:
+        return self._adopt(moments, partial(checked_moments, data, moments, self._measure, self.n_jobs))
+
     def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
-        """Fit in one pass over X, or more if columns look redundant. A weight counts as copies of its row."""
+        """Fit in one pass over X, or more for holes or redundancies. A weight counts as copies of its row."""
         data = self._training_data(X, y, sample_weight)
         with serial_blas:
-            moments = self._measure(data)
-            return self._adopt(moments, partial(checked_moments, data, moments, self._measure, self.n_jobs))
+            return self._fit_on(data)
 
     def fit_moments(self, moments: ClassMoments) -> Self:
         """Fit on moments that are already measured, with no pass over any rows."""

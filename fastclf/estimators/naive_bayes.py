@@ -4,8 +4,6 @@ import numbers
 from functools import partial
 from typing import ClassVar
 
-from sklearn.utils import Tags
-
 from fastclf.arrays import Array
 from fastclf.estimators.base import fitted
 from fastclf.estimators.gaussian import GaussianClassifier
@@ -47,11 +45,6 @@ class GaussianNB(GaussianClassifier):
         self.unbiased = unbiased
         self.missing = missing
         self.n_jobs = n_jobs
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.missing == "marginalize"
-        return tags
 
     def _model(self) -> Model:
         return partial(naive_bayes, var_smoothing=self.var_smoothing, unbiased=self.unbiased)

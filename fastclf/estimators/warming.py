@@ -127,3 +127,7 @@ def _warm_fitting(
         X = (random.random(shape) < 0.3 + 0.05 * y[:, None]).astype(dtype)
         for form in _forms(X, sparse):
             copy.fit(form, y).score(form, y)
+        if copy.__sklearn_tags__().input_tags.allow_nan:
+            holed = X.astype(as_rows(X).real)
+            holed[0, 0] = np.nan
+            copy.fit(holed, y)

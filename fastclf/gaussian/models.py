@@ -78,7 +78,7 @@ def quadratic_discriminant(
 ) -> Likelihoods:
     """A `pooling` of None is 0 if every class's covariance has full rank, and otherwise the fallback."""
     columns = Columnwise(moments)
-    blended = partial(_blended, pooling or 0.0, unbiased)
+    blended = partial(blended_covariances, pooling or 0.0, unbiased)
     covariances = shrinkage.applied(blended(moments), moments.counts, columns.varies)
     scorer = QuadraticScorer.zeros(columns.centre, len(moments.classes))
     centre, redundancies, warning = columns.centre, columns.constants(), ""
@@ -95,7 +95,7 @@ def quadratic_discriminant(
             del scorer, factors, covariances, own
             looked = (lambda: checked) if second_look else None
             pooled = quadratic_discriminant(moments, shrinkage, unbiased, FALLBACK_POOLING, n_jobs, looked)
-            warning = f"{_singular_classes(moments.classes[singular])} {pooled.warning}"
+            warning = f"{singular_classes(moments.classes[singular])} {pooled.warning}"
             return pooled._replace(warning=warning.strip())
         centre, redundancies, was_floored = subspace.centre, subspace.redundancies, False
         is_moved = checked is not None or subspace.rank < len(columns.scale)
@@ -107,7 +107,7 @@ def quadratic_discriminant(
     return Likelihoods(scorer, scorer, covariances, pooling or 0.0, warning)
 
 
-def _blended(pooling: float, unbiased: bool, moments: ClassMoments) -> Array:
+def blended_covariances(pooling: float, unbiased: bool, moments: ClassMoments) -> Array:
     """Each class's covariance, moved toward the pooled one. A class with no rows gets only that."""
     covariances, is_seen = moments.class_covariances(unbiased), moments.counts > 0
     if pooling or not is_seen.all():
@@ -161,7 +161,7 @@ def _singular_among(covariances: Array, is_seen: Array, subspace: Subspace) -> l
     return [int(k) for k in np.flatnonzero(is_seen) if not subspace.has_full_rank(covariances[k])]
 
 
-def _singular_classes(classes: Array) -> str:
+def singular_classes(classes: Array) -> str:
     names = ", ".join(map(repr, classes[:20].tolist())) + (" and others" if len(classes) > 20 else "")
     return (
         f"The covariance of class {names} is singular, so QDA has no maximum-likelihood fit, and used "

@@ -51,7 +51,7 @@ def marginalise_diagonal(scores: View, terms: View, tile: View, n_rows: int, wor
 
 
 @inline
-def _gather(matrix: View, x: View, holes: View, m: int, system: View) -> None:
+def gather_system(matrix: View, x: View, holes: View, m: int, system: View) -> None:
     """system[:m] = [matrix[M, M] | (matrix x)[M]]"""
     for a in range(m):
         row, total = at(matrix, holes[a], 0), 0.0
@@ -70,7 +70,7 @@ def _solve_redundancies(
 
     Gives whether any hole is determined, and the log determinant of those holes' part of the system.
     """
-    _gather(redundancy, x, holes, m, system)
+    gather_system(redundancy, x, holes, m, system)
     has_determined, log_det = False, 0.0
     for a in range(m):
         pivot = system[a, a]
@@ -173,7 +173,7 @@ def marginalise_full(scores: View, terms: View, tile: View, n_rows: int, work: V
             log_jacobian = jacobian_level - log_pivots / 2
         for k in range(n_classes):
             if k * d < precisions.rows:
-                _gather(at(precisions, k * d, 0), x, holes, m, system)
+                gather_system(at(precisions, k * d, 0), x, holes, m, system)
                 log_det = _factor(system, solved, is_free, m, has_determined, lower)
             for a in range(m):
                 g[a] = system[a, m] - terms[k, holes[a]]

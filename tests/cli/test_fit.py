@@ -111,11 +111,16 @@ def test_settings_reach_the_estimator(command, trees):
     assert (model.C, model.fit_intercept, model.class_weight) == (np.inf, False, {"oak": 2})
 
 
-def test_naive_bayes_fits_and_scores_around_empty_cells(command, trees):
+@pytest.mark.parametrize("name", lineup.GAUSSIAN)
+@pytest.mark.parametrize("is_held", [True, False])
+def test_gaussians_fit_and_score_around_empty_cells(command, trees, name, is_held, monkeypatch):
+    if not is_held:
+        monkeypatch.setattr("fastclf.rows.file_features.MOST_CELLS", 300)
+        monkeypatch.setattr("fastclf.gaussian.incomplete.COPY_BYTES", 0)
     holed = trees.with_columns(pl.when(pl.int_range(300) % 5 > 0).then("a"))
     holed.write_csv("trees.csv")
-    command("fit trees.csv --label kind --model nb --set missing=marginalize -o model.npz")
-    expected = fastclf.GaussianNB(missing="marginalize").fit(holed[:, :3], holed["kind"]).predict_proba(holed)
+    command(f"fit trees.csv --label kind --model {KINDS[name]} --set missing=marginalize -o model.npz")
+    expected = lineup.build(name, missing="marginalize").fit(holed, "kind").predict_proba(holed)
     assert_allclose(command("score model.npz trees.csv -o -").table()[:, 1:], expected, atol=1e-9)
 
 

@@ -179,11 +179,11 @@ def test_infinity_is_still_refused(name):
 
 
 @pytest.mark.parametrize("name", [LDA, QDA, CV])
-def test_full_covariances_refuse_incomplete_training_rows(name):
+def test_partial_fit_and_the_search_refuse_incomplete_rows(name):
     incomplete = X.copy()
     incomplete[41, 2] = np.nan
     with pytest.raises(ValueError, match=r"row 41, column 2 is NaN.*incomplete rows"):
-        marginalizing(name).fit(incomplete, y)
+        getattr(marginalizing(name), "fit" if name == CV else "partial_fit")(incomplete, y)
 
 
 def assert_fits_observed_values(model, X, y, weights, tolerance):
