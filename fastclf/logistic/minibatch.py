@@ -20,7 +20,7 @@ from fastclf.logistic.epochs import UPDATE_WORK, Schedule, run_epoch
 from fastclf.logistic.exact import Fit, fit_of
 from fastclf.logistic.passes import Request
 from fastclf.logistic.penalty import Penalty
-from fastclf.logistic.plans import best_plan, plan_for, plans_for
+from fastclf.logistic.plans import PATIENCE, best_plan, plan_for, plans_for
 from fastclf.logistic.preconditioners import Preconditioner, floor_of, preconditioner_of, summing_to_zero
 from fastclf.logistic.prepared import Point, Prepared
 from fastclf.logistic.problem import Problem, prepared_of
@@ -60,8 +60,6 @@ _SAMPLE_NOISE, _ROUNDING = 1e-2, 1e-7
 _AVERAGED_FROM = 0.75
 # The rate grows after an epoch that gains, and falls faster after one that does not.
 _RATE_GROWTH, _RATE_CUT = 1.5, 3.0
-# Epochs have slowed once this many together gain less than this share.
-_PATIENCE, _SLOW_GAIN = 10, 1e-2
 
 
 class Settings(NamedTuple):
@@ -120,14 +118,13 @@ def _checking(limits: Limits) -> Limits:
 def _by_tuned_rule(
     data: Prepared, penalty: Penalty, settings: Settings, limits: Limits
 ) -> tuple[Solution, list[float]]:
-    """Once the epochs seem done or gain little, the exact solver confirms the fit or finishes it."""
+    """Once the epochs seem done or prove slow, the exact solver confirms the fit or finishes it."""
     values = []
     for report in _reported(_tuned_epochs(data, penalty, settings), data.unit, limits):
         values.append(report.value)
         if report.separates and penalty.is_none:
             return Solution(data, report.theta, report.value, Outcome.SEPARABLE, 0, math.inf), values
-        has_slowed = len(values) > _PATIENCE and values[-1 - _PATIENCE] < (1 + _SLOW_GAIN) * report.value
-        if report.gap < limits.tolerance or (has_slowed and limits.tolerance):
+        if report.gap < limits.tolerance or (len(values) == PATIENCE and limits.tolerance):
             solution = solve(data, penalty, report.theta, _checking(limits))
             if limits.progress:
                 limits.progress(len(values), solution.value * data.unit, solution.gap)
