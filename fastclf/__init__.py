@@ -11,6 +11,7 @@ from fastclf.machinery import forks as _forks  # noqa: F401
 from fastclf.registry import ESTIMATORS as _ESTIMATORS
 
 if TYPE_CHECKING:
+    from fastclf.errors import UnseenLevelWarning as UnseenLevelWarning
     from fastclf.estimators.conversion import from_sklearn as from_sklearn
     from fastclf.estimators.discriminant import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis
     from fastclf.estimators.discriminant import QuadraticDiscriminantAnalysis as QuadraticDiscriminantAnalysis
@@ -30,6 +31,7 @@ _MODULES = {
     **{name: f"estimators.{entry.module}" for name, entry in _ESTIMATORS.items()},
     "ClassMoments": "gaussian.moments",
     "SingularCovarianceWarning": "estimators.gaussian",
+    "UnseenLevelWarning": "errors",
     "from_sklearn": "estimators.conversion",
     "load": "estimators.loading",
     "score_row": "kernels.single_row",

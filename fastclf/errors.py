@@ -1,4 +1,4 @@
-"""The one error for a row that cannot be used, and how users' text is shown in any message."""
+"""The error and the warning for a model's bad rows, and how users' text is shown in any message."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -28,3 +28,7 @@ def listed(names: Sequence[object], show: Callable[[object], str] = shown) -> st
     """Quote the first few names and count the rest."""
     rest = f" and {len(names) - 8} more" if len(names) > 8 else ""
     return ", ".join(map(show, names[:8])) + rest
+
+
+class UnseenLevelWarning(UserWarning):
+    """Some rows had a level, or a null, that the fit never saw. They were scored without it."""

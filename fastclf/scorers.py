@@ -5,6 +5,7 @@ Each kind of scorer has its own f_k. Its named arrays are views of the one matri
 files take, so a fit fills them in place and a large model is never held twice.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -65,6 +66,15 @@ class Scorer:
         """For each column, the largest squared factor by which it enters any class's score."""
         raise NotImplementedError
 
+    def of_features(self, features: Array) -> Self:
+        """A linear or diagonal scorer without the other features' terms."""
+        weights = np.ascontiguousarray(self.weights[:, np.append(0, 1 + features)])
+        return type(self)(self.centre[features], weights, self.offsets, np.empty((0, len(features))))
+
+    def level_terms(self, spans: Sequence[slice]) -> Array:
+        """(logits or classes, d): what each level adds to the numbers' scores. An unseen one adds 0."""
+        raise NotImplementedError
+
     def float32_weights(self, moved: Array) -> Array:
         """For a centre that rounding has moved by this much."""
         weights = self.weights.astype(np.float32)
@@ -102,6 +112,13 @@ class LinearScorer(Scorer):
     def gains(self) -> Array:
         return np.asarray((self.coef**2).max(axis=0))
 
+    def level_terms(self, spans: Sequence[slice]) -> Array:
+        """An unseen level reads as the centre."""
+        terms = self.coef.copy()
+        for span in spans:
+            terms[:, span] -= np.einsum("kj,j->k", terms[:, span], self.centre[span])[:, None]
+        return terms
+
 
 class DiagonalScorer(Scorer):
     """f_k = -|slopes[k] * z + shifts[k]|^2 / 2."""
@@ -125,6 +142,13 @@ class DiagonalScorer(Scorer):
         single = replace(self, weights=self.weights.astype(np.float32))
         single.shifts[:] = self.shifts + self.slopes * moved
         return single.weights
+
+
+class CountedScorer(DiagonalScorer):
+    """Naive Bayes with categorical columns. A level has no slope, and its shift is log P(level | class)."""
+
+    def level_terms(self, spans: Sequence[slice]) -> Array:
+        return self.shifts
 
 
 class QuadraticScorer(Scorer):

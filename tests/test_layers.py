@@ -21,6 +21,8 @@ LAYERS = [
     ["kernels", "tables"],
     ["machinery"],
     ["schema", "scorers", "priors"],
+    ["levels"],
+    ["spelling"],
     ["arrays", "atomic", "blas", "errors", "registry"],
 ]
 DEPTHS = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}

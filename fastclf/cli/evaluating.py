@@ -10,9 +10,10 @@ from fastclf.cli.models import labels_of
 from fastclf.cli.reports import describe_evaluation
 from fastclf.cli.terminal import progress, tell
 from fastclf.errors import listed
-from fastclf.rows.file_features import coded
+from fastclf.rows.file_features import labels_among
 from fastclf.scoring.files import ScoredTable
 from fastclf.scoring.predictor import Predictor
+from fastclf.spelling import Spellings
 
 
 def evaluate_files(
@@ -36,16 +37,16 @@ def evaluate_files(
 
 def _measure(scored: ScoredTable, label: str) -> Evaluation:
     classes = labels_of(scored.predictor.classes)
-    evaluation = Evaluation(classes)
+    evaluation, known = Evaluation(classes), Spellings(classes)
     problem = f"but the classes are {listed(classes)}; correct it or remove the row"
     with (
         progress("evaluating", scored.table.size) as advance,
         closing(scored.chunks(advance, text=[label])) as chunks,
     ):
         for chunk in chunks:
-            checked, _ = coded(chunk, label, classes, problem)
+            checked, _ = labels_among(chunk, label, known, problem)
             for part, log_proba in scored.scored(checked, scored.predictor.predict_log_proba):
-                _, truth = coded(part, label, classes, problem)
+                _, truth = labels_among(part, label, known, problem)
                 evaluation.update(
                     truth if part.reasons is None else truth[part.reasons.is_null().to_numpy()], log_proba
                 )

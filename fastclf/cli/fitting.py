@@ -15,10 +15,11 @@ from fastclf.cli.inputs import Files
 from fastclf.cli.terminal import progress, tell
 from fastclf.errors import shown
 from fastclf.registry import NAMES_BY_OPTION
-from fastclf.rows.file_categories import Labels, LabelsDifferError
+from fastclf.rows.file_labels import Labels, LabelsDifferError
 from fastclf.rows.files import FileDataset, Roles, columns_of
-from fastclf.rows.spelling import appearance
-from fastclf.tables import refuse_overwriting
+from fastclf.rows.suspect_text import SuspectTextError
+from fastclf.spelling import appearance
+from fastclf.tables import ColumnError, refuse_overwriting
 
 _DECIMAL = re.compile(r"-?\d+[.,]\d+")
 _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
@@ -32,23 +33,33 @@ def fit_files(files: Files, roles: Roles, kind: str, settings: Sequence[str], ou
         refuse_overwriting(output, table.paths)
         # Entered first, so that an output that cannot be written is known before a long fit.
         with replacing(output) as temporary, progress("fitting", table.size) as advance:
-            allows_holes = model.__sklearn_tags__().input_tags.allow_nan
-            columns = replace(columns_of(table, roles, advance), allows_holes=allows_holes)
-            labels = Labels.from_start(table, roles.label)
-            data = FileDataset(table, columns, roles, labels, advance)
+            columns, trusted = columns_of(table, roles)
+            columns = replace(columns, allows_holes=model.__sklearn_tags__().input_tags.allow_nan)
+            model.set_params(categorical_features=trusted or "from_dtype")
             try:
-                model.fit(data.held_if_small(), None)
-            except LabelsDifferError:
-                data = replace(data, labels=Labels.from_all(table, roles.label, advance))
-                model.fit(data.held_if_small(), None)
-            model._save(temporary, roles.label)
-    for name, values in [(roles.label, model.classes_), *columns.levels.items()]:
+                _fit(
+                    model, FileDataset(table, columns, roles, Labels.from_start(table, roles.label), advance)
+                )
+            except SuspectTextError as error:
+                raise ColumnError(
+                    f"{table.paths[0]}: {error.finding}; mend it, or give it to --categorical or to --drop"
+                ) from None
+            model.save(temporary)
+    for name, values in [(roles.label, model.classes_), *model.categories_.items()]:
         _warn_of_twins(name, values)
+
+
+def _fit(model: Any, data: FileDataset) -> None:
+    try:
+        model.fit(data, None)
+    except LabelsDifferError:
+        model.fit(replace(data, labels=Labels.from_all(data.table, data.roles.label, data.advance)), None)
 
 
 def _estimator(kind: str, settings: Sequence[str]) -> Any:
     model = getattr(fastclf, NAMES_BY_OPTION[kind])()
-    known = model.get_params()
+    # --categorical stands for that one.
+    known = [name for name in model.get_params() if name != "categorical_features"]
     if "random_state" in known:
         # The same command gives the same model.
         model.set_params(random_state=0)
@@ -72,7 +83,7 @@ def _value(text: str) -> Any:
 
 def _warn_of_twins(column: str, values: Iterable[object]) -> None:
     seen: dict[str, object] = {}
-    for value in values:
+    for value in (value for value in values if value is not None):
         gist = unicodedata.normalize("NFKC", appearance(value)).casefold().rstrip(".")
         gist = gist.rstrip("0").rstrip(".,") if _DECIMAL.fullmatch(gist) else gist
         if (twin := seen.setdefault(gist, value)) is not value:

@@ -8,6 +8,7 @@ import polars as pl
 
 from fastclf.cli.terminal import tell
 from fastclf.errors import listed
+from fastclf.rows.unseen import describe_unseen
 from fastclf.schema import Columns
 from fastclf.scoring.files import ScoredTable
 from fastclf.scoring.predictor import Predictor
@@ -31,12 +32,14 @@ def opened_for(
     """`others` are the columns that are needed besides the model's."""
     with files.open([*(predictor.columns.names or ()), *others]) as table:
         if predictor.columns.names is None:
-            predictor = replace(predictor, columns=_by_position(table, others, predictor.columns.count))
-        yield ScoredTable(table, predictor, flag)
+            predictor = replace(predictor, columns=_by_position(table, others, predictor.columns))
+        yield (scored := ScoredTable(table, predictor, flag))
+    if scored.unseen:
+        tell(f"warning: {describe_unseen(predictor.columns, scored.unseen)}")
 
 
-def _by_position(table: Table, others: Sequence[str], count: int) -> Columns:
-    names = table.names_except(others)
+def _by_position(table: Table, others: Sequence[str], columns: Columns) -> Columns:
+    names, count = table.names_except(others), columns.count
     if len(names) != count:
         raise ColumnError(
             f"the model was fitted on {count} unnamed columns, and {table.paths[0]} has {len(names)}: "
@@ -45,4 +48,4 @@ def _by_position(table: Table, others: Sequence[str], count: int) -> Columns:
     if names != list(map(str, range(count))) and not numerals.is_text(pl.Series(names)):
         raise ColumnError(f"{table.paths[0]}: starts with numbers; add a header that names its columns")
     tell(f"the model's columns have no names, so these are taken in order: {listed(names)}")
-    return Columns(count, tuple(names))
+    return replace(columns, names=tuple(names))

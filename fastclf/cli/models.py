@@ -11,7 +11,7 @@ from fastclf.arrays import Array
 from fastclf.errors import listed, shown
 from fastclf.gaussian.state import GaussianState
 from fastclf.model_file import SavedModel, read_model
-from fastclf.rows.spelling import positions_among
+from fastclf.spelling import UNKNOWN, Spellings
 
 # Shares typed to three places, such as three of 0.333, still count as summing to 1.
 _ROUNDING = 2e-3
@@ -46,8 +46,7 @@ def _given_shares(priors: Sequence[str], labels: Sequence[object]) -> dict[int, 
             share = math.nan
         if not (name and 0 <= share <= 1):
             raise ValueError(f"--prior {shown(prior)} is not CLASS=P with P from 0 to 1")
-        (position,) = positions_among(labels, [name])
-        if position is None:
+        if (position := int(Spellings(labels).positions([name])[0])) == UNKNOWN:
             raise ValueError(f"--prior names {shown(name)}, but the classes are {listed(labels)}")
         if position in shares:
             raise ValueError(f"--prior names {shown(name)} twice; give each class once")

@@ -64,7 +64,8 @@ def fit(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The model file to write.")],
     drop: Annotated[list[str] | None, Option(metavar="COL", help="A column to leave out.")] = None,
     categorical: Annotated[
-        list[str] | None, Option(metavar="COL", help="A column to one-hot encode.")
+        list[str] | None,
+        Option(metavar="COL", help="A column of numbers or dates that are levels. Text needs none."),
     ] = None,
     weight: Annotated[str | None, Option(metavar="COL", help="The column of row weights.")] = None,
     settings: Annotated[

@@ -7,9 +7,11 @@ from fastclf.cli.metrics import Evaluation
 from fastclf.cli.models import labels_of
 from fastclf.cli.terminal import printable
 from fastclf.gaussian.state import GaussianState
+from fastclf.levels import Levels
 from fastclf.model_file import SavedModel
 
 _MOST_CONFUSED = 30
+_MOST_LEVELS, _LONGEST_LEVEL = 10, 40
 
 
 def describe_model(saved: SavedModel) -> str:
@@ -28,7 +30,9 @@ def describe_model(saved: SavedModel) -> str:
         facts["fit"] = f"{'converged' if state.converged else 'not converged'} after {state.n_iter} steps"
     facts["columns"] = f"{columns.count}: {_joined(columns.names or ['unnamed'])}"
     lines = [f"{name:12}{text}" for name, text in facts.items() if text]
-    lines += [f"{'levels':12}{name}: {_joined(levels)}" for name, levels in columns.levels.items()]
+    lines += [f"{'levels':12}{columns.key(at)}: {_briefly(levels)}" for at, levels in columns.levels.items()]
+    if columns.marked:
+        lines.append(f"{'holes in':12}{_joined(columns.key(columns.numeric[at]) for at in columns.marked)}")
     return "\n".join(map(printable, lines))
 
 
@@ -57,6 +61,12 @@ def describe_evaluation(evaluation: Evaluation) -> str:
 
 def _joined(values: Iterable[object]) -> str:
     return ", ".join(map(str, values))
+
+
+def _briefly(levels: Levels) -> str:
+    texts = ["(missing)" if value is None else str(value) for value in levels.values[:_MOST_LEVELS]]
+    first = _joined(text if len(text) <= _LONGEST_LEVEL else f"{text[:_LONGEST_LEVEL]}..." for text in texts)
+    return first if len(levels) <= _MOST_LEVELS else f"{first}, ... ({len(levels):,} in all)"
 
 
 def _assignments(values: Mapping[str, object]) -> str:

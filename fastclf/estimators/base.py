@@ -3,9 +3,10 @@
 import numbers
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Generic, TypeVar, cast
+from typing import Any, ClassVar, Generic, Literal, TypeVar, cast
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -13,20 +14,21 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.utils import Tags
 
 from fastclf.arrays import Array
-from fastclf.estimators.sklearn_private import CheckedEstimator, Constraints, Interval
+from fastclf.estimators.sklearn_private import CheckedEstimator, Constraints, Interval, StrOptions
 from fastclf.kernels.single_row import PackedScorer
 from fastclf.model_file import SavedModel, write_model
 from fastclf.model_file.saved_model import FittedState
 from fastclf.model_file.values import is_storable
 from fastclf.registry import ESTIMATORS
 from fastclf.rows.labelled import Dataset
-from fastclf.rows.sources import as_dataset, is_dask, unwrapped
+from fastclf.rows.sources import as_dataset, is_dask, training_data, unwrapped
 from fastclf.schema import Columns
 from fastclf.scoring.predictor import Predictor
 
 Value = TypeVar("Value")
 Scores = TypeVar("Scores", Array, tuple[Array, Array])
 State = TypeVar("State", bound=FittedState, covariant=True)
+CategoricalFeatures = Literal["from_dtype"] | Sequence[str | int | bool] | Array
 FRACTION = Interval(numbers.Real, 0, 1, closed="both")
 N_JOBS = [
     None,
@@ -67,11 +69,15 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
     Every other method reads it once, so that a refit on another thread cannot give it parts of two models.
     """
 
-    _parameter_constraints: ClassVar[Constraints] = {"n_jobs": N_JOBS}
+    _parameter_constraints: ClassVar[Constraints] = {
+        "categorical_features": [StrOptions({"from_dtype"}), "array-like"],
+        "unseen": [StrOptions({"ignore", "error"})],
+        "n_jobs": N_JOBS,
+    }
+    categorical_features: CategoricalFeatures
+    unseen: str
     n_jobs: int | None
     _state: State
-    # The label column's name in the file that this was loaded from, and that model's `Columns`.
-    _label: tuple[str | None, Columns | None] = None, None
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_state" in self.__dict__
@@ -103,18 +109,34 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
         return np.array(names, object)
 
     @fitted
+    def categories_(self) -> dict[str | int, Array]:
+        """The levels of each categorical column, by its name or else its position. None is that of a null."""
+        columns = self._fit.columns
+        return {columns.key(at): levels.as_array() for at, levels in columns.levels.items()}
+
+    @fitted
     def scorer_(self) -> PackedScorer:
         """The model as plain arrays, for `fastclf.score_row`."""
         return self._fit.predictor.packed
 
     def _training_data(
-        self, X: object, y: object, sample_weight: object, expected: Columns | None = None
+        self, X: object, y: object, sample_weight: object, earlier: Columns | None = None
     ) -> Dataset:
+        """Its columns have the levels of these rows, and any `earlier` ones."""
         self._check_parameters()
         if y is not None and not is_dask(y) and getattr(y, "shape", ())[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected; pass y.ravel()"
             warnings.warn(message, DataConversionWarning, stacklevel=3)
-        return as_dataset(X, y, sample_weight, expected, self.n_jobs, type(self).__name__)
+        named = () if isinstance(self.categorical_features, str) else list(self.categorical_features)
+        return training_data(X, y, sample_weight, earlier, self.n_jobs, type(self).__name__, named)
+
+    def _with_rule_for_unseen(self, columns: Columns) -> Columns:
+        refuses_unseen = self.unseen == "error"
+        return (
+            columns
+            if columns.refuses_unseen == refuses_unseen
+            else replace(columns, refuses_unseen=refuses_unseen)
+        )
 
     def _apply(
         self, method: Callable[..., Scores], X: object, *arguments: object, predictor: Predictor | None = None
@@ -158,10 +180,6 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, which `fastclf.load` opens."""
-        self._save(path)
-
-    def _save(self, path: str | os.PathLike[str], label: str | None = None) -> None:
-        """`label` names the column that `fastclf evaluate` takes the truth from."""
         state, name = self._fit, type(self).__name__
         if name not in ESTIMATORS:
             raise TypeError(
@@ -176,7 +194,9 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
                 "further fit.",
                 stacklevel=3,
             )
-        # `partial_fit` and `with_priors` keep a loaded model's `Columns`, and so its label. `fit` does not.
-        loaded_label, loaded_columns = self._label
-        label = label or (loaded_label if loaded_columns is state.columns else None)
-        write_model(path, SavedModel(name, parameters, state, label))
+        write_model(path, SavedModel(name, parameters, state))
+
+
+def coef_names(estimator: Classifier[FittedState]) -> Array:
+    """A name for each column of `coef_`: `income`, `city=Oslo` or `income is missing`."""
+    return np.array(estimator._fit.columns.feature_names(), object)

@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 
 from fastclf.arrays import Array
 from fastclf.errors import BadRowError
-from fastclf.estimators.base import FRACTION, fitted
+from fastclf.estimators.base import FRACTION, CategoricalFeatures, coef_names, fitted
 from fastclf.estimators.gaussian import GaussianClassifier, SingularCovarianceWarning
 from fastclf.estimators.sklearn_private import Constraints, Interval, StrOptions
 from fastclf.gaussian.em import MOST_PASSES, Regularisation, checked_despite_holes, expected_moments
@@ -91,6 +91,8 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
     n_components : how many directions `transform` gives. None means all min(K - 1, d).
     unbiased : divide the scatter by N - K, not N.
     missing : "error", or "marginalize" to fit on and score a row with NaN by the columns that it has.
+    categorical_features : columns that are categorical besides those of such a type, by name or position.
+    unseen : "ignore", to warn of a level that the fit never saw and score without it, or "error".
     n_jobs : the number of threads. None means every CPU that the process may use.
     """
 
@@ -109,6 +111,8 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         n_components: int | None = None,
         unbiased: bool = False,
         missing: str = "error",
+        categorical_features: CategoricalFeatures = "from_dtype",
+        unseen: str = "ignore",
         n_jobs: int | None = None,
     ) -> None:
         self.priors = priors
@@ -117,6 +121,8 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         self.n_components = n_components
         self.unbiased = unbiased
         self.missing = missing
+        self.categorical_features = categorical_features
+        self.unseen = unseen
         self.n_jobs = n_jobs
 
     def __sklearn_tags__(self) -> Tags:
@@ -155,6 +161,8 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
     def coef_(self) -> Array:
         return self._linear.coef.copy()
 
+    coef_names_ = fitted(coef_names)
+
     @fitted
     def intercept_(self) -> Array:
         return self._linear.intercept()
@@ -183,7 +191,8 @@ class QuadraticDiscriminantAnalysis(Discriminant):
 
     Parameters
     ----------
-    priors, shrinkage, shrinkage_target, missing, n_jobs : as in `LinearDiscriminantAnalysis`.
+    priors, shrinkage, shrinkage_target, missing : as in `LinearDiscriminantAnalysis`.
+    categorical_features, unseen, n_jobs : likewise.
     reg_param : the share from 0 to 1 by which each covariance moves to the identity matrix, applied last.
     pooling : the share from 0 to 1 by which each covariance moves to the pooled one, applied first.
         "auto" is 0 unless some class's covariance is singular; then it is 0.9, with a warning.
@@ -207,6 +216,8 @@ class QuadraticDiscriminantAnalysis(Discriminant):
         pooling: float | Literal["auto"] = "auto",
         unbiased: bool = False,
         missing: str = "error",
+        categorical_features: CategoricalFeatures = "from_dtype",
+        unseen: str = "ignore",
         n_jobs: int | None = None,
     ) -> None:
         self.priors = priors
@@ -216,6 +227,8 @@ class QuadraticDiscriminantAnalysis(Discriminant):
         self.pooling = pooling
         self.unbiased = unbiased
         self.missing = missing
+        self.categorical_features = categorical_features
+        self.unseen = unseen
         self.n_jobs = n_jobs
 
     def _regularisation(self) -> Regularisation:

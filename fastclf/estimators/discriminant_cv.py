@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, Self, cast
 import numpy as np
 
 from fastclf.arrays import Array
-from fastclf.estimators.base import fitted
+from fastclf.estimators.base import CategoricalFeatures, fitted
 from fastclf.estimators.discriminant import SHRINKAGE_TARGETS, QuadraticDiscriminantAnalysis
 from fastclf.estimators.gaussian import GaussianScoring
 from fastclf.estimators.sklearn_private import Constraints, HasMethods, Interval, StrOptions
@@ -48,7 +48,7 @@ class DiscriminantAnalysisCV(GaussianScoring):
     cv : a number of stratified folds, a scikit-learn splitter, or pairs of training and test indexes.
         Files and Dask collections take only a number, and each of their batches is stratified by itself.
     scoring : "neg_log_loss" or "accuracy". Either is weighted by `sample_weight`.
-    priors, unbiased, n_jobs : as in `QuadraticDiscriminantAnalysis`, for every candidate.
+    priors, unbiased, categorical_features, unseen, n_jobs : as in `QuadraticDiscriminantAnalysis`.
     missing : "error", or "marginalize" to score a row with NaN. The rows of a fit must be complete.
     """
 
@@ -72,6 +72,8 @@ class DiscriminantAnalysisCV(GaussianScoring):
         priors: Priors = None,
         unbiased: bool = False,
         missing: str = "error",
+        categorical_features: CategoricalFeatures = "from_dtype",
+        unseen: str = "ignore",
         n_jobs: int | None = None,
     ) -> None:
         self.poolings = poolings
@@ -82,6 +84,8 @@ class DiscriminantAnalysisCV(GaussianScoring):
         self.priors = priors
         self.unbiased = unbiased
         self.missing = missing
+        self.categorical_features = categorical_features
+        self.unseen = unseen
         self.n_jobs = n_jobs
 
     def fit(self, X: object, y: object, sample_weight: object = None, groups: object = None) -> Self:
@@ -122,6 +126,8 @@ class DiscriminantAnalysisCV(GaussianScoring):
             priors=copy.deepcopy(priors),
             unbiased=self.unbiased,
             missing=self.missing,
+            categorical_features=copy.deepcopy(self.categorical_features),
+            unseen=self.unseen,
             n_jobs=self.n_jobs,
         )
 

@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Sized
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar, Self, cast
 
@@ -95,6 +96,7 @@ class GaussianClassifier(GaussianScoring):
         self, moments: ClassMoments, second_look: SecondLook | None = None, model: Model | None = None
     ) -> GaussianState:
         derive, priors = partial(warn_of, model or self._model(), second_look), copy.deepcopy(self.priors)
+        moments = replace(moments, columns=self._with_rule_for_unseen(moments.columns))
         return GaussianState(type(self).__name__, moments, derive, priors, self.missing == "marginalize")
 
     def _adopt(

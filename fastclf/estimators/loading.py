@@ -18,5 +18,4 @@ def load(path: str | os.PathLike[str]) -> Classifier[FittedState]:
     except (TypeError, ValueError) as error:
         raise damaged(path, error) from error
     model._state = saved.state
-    model._label = saved.label, saved.state.columns
     return model

@@ -3,19 +3,24 @@
 import numbers
 import sys
 import warnings
+from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 
 from fastclf.arrays import Array
-from fastclf.estimators.base import FRACTION, Classifier, fitted
+from fastclf.estimators.base import FRACTION, CategoricalFeatures, Classifier, coef_names, fitted
 from fastclf.estimators.sklearn_private import Constraints, Interval, StrOptions
 from fastclf.logistic.exact import Fit, fit_exactly
+from fastclf.logistic.features import with_holes_filled, with_references
 from fastclf.logistic.inference import Summary, summarise
 from fastclf.logistic.problem import Problem
 from fastclf.logistic.solution import Limits, Outcome
 from fastclf.logistic.state import LogisticState
+from fastclf.rows.labelled import Dataset
+from fastclf.rows.sources import as_dataset
 
 # A factor on the weights for each label.
 ClassWeight = dict[Any, float] | Literal["balanced"] | None
@@ -45,10 +50,22 @@ class LogisticClassifier(Classifier[LogisticState]):
         "tol": [Interval(numbers.Real, 0, None, closed="left")],
         "max_iter": [Interval(numbers.Integral, 1, None, closed="left")],
         "verbose": ["verbose"],
+        "missing": [StrOptions({"error", "indicator"})],
+        "standardize": ["boolean"],
     }
+    C: float
+    fit_intercept: bool
+    missing: str
     tol: float
     max_iter: int
     verbose: int
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "indicator"
+        return tags
+
+    coef_names_ = fitted(coef_names)
 
     @fitted
     def coef_(self) -> Array:
@@ -61,6 +78,15 @@ class LogisticClassifier(Classifier[LogisticState]):
     @fitted
     def converged_(self) -> bool:
         return bool(self._fit.converged)
+
+    def _features(self, data: Dataset, earlier: LogisticState | None = None) -> Dataset:
+        if self.missing == "indicator" or (earlier and earlier.columns.fills):
+            data = with_holes_filled(data, earlier, self.n_jobs)
+        return with_references(data, self.fit_intercept) if np.isinf(self.C) else data
+
+    def _adopt(self, state: LogisticState) -> Self:
+        self._state = replace(state, columns=self._with_rule_for_unseen(state.columns))
+        return self
 
     def _show_progress(self, step: int, value: float, gap: float) -> None:
         if self.verbose:
@@ -77,8 +103,7 @@ class LogisticClassifier(Classifier[LogisticState]):
             estimate = f" at an estimated gap of {fit.gap:.1e}" if np.isfinite(fit.gap) else ""
             advice = _ADVICE[fit.outcome].format(max_iter=self.max_iter, gap=estimate, columns=fit.separating)
             warnings.warn(advice, ConvergenceWarning, stacklevel=3)
-        self._state = fit.state
-        return self
+        return self._adopt(fit.state)
 
 
 class LogisticRegression(LogisticClassifier):
@@ -94,6 +119,10 @@ class LogisticRegression(LogisticClassifier):
     max_iter : the most steps to take. A step is one pass over the rows, or several.
     warm_start : start from the last fit, if it had the same columns and classes.
     verbose : print each step's objective and estimated gap to standard error.
+    missing : "error", or "indicator" to read a hole as its column's mean, beside a column that marks it.
+    standardize : penalise each numeric column per standard deviation. `coef_` stays in its own units.
+    categorical_features : columns that are categorical besides those of such a type, by name or position.
+    unseen : "ignore", to warn of a level that the fit never saw and score without it, or "error".
     n_jobs : the number of threads. None means every CPU that the process may use.
     """
 
@@ -114,6 +143,10 @@ class LogisticRegression(LogisticClassifier):
         max_iter: int = 1000,
         warm_start: bool = False,
         verbose: int = 0,
+        missing: str = "error",
+        standardize: bool = False,
+        categorical_features: CategoricalFeatures = "from_dtype",
+        unseen: str = "ignore",
         n_jobs: int | None = None,
     ) -> None:
         self.C = C
@@ -124,6 +157,10 @@ class LogisticRegression(LogisticClassifier):
         self.max_iter = max_iter
         self.warm_start = warm_start
         self.verbose = verbose
+        self.missing = missing
+        self.standardize = standardize
+        self.categorical_features = categorical_features
+        self.unseen = unseen
         self.n_jobs = n_jobs
 
     @fitted
@@ -133,12 +170,17 @@ class LogisticRegression(LogisticClassifier):
 
     def _problem(self) -> Problem:
         return Problem(
-            float(self.C), float(self.l1_ratio), bool(self.fit_intercept), self.class_weight, self.n_jobs
+            float(self.C),
+            float(self.l1_ratio),
+            bool(self.fit_intercept),
+            self.class_weight,
+            self.n_jobs,
+            bool(self.standardize),
         )
 
     def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
         """An integer weight counts as that many copies of its row."""
-        data = self._training_data(X, y, sample_weight)
+        data = self._features(self._training_data(X, y, sample_weight))
         earlier = self._fit if self.warm_start and self.__sklearn_is_fitted__() else None
         return self._finish(fit_exactly(type(self).__name__, data, self._problem(), self._limits(), earlier))
 
@@ -154,5 +196,6 @@ class LogisticRegression(LogisticClassifier):
                 "summary needs an unpenalised fit: a penalty biases the coefficients, so these standard "
                 "errors and p-values would be wrong; fit with C=numpy.inf"
             )
-        data = self._training_data(X, y, sample_weight, state.columns)
+        self._check_parameters()
+        data = as_dataset(X, y, sample_weight, state.columns, self.n_jobs, state.name)
         return summarise(state, data, self._problem()._replace(C=np.inf), cov)

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 
-from fastclf.estimators.base import fitted
+from fastclf.estimators.base import CategoricalFeatures, fitted
 from fastclf.estimators.logistic import ClassWeight, LogisticClassifier
 from fastclf.estimators.sklearn_private import Constraints, Interval, StrOptions
 from fastclf.logistic.minibatch import Settings, fit_by_ascent
@@ -20,6 +20,7 @@ class MiniBatchLogisticRegression(LogisticClassifier):
     Parameters
     ----------
     C, fit_intercept, class_weight, verbose, n_jobs : as in `LogisticRegression`.
+    missing, standardize, categorical_features, unseen : likewise.
     batch_size : the rows in a batch, or "auto".
     learning_rate : "auto" preconditions, averages and tunes the steps, and needs no scaled columns.
         A number is the rate of the plain rule, on the columns as they are.
@@ -50,6 +51,10 @@ class MiniBatchLogisticRegression(LogisticClassifier):
         fit_intercept: bool = True,
         class_weight: ClassWeight = None,
         verbose: int = 0,
+        missing: str = "error",
+        standardize: bool = False,
+        categorical_features: CategoricalFeatures = "from_dtype",
+        unseen: str = "ignore",
         n_jobs: int | None = None,
     ) -> None:
         self.C = C
@@ -62,6 +67,10 @@ class MiniBatchLogisticRegression(LogisticClassifier):
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.verbose = verbose
+        self.missing = missing
+        self.standardize = standardize
+        self.categorical_features = categorical_features
+        self.unseen = unseen
         self.n_jobs = n_jobs
 
     @fitted
@@ -75,7 +84,14 @@ class MiniBatchLogisticRegression(LogisticClassifier):
         return list(self._fit.loss_curve)
 
     def _problem(self) -> Problem:
-        return Problem(float(self.C), 0.0, bool(self.fit_intercept), self.class_weight, self.n_jobs)
+        return Problem(
+            float(self.C),
+            0.0,
+            bool(self.fit_intercept),
+            self.class_weight,
+            self.n_jobs,
+            bool(self.standardize),
+        )
 
     def _settings(self, n_epochs_before: int) -> Settings:
         seed: int | np.random.Generator | np.random.RandomState | np.random.BitGenerator | None = (
@@ -93,7 +109,7 @@ class MiniBatchLogisticRegression(LogisticClassifier):
         return Settings(step_rows, rate, random if self.shuffle else None)
 
     def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
-        data = self._training_data(X, y, sample_weight)
+        data = self._features(self._training_data(X, y, sample_weight))
         return self._finish(
             fit_by_ascent(type(self).__name__, data, self._problem(), self._settings(0), self._limits())
         )
@@ -101,7 +117,9 @@ class MiniBatchLogisticRegression(LogisticClassifier):
     def partial_fit(self, X: object, y: object, classes: object = None, sample_weight: object = None) -> Self:
         """One epoch on these rows. Name the `classes` if the first chunk has only one."""
         earlier = self._fit if self.__sklearn_is_fitted__() else None
-        data = self._training_data(X, y, sample_weight, earlier.columns if earlier else None)
+        data = self._features(
+            self._training_data(X, y, sample_weight, earlier.columns if earlier else None), earlier
+        )
         if self.class_weight == "balanced":
             raise ValueError(
                 'class_weight="balanced" needs all the labels at once; '
@@ -109,5 +127,6 @@ class MiniBatchLogisticRegression(LogisticClassifier):
             )
         declared = np.empty(0) if classes is None else encode_labels(classes)[0]
         settings = self._settings(earlier.n_iter if earlier else 0)
-        self._state = continue_on(type(self).__name__, earlier, data, declared, self._problem(), settings)
-        return self
+        return self._adopt(
+            continue_on(type(self).__name__, earlier, data, declared, self._problem(), settings)
+        )

@@ -5,7 +5,7 @@ from functools import partial
 from typing import ClassVar
 
 from fastclf.arrays import Array
-from fastclf.estimators.base import fitted
+from fastclf.estimators.base import CategoricalFeatures, fitted
 from fastclf.estimators.gaussian import GaussianClassifier
 from fastclf.estimators.sklearn_private import Constraints, Interval
 from fastclf.gaussian.models import Model, naive_bayes
@@ -15,11 +15,11 @@ from fastclf.rows.labelled import Dataset
 
 
 class GaussianNB(GaussianClassifier):
-    """Gaussian classes whose columns are independent.
+    """Classes whose columns are independent: Gaussian if numeric, and counted if categorical.
 
     Parameters
     ----------
-    priors, n_jobs : as in `LinearDiscriminantAnalysis`.
+    priors, categorical_features, unseen, n_jobs : as in `LinearDiscriminantAnalysis`.
     var_smoothing : the share of a column's own overall variance that is added to each class's.
     unbiased : divide each scatter by N_k - 1, not N_k.
     missing : "error", or "marginalize" to pass over NaN, both in fitting and in scoring.
@@ -38,12 +38,16 @@ class GaussianNB(GaussianClassifier):
         var_smoothing: float = 1e-9,
         unbiased: bool = False,
         missing: str = "error",
+        categorical_features: CategoricalFeatures = "from_dtype",
+        unseen: str = "ignore",
         n_jobs: int | None = None,
     ) -> None:
         self.priors = priors
         self.var_smoothing = var_smoothing
         self.unbiased = unbiased
         self.missing = missing
+        self.categorical_features = categorical_features
+        self.unseen = unseen
         self.n_jobs = n_jobs
 
     def _model(self) -> Model:

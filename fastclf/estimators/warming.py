@@ -19,13 +19,18 @@ from fastclf.gaussian.state import SCORER_TYPES
 from fastclf.machinery.threads import spread_address
 from fastclf.model_file.saved_model import FittedState
 from fastclf.registry import ESTIMATORS
+from fastclf.rows.coded import CodedRows, codes_for, no_numbers
+from fastclf.rows.codes import Dictionary
 from fastclf.rows.columns import as_rows
+from fastclf.rows.filled import filled
+from fastclf.rows.vectors import VectorRows
 from fastclf.schema import Columns
 from fastclf.scorers import LinearScorer
 from fastclf.scoring.predictor import Predictor
 
 # Fits of float32 rows use float32 arithmetic only when there are enough of them.
 _FIT_SHAPES = (600, 4), (2**16, 32)
+_INDEX_DTYPES = np.int8, np.int16, np.int32, np.uint8, np.uint16, np.uint32
 
 
 def warm_up(
@@ -99,7 +104,10 @@ def _forms(X: Array, sparse: bool) -> list[Array | csr_array]:
 def _warm_scoring(estimator: Classifier[FittedState], dtype: np.dtype[np.generic], sparse: bool) -> None:
     is_fitted = estimator.__sklearn_is_fitted__()
     predictor = estimator._fit.predictor if is_fitted else _stand_in(estimator)
-    given = np.zeros((2, predictor.columns.n_features), dtype)
+    given = np.zeros((2, predictor.columns.count), dtype)
+    if predictor.columns.levels:
+        _warm_levels(predictor, given)
+        return
     # A hole sends its row through the careful pass, as rows that float32 cannot be trusted with are sent.
     holed = given.astype(as_rows(given).real)
     holed[-1, 0] = np.nan
@@ -113,6 +121,24 @@ def _warm_scoring(estimator: Classifier[FittedState], dtype: np.dtype[np.generic
                 predictor.score_samples(X)
     if is_fitted and isinstance(estimator, LinearDiscriminantAnalysis):
         _ = estimator.scalings_
+
+
+def _warm_levels(predictor: Predictor, given: Array) -> None:
+    """Tables bring indexes of any width. Rows with no level go through every pass that others do."""
+    columns, holed = predictor.columns, given.astype(as_rows(given).real)
+    holed[-1] = np.nan
+    for cells, index in product((given, holed), _INDEX_DTYPES):
+        dictionary = Dictionary(np.zeros(2, index), 1, lambda _: [None])
+        numbers = (
+            filled(VectorRows(list(cells.T[columns.numeric]), as_rows(given).real), columns)
+            if columns.numeric
+            else no_numbers(2)
+        )
+        codes, _ = codes_for([dictionary] * len(columns.levels), columns, 1)
+        with suppress(BadRowError):
+            predictor.predict_log_proba(rows := CodedRows(numbers, codes, columns.places))
+            if predictor.density is not None:
+                predictor.score_samples(rows)
 
 
 def _warm_fitting(

@@ -1,10 +1,13 @@
 """Measuring one batch's moments, in float32 where that is exact enough and otherwise in float64."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from fastclf.arrays import Array
+from fastclf.arrays import Array, Real
 from fastclf.blas import serial_blas
 from fastclf.gaussian.accumulating import Totals, accumulate
+from fastclf.gaussian.level_moments import with_levels
 from fastclf.gaussian.scatter import Covariance, check_size
 from fastclf.linalg import cholesky, diagonal_of
 from fastclf.rows.errors import check_finite, overflow_error
@@ -27,11 +30,37 @@ def measure(
 ) -> Totals:
     rows, n_classes = batch.rows, len(batch.classes)
     check_size(covariance, n_classes, rows.n_columns)
+    if rows.places is None:
+        return _of_numbers(batch, covariance, rows.real, n_jobs, allow_nan, nan_advice)
+    if rows.numbers.n_columns:
+        # Numbers that are well conditioned among themselves may still follow from the levels.
+        real = rows.real if covariance == "diagonal" else np.float64
+        totals = _of_numbers(
+            replace(batch, rows=rows.numbers), covariance, real, n_jobs, allow_nan, nan_advice
+        )
+    else:
+        counts = np.bincount(batch.codes, batch.weights if len(batch.weights) else None, n_classes)
+        nothing = np.empty((n_classes, 0))
+        totals = Totals(
+            counts.astype(np.float64),
+            nothing,
+            nothing if covariance == "diagonal" else np.empty((0, 0)),
+            None,
+        )
+    with serial_blas:
+        return with_levels(batch, rows.places, totals, covariance, n_jobs)
+
+
+def _of_numbers(
+    batch: Batch, covariance: Covariance, real: Real, n_jobs: int | None, allow_nan: bool, nan_advice: str
+) -> Totals:
+    """`real` is the least precision to try."""
+    rows = batch.rows
     with serial_blas, np.errstate(all="ignore"):
         # Starting from one of the class's own rows makes a constant column's scatter exactly zero.
         shifts = rows.take(_representatives(batch)).dense()
         shifts = np.where(np.isfinite(shifts), shifts, 0)
-        pilot = _pilot_shifts(batch, covariance, shifts, allow_nan) if rows.real is np.float32 else None
+        pilot = _pilot_shifts(batch, covariance, shifts, allow_nan) if real is np.float32 else None
         if pilot is not None:
             totals, drift = accumulate(batch, covariance, np.float32, pilot, n_jobs, allow_nan)
             suffices = _single_suffices(totals, drift, covariance, _WELL_CONDITIONED, n_jobs)

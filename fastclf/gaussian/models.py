@@ -15,7 +15,7 @@ from fastclf.gaussian.shrinkage import Shrinkage
 from fastclf.gaussian.state import Likelihoods
 from fastclf.gaussian.subspace import Subspace
 from fastclf.gaussian.whitening import VARIANCE_FLOOR, Columnwise, Whitening
-from fastclf.scorers import DiagonalScorer, PooledScorer, QuadraticScorer
+from fastclf.scorers import CountedScorer, DiagonalScorer, PooledScorer, QuadraticScorer
 
 # With a singular class, far better on real tables than a small floor under its variances.
 FALLBACK_POOLING = 0.9
@@ -121,12 +121,27 @@ def naive_bayes(
     moments: ClassMoments, var_smoothing: float, unbiased: bool, second_look: SecondLook | None = None
 ) -> Likelihoods:
     """Each column stands alone, so there is never need of a second look."""
+    if moments.columns.levels:
+        return _with_counted_levels(moments, naive_bayes(moments.of_numbers(), var_smoothing, unbiased))
     centre, overall = moments.overall()
     # A class that never had a value in a column learns nothing from it.
     variances = np.where(moments.cell_counts > 0, _pooled_where_constant(moments, unbiased), overall)
     variances += var_smoothing * overall
     variances = np.where(variances > 0, variances, VARIANCE_FLOOR * overall)
     return diagonal_likelihoods(centre, moments.means_about(centre), np.where(overall > 0, variances, 0))
+
+
+def _with_counted_levels(moments: ClassMoments, of_numbers: Likelihoods) -> Likelihoods:
+    """P(level | class) = (its count + 1) / (the class's count + the number of levels)."""
+    places, counts, gaussian = moments.columns.places, moments.counts[:, None], of_numbers.scorer
+    scorer = CountedScorer.zeros(np.zeros(places.n_features), len(counts))
+    for span, size in zip(places.spans(), places.sizes, strict=True):
+        scorer.shifts[:, span] = np.log((moments.means[:, span] * counts + 1) / (counts + size))
+    scorer.centre[places.numbers], scorer.offsets[:] = gaussian.centre, gaussian.offsets
+    scorer.weights[:, 1 + places.numbers] = gaussian.weights[:, 1:]
+    variances = moments.means * (1 - moments.means)
+    variances[:, places.numbers] = of_numbers.covariance
+    return Likelihoods(scorer, scorer, variances)
 
 
 def _pooled_where_constant(moments: ClassMoments, unbiased: bool) -> Array:
@@ -176,7 +191,11 @@ def _warning(
     moments = columns.moments
     if was_floored and moments.n_rows - np.count_nonzero(moments.counts) < len(columns.scale):
         return 'There are too few rows to estimate a covariance of this many columns; pass shrinkage="auto".'
-    if second_look or not (is_unclear := subspace.unresolved_columns()).any():
+    # Levels are 0 or 1, and have no late digits to differ in.
+    if (
+        second_look
+        or not (is_unclear := subspace.unresolved_columns() & ~moments.columns.places.is_level()).any()
+    ):
         return ""
     return (
         f"Columns {moments.columns.listed(is_unclear)} are redundant or nearly so, and moments alone cannot "

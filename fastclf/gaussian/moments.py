@@ -3,6 +3,7 @@
 A model file holds them, so whatever needs Numba is imported only where it is used.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -49,14 +50,16 @@ class ClassMoments:
         sample_weight: object = None,
         covariance: Covariance = "full",
         *,
+        categorical_features: Sequence[object] = (),
         n_jobs: int | None = None,
     ) -> "ClassMoments":
         """Measure the moments in one pass. A class whose rows all have weight zero is left out."""
-        from fastclf.rows.sources import as_dataset
+        from fastclf.rows.sources import training_data
 
         if covariance not in ("full", "pooled", "diagonal"):
             raise ValueError(f'covariance is {covariance!r}; pass "full", "pooled" or "diagonal"')
-        return moments_of(as_dataset(X, y, sample_weight, n_jobs=n_jobs), covariance, n_jobs)
+        data = training_data(X, y, sample_weight, None, n_jobs, "ClassMoments", categorical_features)
+        return moments_of(data, covariance, n_jobs)
 
     def __repr__(self) -> str:
         n_classes, n_columns = self.means.shape
@@ -74,15 +77,25 @@ class ClassMoments:
         """The pairwise update of Chan, Golub and LeVeque."""
         if not isinstance(other, ClassMoments):
             return NotImplemented
-        if self.covariance != other.covariance or self.means.shape[1] != other.means.shape[1]:
+        if self.covariance != other.covariance or self.columns.count != other.columns.count:
             raise ValueError(
                 f"cannot add {self} and {other}; measure both with the same covariance and columns"
             )
-        if self.columns.names and other.columns.names and self.columns != other.columns:
+        own, theirs = self.columns, other.columns
+        if (
+            own.names and theirs.names and own.names != theirs.names
+        ) or own.levels.keys() != theirs.levels.keys():
             raise ValueError(
-                "cannot add moments whose columns differ in name or order; select the same columns for both"
+                "cannot add moments whose columns differ in name, order or kind; "
+                "select the same columns for both"
             )
-        a, b = self.with_classes(other.classes), other.with_classes(self.classes)
+        columns = own if own.names or not theirs.names else theirs
+        if own.levels != theirs.levels:
+            columns = columns.with_levels_of(theirs).with_levels_of(own)
+        a, b = (
+            self._widened(columns).with_classes(other.classes),
+            other._widened(columns).with_classes(self.classes),
+        )
         counts = a.cell_counts + b.cell_counts
         share = np.divide(b.cell_counts, counts, out=np.zeros_like(counts), where=counts > 0)
         step = b.means - a.means
@@ -98,7 +111,7 @@ class ClassMoments:
         scatter += b.scatter
         return ClassMoments(
             self.covariance,
-            self.columns if self.columns.names else other.columns,
+            columns,
             a.classes,
             a.counts + b.counts,
             a.means + step * share,
@@ -111,6 +124,36 @@ class ClassMoments:
     def __radd__(self, other: object) -> "ClassMoments":
         """Let `sum` start from its default of 0."""
         return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def _widened(self, columns: Columns) -> "ClassMoments":
+        """For columns with more levels, which none of these rows has."""
+        if columns.levels == self.columns.levels:
+            return self
+        check_size(self.covariance, len(self.classes), columns.n_features)
+        widened = partial(self.columns.widened, wider=columns)
+        observed = self.observed
+        if observed is not None:
+            observed = np.where(columns.places.is_level(), self.counts[:, None], widened(observed))
+        return replace(
+            self,
+            columns=columns,
+            means=widened(self.means),
+            scatter=widened(self.scatter, n_axes=1 if self.covariance == "diagonal" else 2),
+            rounding=widened(self.rounding).clip(min=2.0**-53),
+            observed=observed,
+        )
+
+    def of_numbers(self) -> "ClassMoments":
+        """Diagonal moments without their levels."""
+        numbers = self.columns.places.numbers
+        return replace(
+            self,
+            columns=Columns(len(numbers)),
+            means=self.means[:, numbers],
+            scatter=self.scatter[:, numbers],
+            rounding=self.rounding[numbers],
+            observed=None if self.observed is None else self.observed[:, numbers],
+        )
 
     def with_classes(self, classes: Array) -> "ClassMoments":
         """These moments, with the given classes among theirs. The new ones have no weight."""

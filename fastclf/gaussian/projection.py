@@ -76,7 +76,7 @@ def _canonical_turn(heights: Array, spreads: Array) -> Array:
 
 
 def project(projection: Projection, count: int, predictor: Predictor, X: object, n_jobs: int | None) -> Array:
-    rows = predictor.rows_of(X)
+    rows = predictor.rows_of(X, n_jobs)
     values = np.empty((rows.n_rows, count), rows.real)
     projection.engine(count).run(rows, Results(SCORES, values, np.empty((rows.n_rows, 0), np.intp)), n_jobs)
     return values

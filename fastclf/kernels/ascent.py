@@ -35,7 +35,7 @@ class Rule:
     step_rows: int
     rate: float
     decay: float
-    ridge: float
+    ridge: View
     # Whether the mean is over the mini-batch's own weight. If not, it is over its rows, and a short one's
     # step is short too.
     is_plain: bool
@@ -77,6 +77,7 @@ class Chains:
 class Ascent:
     source: View
     centre: View
+    places: View
     labels: Labels
     # (chains, count, 2): each run's first row and length.
     runs: View
@@ -147,14 +148,14 @@ def _stepper(segment: SegmentKernels) -> Callable[[int, View, View, View, Ascent
         for k in range(theta.rows):
             slopes[k, 0] = rule.pull[k, 0]
             for j in range(1, theta.stride):
-                slopes[k, j] = rule.pull[k, j] + rule.ridge * theta[k, j]
+                slopes[k, j] = rule.pull[k, j] + rule.ridge[j - 1] * theta[k, j]
         divisor = totals[TOTAL_WEIGHT] if rule.is_plain else share * rule.step_rows
-        add_slopes(slopes, gradient, totals, given.centre, 1.0 / divisor)
+        add_slopes(slopes, gradient, totals, given.centre, given.places, 1.0 / divisor)
         clear(gradient)
 
         rate = share * rule.rate / (1.0 + rule.decay * progress[N_STEPS])
         _descend(theta, scratch.slopes, rate, given.preconditioning, scratch.steps)
-        lay_out(theta, given.centre, scratch.weights)
+        lay_out(theta, given.centre, given.places, scratch.weights)
 
         average, later = (
             part_of(chains.averages, chain, chains.n_chains),
@@ -184,7 +185,7 @@ def ascent_kernel(segment: SegmentKernels) -> Kernel[AscentAreas, Ascent]:
         )
         runs, tile_rows = part_of(given.runs, task, n_chains), scratch.gradient_areas.scores.stride
         clear(scratch.weights)
-        lay_out(theta, given.centre, scratch.weights)
+        lay_out(theta, given.centre, given.places, scratch.weights)
         for run in range(runs.rows):
             first, left = runs[run, 0], runs[run, 1]
             while left:

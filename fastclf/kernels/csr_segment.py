@@ -9,31 +9,17 @@ from fastclf.kernels.products import fill
 from fastclf.kernels.scores import logits_of
 from fastclf.kernels.segment import GradientAreas, Gram, SegmentKernels, Span
 from fastclf.machinery.compiling import call_address, inline
-from fastclf.machinery.launch import Kernel
-from fastclf.machinery.records import NoAreas, record
 from fastclf.machinery.views import View, reshaped, rows_of
 
 
 @inline
-def _lay_out(theta: View, centre: View, weights: View) -> None:
+def _lay_out(theta: View, centre: View, places: View, weights: View) -> None:
     for k in range(theta.rows):
         shift = 0.0
         for j in range(1, theta.stride):
             weights[j, k] = theta[k, j]
             shift += theta[k, j] * centre[j - 1]
         weights[0, k] = theta[k, 0] - shift
-
-
-@record
-class LayingOut:
-    theta: View
-    centre: View
-    weights: View
-
-
-@Kernel
-def lay_out(task: int, scratch: NoAreas, given: LayingOut) -> None:
-    _lay_out(given.theta, given.centre, given.weights)
 
 
 @inline
@@ -59,10 +45,10 @@ def _add_transposed(span: Span, scratch: GradientAreas, gradient: View) -> None:
 
 @inline
 def _add_slopes(
-    slopes: View, gradient: View, logit: int, residual_sum: float, centre: View, scale: float
+    slopes: View, gradient: View, logit: int, residual_sum: float, centre: View, places: View, scale: float
 ) -> None:
     for j in range(slopes.stride - 1):
-        slopes[j] += scale * (gradient[j, logit] - residual_sum * centre[j])
+        slopes[logit, 1 + j] += scale * (gradient[j, logit] - residual_sum * centre[j])
 
 
 @inline

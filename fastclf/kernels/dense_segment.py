@@ -22,7 +22,7 @@ from fastclf.machinery.views import View, at
 
 
 @inline
-def _lay_out(theta: View, centre: View, weights: View) -> None:
+def _lay_out(theta: View, centre: View, places: View, weights: View) -> None:
     for k in range(theta.rows):
         for j in range(theta.stride):
             weights[k, j] = theta[k, j]
@@ -35,6 +35,14 @@ def _tiles_made(source: View, scratch: GradientAreas) -> tuple[bool, bool]:
     if n_columns <= lanes(columns) or (source[BY_COLUMNS] and dots_pay(n_logits, columns.stride, columns)):
         return False, True
     return True, source[BY_COLUMNS] != 0 or not dots_pay(n_logits, n_columns, columns)
+
+
+@inline
+def centred_cells(span: Span, scratch: GradientAreas) -> tuple[View, int, int]:
+    """The tile that `multiply` has left, with the steps from one row to the next, and one column."""
+    if _tiles_made(span.source, scratch)[0]:
+        return scratch.rows, scratch.rows.stride, 1
+    return at(scratch.columns, 1, 0), 1, scratch.columns.stride
 
 
 @routine
@@ -62,7 +70,7 @@ def multiply(span: Span, weights: View, is_repeated: bool, scratch: GradientArea
 
 
 @routine
-def _add_transposed(span: Span, scratch: GradientAreas, gradient: View) -> None:
+def add_transposed(span: Span, scratch: GradientAreas, gradient: View) -> None:
     residuals, n_columns, (has_rows, _) = (
         scratch.residuals,
         scratch.staging.stride,
@@ -79,10 +87,10 @@ def _add_transposed(span: Span, scratch: GradientAreas, gradient: View) -> None:
 
 @inline
 def _add_slopes(
-    slopes: View, gradient: View, logit: int, residual_sum: float, centre: View, scale: float
+    slopes: View, gradient: View, logit: int, residual_sum: float, centre: View, places: View, scale: float
 ) -> None:
     for j in range(slopes.stride - 1):
-        slopes[j] += scale * gradient[logit, j]
+        slopes[logit, 1 + j] += scale * gradient[logit, j]
 
 
 @inline
@@ -105,14 +113,14 @@ def _raise_power(tile: View, height: int, width: int, is_square: bool) -> None:
 
 
 @inline
-def _add_powers(span: Span, scratch: GradientAreas, sums: View) -> None:
+def add_powers(span: Span, scratch: GradientAreas, sums: View) -> None:
     n_columns, (has_rows, _) = scratch.staging.stride, _tiles_made(span.source, scratch)
     for power in range(3):
         if power and has_rows:
             _raise_power(scratch.rows, span.n_rows, n_columns, power == 2)
         elif power:
             _raise_power(at(scratch.columns, 1, 0), n_columns, span.n_rows, power == 2)
-        _add_transposed(span, scratch, at(sums, power * scratch.residuals.rows, 0))
+        add_transposed(span, scratch, at(sums, power * scratch.residuals.rows, 0))
 
 
 @routine
@@ -136,5 +144,5 @@ def _add_outer(span: Span, i: int, gram: Gram, scratch: GradientAreas) -> int:
 
 
 KERNELS = SegmentKernels(
-    _lay_out, multiply, _add_transposed, _add_slopes, _add_powers, _weigh_squares, _add_outer
+    _lay_out, multiply, add_transposed, _add_slopes, add_powers, _weigh_squares, _add_outer
 )

@@ -7,7 +7,7 @@ from fastclf.kernels.residuals import INTERCEPT_GRADIENT, N_PER_ROW, Labels, add
 from fastclf.kernels.segment import GradientAreas, SegmentKernels, Span
 from fastclf.machinery import target
 from fastclf.machinery.compiling import inline
-from fastclf.machinery.views import View, at
+from fastclf.machinery.views import View
 
 # A tile of this many cells leaves room in the first-level cache for its transpose and its scores.
 _TILE_CELLS = 4096
@@ -17,7 +17,7 @@ def tile_rows(tile_columns: int, n_classes: int, itemsize: int) -> int:
     return target.tile_rows(max(tile_columns, n_classes), itemsize, _TILE_CELLS * itemsize)
 
 
-def gradient_areas(tile_columns: int, n_classes: int, itemsize: int) -> GradientAreas:
+def gradient_areas(tile_columns: int, n_categorical: int, n_classes: int, itemsize: int) -> GradientAreas:
     """A segment that makes no tiles has no `tile_columns`."""
     n_rows = tile_rows(tile_columns, n_classes, itemsize)
     return GradientAreas(
@@ -28,6 +28,7 @@ def gradient_areas(tile_columns: int, n_classes: int, itemsize: int) -> Gradient
         residuals=(1 if n_classes == 2 else n_classes, n_rows),
         per_row=(N_PER_ROW, n_rows),
         per_class=(1, target.padded(n_classes, itemsize)),
+        slots=(n_rows, n_categorical),
     )
 
 
@@ -59,14 +60,16 @@ def gradient_adder(
 
 
 @cache
-def slopes_adder(segment: SegmentKernels) -> Callable[[View, View, View, View, float], None]:
+def slopes_adder(segment: SegmentKernels) -> Callable[[View, View, View, View, View, float], None]:
     add_column_slopes = segment.add_slopes
 
     @inline
-    def add_slopes(slopes: View, gradient: View, totals: View, centre: View, scale: float) -> None:
+    def add_slopes(
+        slopes: View, gradient: View, totals: View, centre: View, places: View, scale: float
+    ) -> None:
         """slopes (logits, 1 + d) += scale times the gradient of theta, from what the rows added up."""
         for k in range(slopes.rows):
             slopes[k, 0] += scale * totals[k, INTERCEPT_GRADIENT]
-            add_column_slopes(at(slopes, k, 1), gradient, k, totals[k, INTERCEPT_GRADIENT], centre, scale)
+            add_column_slopes(slopes, gradient, k, totals[k, INTERCEPT_GRADIENT], centre, places, scale)
 
     return add_slopes

@@ -229,6 +229,7 @@ def logistic_kernel(segment: SegmentKernels) -> Kernel[PassAreas, LogisticPass]:
 class Collection:
     sums: PassSums
     centre: View
+    places: View
     # (logits, N_TOTALS) and (logits, 1 + d).
     totals: View
     slopes: View
@@ -247,7 +248,7 @@ def collecting_kernel(segment: SegmentKernels) -> Kernel[NoAreas, Collection]:
                 part_of(sums.totals, part, sums.n_parts),
                 part_of(sums.gradients, part, sums.n_parts),
             )
-            add_slopes(given.slopes, gradient, totals, given.centre, 1.0)
+            add_slopes(given.slopes, gradient, totals, given.centre, given.places, 1.0)
             for cell in range(given.totals.rows * given.totals.stride):
                 given.totals[cell] += totals[cell]
 

@@ -40,7 +40,7 @@ def reader_address(function: Callable[..., None], *views: np.dtype[np.generic] |
 def dense_converter(dtype: np.dtype[np.generic], real: np.dtype[np.generic]) -> int:
     cells = cells_of(dtype)
 
-    def convert(strip: View, first: int, n_rows: int, target: View) -> None:
+    def copy_cells(strip: View, first: int, n_rows: int, target: View) -> None:
         """Copy rows into `target` along whichever axis is closer in memory."""
         start = strip[ADDRESS] + first * strip[ROW_STEP]
         n_vectors, length, vector_step, step = n_rows, strip[WIDTH], strip[ROW_STEP], strip[COLUMN_STEP]
@@ -60,7 +60,7 @@ def dense_converter(dtype: np.dtype[np.generic], real: np.dtype[np.generic]) -> 
                 for j in range(length):
                     target[i, j] = cells(address_of(vector) + j * step)[0]
 
-    return reader_address(convert, real)
+    return reader_address(copy_cells, real)
 
 
 @routine
@@ -71,11 +71,23 @@ def fetch(source: View, first: int, n_rows: int, staging: View) -> View:
         step = source[COLUMN_STEP] if by_columns else source[ROW_STEP]
         return view_at(staging, source[ADDRESS] + first * source[ROW_STEP], step // itemsize(staging))
     fetched = reshaped(staging, 0, n_rows if by_columns else source[WIDTH])
+    convert(source, first, n_rows, fetched)
+    return fetched
+
+
+@inline
+def convert(source: View, first: int, n_rows: int, target: View) -> None:
+    """Have each strip's converter copy its cells."""
     column = 0
     for strip in range(source.rows):
-        call_address(source[strip, CONVERTER], at(source, strip, 0), first, n_rows, at(fetched, column, 0))
+        call_address(source[strip, CONVERTER], at(source, strip, 0), first, n_rows, at(target, column, 0))
         column += source[strip, WIDTH]
-    return fetched
+
+
+@inline
+def table_at(strip: View, field: int) -> View:
+    """The int64 table whose address, rows and stride are in three fields from this one."""
+    return reshaped(view_at(strip, strip[field], 0), strip[field + 1], strip[field + 2])
 
 
 @inline

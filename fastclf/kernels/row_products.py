@@ -15,6 +15,8 @@ class RowProducts:
     sources: View
     starts: View
     centre: View
+    # A factor for each column, or none.
+    factors: View
     n_rows: int
     n_parts: int
     sums: View
@@ -29,7 +31,7 @@ class RowProductAreas:
 
 @Kernel
 def add_row_products(task: int, scratch: RowProductAreas, given: RowProducts) -> None:
-    """sums[task] += Z Z', on and above the diagonal, where Z is the task's stretches less the centre."""
+    """sums[task] += Z Z', on and above the diagonal, where Z is the task's stretches, centred and scaled."""
     n_rows, count, sums = given.n_rows, given.sources.rows, part_of(given.sums, task, given.n_parts)
     for stretch in range(task * count // given.n_parts, (task + 1) * count // given.n_parts):
         source, centre = (
@@ -38,4 +40,8 @@ def add_row_products(task: int, scratch: RowProductAreas, given: RowProducts) ->
         )
         fetched = fetch(source, 0, n_rows, scratch.staging)
         as_columns(source, fetched, n_rows, source[WIDTH], centre, scratch.columns, 0, 0)
+        for j in range(source[WIDTH] if given.factors.stride else 0):
+            column, factor = at(scratch.columns, j, 0), given.factors[given.starts[stretch] + j]
+            for i in range(n_rows):
+                column[i] *= factor
         add_gram(sums, scratch.columns, n_rows, source[WIDTH], 0, 0)

@@ -5,6 +5,7 @@ from functools import cache
 
 from fastclf.kernels import csr_segment
 from fastclf.kernels.centring import as_columns
+from fastclf.kernels.codes import NUMBERS, add_terms, read_slots, slots_in
 from fastclf.kernels.marginals import fill_holes, marginal_shape
 from fastclf.kernels.outputs import (
     DENSITIES,
@@ -18,7 +19,7 @@ from fastclf.kernels.outputs import (
     write_results,
 )
 from fastclf.kernels.products import add_centred_dots, add_centred_squares, fill
-from fastclf.kernels.reading import BY_COLUMNS, fetch, upcoming
+from fastclf.kernels.reading import BY_COLUMNS, fetch, table_at, upcoming
 from fastclf.kernels.scores import linear_scores, start_at_intercepts, weighted_squares
 from fastclf.machinery import target
 from fastclf.machinery.compiling import inline
@@ -39,6 +40,9 @@ class Model:
     offsets: View
     # What `fastclf.kernels.marginals` needs, if anything.
     marginal_terms: View
+    # What each slot of `fastclf.kernels.codes` adds to the last of the scores.
+    level_terms: View
+    n_level_scores: int
 
 
 @record
@@ -70,11 +74,13 @@ class ScoringAreas:
     # Results on their way from a tile's columns to the caller's rows.
     packed: Area
     marginal: Area
+    slots: Area
 
 
 def scoring_areas(
     tile_rows: int,
     tile_columns: int,
+    n_categorical: int,
     n_classes: int,
     n_values: int,
     n_labels: int,
@@ -93,6 +99,7 @@ def scoring_areas(
         leaders=(2 * n_labels + slab, tile_rows),
         packed=(max(n_values, n_labels, n_classes // tile_rows) + slab, tile_rows),
         marginal=marginal_shape(tile_columns if has_holes else 0),
+        slots=(tile_rows, n_categorical),
     )
 
 
@@ -181,6 +188,20 @@ def from_csr(
     source: View, first: int, n_rows: int, model: Model, scratch: ScoringAreas, scores: View
 ) -> None:
     csr_segment.linear_scores(source, first, n_rows, model.weights, scores, scratch.packed)
+
+
+@cache
+def with_levels(score_numbers: Stage) -> Stage:
+    @inline
+    def coded_stage(
+        source: View, first: int, n_rows: int, model: Model, scratch: ScoringAreas, scores: View
+    ) -> None:
+        score_numbers(table_at(source, NUMBERS), first, n_rows, model, scratch, scores)
+        slots, last = slots_in(source, scratch.slots), at(scores, scores.rows - model.n_level_scores, 0)
+        read_slots(source, first, n_rows, slots)
+        add_terms(last, model.level_terms, slots, n_rows, scratch.packed)
+
+    return coded_stage
 
 
 @cache

@@ -5,9 +5,11 @@ Each kind keeps its `weights` and its `gradient` in the layout that suits it.
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
-from fastclf.machinery.records import Area, record
+from fastclf.machinery.launch import Kernel
+from fastclf.machinery.records import Area, NoAreas, record
 from fastclf.machinery.views import View
 
 
@@ -50,18 +52,20 @@ class GradientAreas:
     per_row: Area
     # A cell for each class.
     per_class: Area
+    # (T, categorical columns), as `fastclf.kernels.codes` reads them.
+    slots: Area
 
 
 class SegmentKernels(NamedTuple):
-    # (theta, centre, weights): weights = theta, in this kind's layout.
-    lay_out: Callable[[View, View, View], None]
+    # (theta, centre, places, weights): weights = theta, in this kind's layout. The places are the segment's.
+    lay_out: Callable[[View, View, View, View], None]
     # (span, weights, is_repeated, scratch): scratch.scores = the product. A repeat is of the same span.
     multiply: Callable[[Span, View, bool, GradientAreas], None]
     # (span, scratch, gradient): gradient += the transposed product with scratch.residuals, after `multiply`.
     add_transposed: Callable[[Span, GradientAreas, View], None]
-    # (slopes, gradient, logit, residual_sum, centre, scale): slopes[j] += scale times that logit's gradient
-    # on centred column j.
-    add_slopes: Callable[[View, View, int, float, View, float], None]
+    # (slopes, gradient, logit, residual_sum, centre, places, scale): slopes[logit, 1 + j] += scale times
+    # the gradient on centred column j.
+    add_slopes: Callable[[View, View, int, float, View, View, float], None]
     # The rest measure curvature, after `multiply`.
     # (span, scratch, sums): add to the sums of residuals times z, z^2 and |z|^3, with z = x - centre. This
     # may spoil the tile.
@@ -71,3 +75,22 @@ class SegmentKernels(NamedTuple):
     # (span, i, gram, scratch) -> n_waiting: gram.matrix += v v', on and above the diagonal, where v is row
     # i's (1, z) or (1, x) times each of the factors in turn.
     add_outer: Callable[[Span, int, Gram, GradientAreas], int]
+
+
+@record
+class LayingOut:
+    theta: View
+    centre: View
+    places: View
+    weights: View
+
+
+@cache
+def laying_kernel(segment: SegmentKernels) -> Kernel[NoAreas, LayingOut]:
+    lay_out = segment.lay_out
+
+    @Kernel
+    def lay_out_theta(task: int, scratch: NoAreas, given: LayingOut) -> None:
+        lay_out(given.theta, given.centre, given.places, given.weights)
+
+    return lay_out_theta

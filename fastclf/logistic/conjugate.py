@@ -72,7 +72,7 @@ class NewtonCG:
         gap = float(np.vdot(point.gradient, self.solve(point.gradient))) / point.value
         share = 3 * min(1, abs(gap)) ** 0.25
         # Intercepts have no penalty, so each class must keep enough rows for its own.
-        return Cuts(share * self._penalty.l2, float(point.curvature.totals.min()) / 100)
+        return Cuts(share * float(np.mean(self._penalty.ridge)), float(point.curvature.totals.min()) / 100)
 
     def step(self, point: Point, floor: Array, tolerance: float) -> Step:
         data = self._data

@@ -48,11 +48,13 @@ def curvature_of(layout: Layout, request: Request, sums: Sums) -> Curvature:
     if request.kind == DIAGONAL:
         measured = layout.segment.powers(measured, totals, layout.centre)
     elif request.kind != NO_HESSIAN:
-        centre = layout.centre if request.columns is None else layout.centre[request.columns]
-        layout.segment.centre_matrices(measured, np.append(0, centre))
+        columns = slice(None) if request.columns is None else request.columns
+        layout.segment.centre_matrices(measured, layout.centre, columns)
         if request.kind == CROSSED:
             crossed, measured = measured, np.empty(measured.shape)
-            assemble_hessian.run(NO_SCRATCH, Assembly(crossed=crossed, size=1 + len(centre), out=measured))
+            assemble_hessian.run(
+                NO_SCRATCH, Assembly(crossed=crossed, size=1 + len(layout.centre[columns]), out=measured)
+            )
     return Curvature(totals, request.kind, measured)
 
 

@@ -103,7 +103,8 @@ def run_epoch(
     def take(source: Array, labels: Labels, runs: Array, work: float) -> None:
         given = Ascent(
             source=source,
-            centre=layout.padded_centre,
+            centre=layout.kernel_centre,
+            places=layout.segment.number_places,
             labels=labels,
             runs=np.ascontiguousarray(runs),
             rule=rule,
@@ -135,7 +136,8 @@ def run_epoch(
 
 
 def _rule(data: Prepared, penalty: Penalty, schedule: Schedule, anchor: Point | None) -> Rule:
-    layout, n_rows, ridge = data.layout, data.n_rows, penalty.l2 / data.n_rows
+    layout, n_rows = data.layout, data.n_rows
+    ridge = np.full(len(layout.centre), penalty.ridge / n_rows)
     pull, anchor_weights = np.zeros(data.shape), np.empty((0, 0), layout.real)
     if anchor:
         # The kernel adds the penalty's gradient at each step, so the anchor's is taken out.
@@ -187,7 +189,7 @@ def _blocks_and_runs(
             # Runs are drawn from one block at a time, so copy them into blocks that are each a fair mix.
             starts = _shuffled_runs(n_rows, schedule._replace(n_chains=1), random)[0, :, 0]
             groups = np.array_split(
-                starts, min(len(starts), 8 * n_rows * batch.rows.n_columns // COPY_BYTES + 1)
+                starts, min(len(starts), 8 * n_rows * layout.segment.cells_per_row // COPY_BYTES + 1)
             )
             indexes = ((np.sort(group)[:, None] + np.arange(run_rows)).ravel() for group in groups)
             mixes = (batch.take(some[some < n_rows]) for some in indexes)

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastclf.arrays import Array
 from fastclf.blas import serial_blas
+from fastclf.logistic.features import scoring_centre
 from fastclf.logistic.penalty import Penalty
 from fastclf.logistic.problem import Problem
 from fastclf.logistic.redundancy import Design, mapped, prepare, user_parameters
@@ -31,7 +32,7 @@ def fit_exactly(
     name: str, data: Dataset, problem: Problem, limits: Limits, earlier: LogisticState | None
 ) -> Fit:
     prepared, statistics, design = prepare(data, problem)
-    classes, penalty, start = prepared.layout.classes, problem.penalty(prepared), None
+    classes, penalty, start = prepared.layout.classes, problem.penalty(prepared, statistics), None
     if earlier and earlier.columns == data.columns and np.array_equal(earlier.classes, classes):
         given = earlier.coef, earlier.intercept
         start = prepared.theta_of(*(mapped(*given, design.to_solver) if design else given))
@@ -54,7 +55,9 @@ def fit_of(
         solution.data.layout.classes,
         coef,
         intercept,
-        centre=centre if centre.any() else statistics.mean,
+        centre=scoring_centre(
+            columns, centre if centre.any() else statistics.mean, statistics.mean, not penalty.is_none
+        ),
         n_iter=solution.n_steps,
         converged=solution.outcome is Outcome.CONVERGED,
         is_penalised=not penalty.is_none,

@@ -7,7 +7,9 @@ import numpy as np
 from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.linalg import inverse_cholesky
+from fastclf.logistic.features import with_references
 from fastclf.logistic.passes import Request
+from fastclf.logistic.penalty import NO_PENALTY
 from fastclf.logistic.prepared import Prepared
 from fastclf.logistic.problem import Problem
 from fastclf.logistic.redundancy import MOST_COLUMNS, mapped, prepare
@@ -15,7 +17,7 @@ from fastclf.logistic.sandwich import gradient_scatter, has_whole_weights
 from fastclf.logistic.solution import Limits, Outcome
 from fastclf.logistic.solver import solve
 from fastclf.logistic.state import LogisticState
-from fastclf.rows.labelled import Dataset
+from fastclf.rows.labelled import Batch, Dataset
 
 MOST_COEFFICIENTS = 10_000
 # The standard normal's 97.5th percentile.
@@ -80,8 +82,15 @@ class Summary:
         return "\n".join([*lines, f"Standard errors: {_COV_NAMES[self.cov]}"])
 
 
-def _has_optimum(data: Prepared, problem: Problem, theta: Array) -> bool:
-    return solve(data, problem.penalty(data), theta, Limits(1e-4, 1000)).outcome is Outcome.CONVERGED
+def _has_unseen_levels(batch: Batch) -> bool:
+    return any(
+        weights[-1].any()
+        for weights in batch.rows.level_weights(batch.weights, batch.codes, len(batch.classes), 1)
+    )
+
+
+def _has_optimum(data: Prepared, theta: Array) -> bool:
+    return solve(data, NO_PENALTY, theta, Limits(1e-4, 1000)).outcome is Outcome.CONVERGED
 
 
 @serial_blas
@@ -95,7 +104,11 @@ def summarise(state: LogisticState, rows: Dataset, problem: Problem, cov: str) -
             f"summary takes at most {MOST_COLUMNS:,} columns and {MOST_COEFFICIENTS:,} coefficients; "
             "fit fewer columns"
         )
-    data, _, design = prepare(rows, problem)
+    if len(state.columns.levels) and rows.total(_has_unseen_levels):
+        raise ValueError(
+            "X has levels that the fit never saw; pass summary the rows and weights that fit was given"
+        )
+    data, _, design = prepare(with_references(rows, problem.fit_intercept), problem)
     assert design is not None
     # Where the fit left its centre, rows with a far code cost the Hessian no digits.
     centre = np.linalg.solve(design.unrotating, state.centre) * problem.fit_intercept
@@ -106,7 +119,7 @@ def summarise(state: LogisticState, rows: Dataset, problem: Problem, cov: str) -
         )
     slopes, intercept = mapped(state.coef, state.intercept, design.to_solver)
     theta = np.column_stack([intercept + slopes @ data.layout.centre, slopes])
-    point = data.evaluate(theta, problem.penalty(data), Request(data.layout.whole_kind))
+    point = data.evaluate(theta, NO_PENALTY, Request(data.layout.whole_kind))
 
     # Holding the first class's logit at zero makes the others its contrasts.
     is_fitted = np.tile(data.is_free, (n_logits, 1))
@@ -116,7 +129,7 @@ def summarise(state: LogisticState, rows: Dataset, problem: Problem, cov: str) -
     decrement = (
         np.inf if factor is None else data.unit * np.sum((factor @ point.gradient.ravel()[fitted]) ** 2)
     )
-    if factor is None or decrement > 1e-4 * point.loss or not _has_optimum(data, problem, theta):
+    if factor is None or decrement > 1e-4 * point.loss or not _has_optimum(data, theta):
         raise ValueError(
             "the model is not at a finite optimum of these rows; pass summary the rows and weights that "
             "fit was given, and if some are separable, drop the columns that separate them"

@@ -89,9 +89,9 @@ def fit_by_ascent(name: str, rows: Dataset, problem: Problem, settings: Settings
     if settings.is_tuned:
         data, statistics, design = prepare(rows, problem, is_judged=affords_covariance(rows))
     else:
-        statistics, design = statistics_of(rows, problem.n_jobs), None
+        statistics, design = statistics_of(rows, problem.n_jobs, is_exact=problem.standardize), None
         data = prepared_of(rows, statistics, problem)
-    penalty = problem.penalty(data)
+    penalty = problem.penalty(data, statistics)
     solution, values = (_by_tuned_rule if settings.is_tuned else _by_plain_rule)(
         data, penalty, settings, limits
     )

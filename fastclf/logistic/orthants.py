@@ -39,8 +39,9 @@ class OrthantCG:
         pulls = penalty.steepest(theta, gradient) / np.where(theta, theta, np.inf)
         pulls[:, 0] = 0
         # Nor can any coefficient go further from zero than the objective over the penalty.
-        bounding = np.abs(penalty.steepest(theta, gradient)) * (penalty.l1 / point.value)
+        bounding = np.abs(penalty.steepest(theta, gradient))
         bounding[:, 0] = 0
+        bounding[:, 1:] *= penalty.lasso / point.value
         floor = floor + np.maximum(pulls / _MOST_OVERSHOOT, bounding)
         products, gained, may_enter, n_rounds = HessianProducts(data, point, floor), 0.0, True, 0
         while products.count < MOST_PRODUCTS:

@@ -92,10 +92,8 @@ class Layout:
         return 4 if self.real is np.float32 else 8
 
     @cached_property
-    def padded_centre(self) -> Array:
-        padded = np.zeros(target.padded(len(self.centre), self.itemsize), self.real)
-        padded[: len(self.centre)] = self.centre
-        return padded
+    def kernel_centre(self) -> Array:
+        return self.segment.kernel_centre(self.centre, self.real)
 
     def classes_of(self, batch: Batch) -> tuple[Array, Array]:
         """For each of the batch's codes, its class and factor. A class that is not fitted has no weight."""
@@ -114,7 +112,7 @@ class Layout:
         return np.array([np.arange(count), self.factors[:count]])
 
     def weights(self, theta: Array) -> Array:
-        return self.segment.weights(theta, self.centre, self.real)
+        return self.segment.weights(theta, self.kernel_centre, self.real)
 
     def gradient_shape(self) -> tuple[int, int]:
         return self.segment.gradient_shape(self.n_logits, self.itemsize)
@@ -130,7 +128,9 @@ class Layout:
         return gradients.tile_rows(self.segment.tile_columns, len(self.classes), self.itemsize)
 
     def areas(self) -> GradientAreas:
-        return gradients.gradient_areas(self.segment.tile_columns, len(self.classes), self.itemsize)
+        return gradients.gradient_areas(
+            self.segment.tile_columns, len(self.segment.level_spans), len(self.classes), self.itemsize
+        )
 
     @cached_property
     def whole_kind(self) -> int:
@@ -161,7 +161,13 @@ class Layout:
             np.zeros((self.n_logits, residuals.N_TOTALS)),
             np.zeros((self.n_logits, 1 + len(self.centre))),
         )
-        given = Collection(sums=parts, centre=self.padded_centre, totals=totals, slopes=slopes)
+        given = Collection(
+            sums=parts,
+            centre=self.kernel_centre,
+            places=self.segment.number_places,
+            totals=totals,
+            slopes=slopes,
+        )
         logistic.collecting_kernel(self.segment.kernels).run(NO_SCRATCH, given)
         return totals, slopes
 
@@ -214,7 +220,7 @@ class BatchPass:
             kept.append(np.empty((n_tiles, len(layout.classes), layout.tile_rows), layout.real))
             given = LogisticPass(
                 source=block.source,
-                centre=layout.padded_centre,
+                centre=layout.kernel_centre,
                 labels=labels,
                 weights=weights,
                 sample=sample,

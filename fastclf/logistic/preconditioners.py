@@ -33,7 +33,7 @@ def floor_of(data: Prepared, penalty: Penalty, damping: float) -> Array:
     A trace of that is always there, since saturated rows may leave no curvature at all.
     """
     floor = data.n_rows * (damping + 1e-40) * data.spread
-    floor[1:] += penalty.l2
+    floor[1:] += penalty.ridge
     return floor
 
 
@@ -55,12 +55,16 @@ def anchored(hessian: Array, n_logits: int, floor: Array) -> Array:
 
 
 class Diagonal:
-    """Each column by itself, once its logit's intercept has taken up its mean."""
+    """Each column by itself, once its logit's intercept has taken up its mean.
+
+    A categorical column's levels count as one column. They add up to the intercept, so with their sums h of
+    curvature, and the total t, their block is diag(h) - h h' / t. Sherman and Morrison give its inverse.
+    """
 
     is_doubtful = False
 
     def __init__(self, data: Prepared, curvature: Curvature, floor: Array, free: Array) -> None:
-        totals = curvature.totals[:, None]
+        totals, spans = curvature.totals[:, None], data.layout.segment.level_spans * bool(data.is_free[0])
         diagonal, self._means = totals * data.spread, None
         if curvature.kind == DIAGONAL:
             first, diagonal[:, 1:], _ = curvature.sums
@@ -69,12 +73,26 @@ class Diagonal:
                 diagonal[:, 1:] = np.maximum(
                     diagonal[:, 1:] - first * self._means, noise_of(data) * diagonal[:, 1:]
                 )
+        for span in spans:
+            sums = totals * data.layout.centre[span] + (first[:, span] if curvature.kind == DIAGONAL else 0)
+            diagonal[:, 1:][:, span] = np.maximum(sums, noise_of(data) * totals * data.layout.centre[span])
         self.scales = np.divide(1, diagonal + floor, where=free, out=np.zeros(data.shape))
+        self._blocks = []
+        for span in (slice(1 + span.start, 1 + span.stop) for span in spans):
+            shares = diagonal[:, span] * self.scales[:, span]
+            left = totals[:, 0] + floor[..., 0] - np.vecdot(shares, diagonal[:, span])
+            self._blocks.append(
+                (span, shares, np.maximum(left, 100 * noise_of(data) * totals[:, 0] + floor[..., 0]))
+            )
 
     def __call__(self, slopes: Array) -> Array:
-        move = slopes * self.scales
         if self._means is not None:
-            move[:, 1:] -= self._means * slopes[:, :1] * self.scales[:, 1:]
+            slopes = slopes.copy()
+            slopes[:, 1:] -= self._means * slopes[:, :1]
+        move = slopes * self.scales
+        for span, shares, left in self._blocks:
+            move[:, span] += shares * (np.vecdot(shares, slopes[:, span]) / left)[:, None]
+        if self._means is not None:
             move[:, 0] -= np.einsum("kj,kj->k", self._means, move[:, 1:])
         return np.asarray(move)
 

@@ -19,6 +19,7 @@ from fastclf.kernels import residuals
 from fastclf.logistic.curvature import Curvature, curvature_of
 from fastclf.logistic.passes import BatchPass, Kept, Layout, Request, Sums
 from fastclf.logistic.penalty import Penalty
+from fastclf.logistic.statistics import NAN_ADVICE
 from fastclf.rows.errors import check_finite
 from fastclf.rows.labelled import Batch, Dataset, thinned
 
@@ -99,7 +100,7 @@ class Prepared:
             # The classes' gradients sum to zero. Rounding must not push along a direction with no curvature.
             gradient -= gradient.sum(axis=0) / len(theta)
         if penalty.l2:
-            gradient[:, 1:] += penalty.l2 * theta[:, 1:]
+            gradient[:, 1:] += penalty.ridge * theta[:, 1:]
         gradient *= self.is_free
         loss, separates = totals.item(residuals.LOSS), not totals.item(residuals.N_UNSURE)
         curvature = curvature_of(self.layout, request, sums)
@@ -145,7 +146,7 @@ class Prepared:
     def on_columns(self, columns: Array) -> "Prepared":
         """A copy of those columns in memory, unless they come from outside it and are too large."""
         rows, entries = self.rows.take_columns(columns), np.append(0, 1 + columns)
-        segment = self.layout.segment.of_columns(len(columns), rows.segment)
+        segment = self.layout.segment.of_columns(columns, rows.segment)
         real = segment.arithmetic_for(self.layout.real)
         layout = replace(self.layout, centre=self.layout.centre[columns], segment=segment, real=real)
         return Prepared(
@@ -172,5 +173,5 @@ class Prepared:
 
 
 def _checked_rows(batch: Batch) -> int:
-    check_finite(batch.rows)
+    check_finite(batch.rows, nan_advice=NAN_ADVICE)
     return batch.rows.n_rows

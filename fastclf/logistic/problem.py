@@ -12,6 +12,7 @@ from fastclf.logistic.prepared import Prepared
 from fastclf.logistic.statistics import Statistics, sampled_statistics, statistics_of
 from fastclf.rows.labelled import Dataset
 from fastclf.rows.labels import require_two_classes
+from fastclf.schema import Columns
 from fastclf.scorers import logit_count
 
 # With fewer products in a pass, float32 arithmetic would save too little to be worth its noise.
@@ -26,13 +27,27 @@ class Problem(NamedTuple):
     fit_intercept: bool
     class_weight: Any
     n_jobs: int | None
+    standardize: bool = False
 
     def statistics(self, data: Dataset) -> Statistics:
-        """Class weights need exact counts."""
-        return (sampled_statistics if self.class_weight is None else statistics_of)(data, self.n_jobs)
+        """Class weights need exact counts, and scales exact variances. A sample would miss rare levels."""
+        if self.class_weight is None and not (self.standardize or data.columns.levels):
+            return sampled_statistics(data, self.n_jobs)
+        return statistics_of(data, self.n_jobs, is_exact=self.standardize)
 
-    def penalty(self, data: Prepared) -> Penalty:
-        return Penalty(1 - self.l1_ratio, self.l1_ratio).over(self.C * data.unit)
+    def penalty(self, data: Prepared, statistics: Statistics) -> Penalty:
+        scales = _deviations(data.rows.columns, statistics) if self.standardize else 1.0
+        return Penalty(1 - self.l1_ratio, self.l1_ratio, scales).over(self.C * data.unit)
+
+
+def _deviations(columns: Columns, statistics: Statistics) -> Array:
+    """Of each numeric column's observed cells. A constant, a level and a mark have 1."""
+    numbers, marks = np.split(columns.places.numbers, [len(columns.numeric)])
+    variance, scales = statistics.variance[numbers], np.ones(columns.n_features)
+    # A filled hole is at the mean, and so adds weight but no scatter.
+    variance[list(columns.marked)] /= np.maximum(1 - statistics.mean[marks], 1e-16)
+    scales[numbers] = np.where(variance > 0, np.sqrt(variance), 1)
+    return scales
 
 
 def prepared_of(data: Dataset, statistics: Statistics, problem: Problem) -> Prepared:

@@ -54,8 +54,8 @@ class _Thinned(NamedTuple):
 
 
 def _can_thin(layout: Layout) -> bool:
-    """Only a segment that makes tiles has whole rows to multiply, and each row keeps two classes at least."""
-    return bool(layout.segment.tile_columns) and len(layout.classes) > 2 * _ENTRY_COST
+    """It multiplies whole rows, and each row keeps two classes at least."""
+    return layout.segment.reads_every_cell and len(layout.classes) > 2 * _ENTRY_COST
 
 
 def thinning_pays(data: Prepared, penalty: Penalty, point: Point) -> bool:
@@ -96,7 +96,7 @@ class BatchProducts:
         )
         given = Thinning(
             source=block.source,
-            centre=layout.padded_centre,
+            centre=layout.kernel_centre,
             labels=labels,
             kept=kept,
             most_curvature=cuts.most_curvature,
@@ -110,7 +110,7 @@ class BatchProducts:
 
     def __call__(self, vector: Array) -> Multiplied:
         layout, n_parts, total = self._layout, self._n_parts, 0.0
-        sums, weights, centre = layout.zeroed_sums(n_parts), layout.weights(vector), layout.padded_centre
+        sums, weights, centre = layout.zeroed_sums(n_parts), layout.weights(vector), layout.kernel_centre
         for (block, labels, kept), thinned in zip(self._blocks(), self._thinned, strict=True):
             work = thinned.work if thinned else (block.stop - block.start) * layout.row_work
             if thinned:

@@ -22,8 +22,10 @@ _CLEAR_GAIN = 1e-5
 
 class ProximalNewton:
     def __init__(self, data: Prepared, penalty: Penalty, measured: Point, floor: Array) -> None:
-        n_logits, size = data.shape
-        self._penalty, self._penalties = penalty, np.tile(penalty.l1 * (np.arange(size) > 0), n_logits)
+        n_logits = data.layout.n_logits
+        penalties = np.zeros(data.shape)
+        penalties[:, 1:] = penalty.lasso
+        self._penalty, self._penalties = penalty, penalties.ravel()
         self._hessian, is_fixed = (
             anchored(measured.curvature.sums[0], n_logits, floor[:1]),
             np.tile(~data.is_free, n_logits),

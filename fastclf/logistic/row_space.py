@@ -1,7 +1,7 @@
 """With more columns than rows and a ridge penalty, the optimum is a combination of the rows.
 
 So write the centred rows as Z = L Q', where Q has orthonormal columns, and fit the few columns of L. The
-penalty is the same on their coefficients as on Q times those.
+penalty is the same on their coefficients as on Q times those. Z's columns are in the penalty's scales.
 """
 
 import math
@@ -39,15 +39,19 @@ Expand = Callable[[Array], Array]
 
 class RowSpace(NamedTuple):
     data: Prepared
-    # From coefficients on L to those on the user's columns, and the centre that Z is taken from.
+    # Multiplies by Q'. And the centre that Z is taken from.
     expand: Expand
     centre: Array
 
 
 def row_space_cost(data: Prepared) -> float:
     """In passes. Only rows that are in memory, and are read whole, can be multiplied by each other."""
-    n_columns = data.layout.segment.tile_columns
-    if data.rows.reading_work or n_columns < _LEAST_WIDTH * data.n_rows:
+    n_columns = data.layout.segment.n_columns
+    if (
+        data.rows.reading_work
+        or not data.layout.segment.reads_every_cell
+        or n_columns < _LEAST_WIDTH * data.n_rows
+    ):
         return math.inf
     return 2 * data.n_rows**2 * n_columns / data.pass_work
 
@@ -57,7 +61,9 @@ def row_space(data: Prepared, penalty: Penalty) -> RowSpace:
     batch = batch if batch.weights.all() else batch.take(np.flatnonzero(batch.weights))
     array = batch.rows.free_array()
     array = readable(array if type(array) is np.ndarray else batch.rows.dense(), np.float64)
-    factor, expand, centre = _by_gram(array, data, penalty) or _by_rotation(array, data.layout.centre)
+    factor, expand, centre = _by_gram(array, data, penalty) or _by_rotation(
+        array, data.layout.centre, penalty
+    )
     rows = replace(batch, columns=Columns(factor.shape[1]), rows=ArrayRows(factor))
     segment, spread = Dense(factor.shape[1]), np.append(1, np.mean(factor * factor, axis=0))
     layout = replace(data.layout, centre=np.zeros(factor.shape[1]), real=np.float64, segment=segment)
@@ -68,7 +74,7 @@ def row_space(data: Prepared, penalty: Penalty) -> RowSpace:
 def _by_gram(array: Array, data: Prepared, penalty: Penalty) -> tuple[Array, Expand, Array] | None:
     """L L' = Z Z'. Pivoting takes the farthest rows first, which keeps a code such as 1e9 in one column."""
     gram, n_rows, is_centred = (
-        row_products(array, data.layout.centre, data.layout.n_jobs),
+        row_products(array, data.layout.centre, penalty.scales, data.layout.n_jobs),
         len(array),
         data.is_free[0],
     )
@@ -91,14 +97,16 @@ def _by_gram(array: Array, data: Prepared, penalty: Penalty) -> tuple[Array, Exp
         shares[:, order[:rank]] = solve_triangular(
             lower[:rank, :rank], coef.T, trans="T", lower=True, check_finite=False
         ).T
-        return _combined(shares - is_centred * shares.mean(axis=1, keepdims=True), array)
+        return _combined(shares - is_centred * shares.mean(axis=1, keepdims=True), array) / penalty.scales
 
     centre = _combined(np.full((1, n_rows), 1 / n_rows), array)[0] if is_centred else data.layout.centre
     return lower[np.argsort(order), :rank], expand, centre
 
 
-def _by_rotation(array: Array, centre: Array) -> tuple[Array, Expand, Array]:
-    basis, upper = qr((array - centre).T, overwrite_a=True, mode="economic", check_finite=False)
+def _by_rotation(array: Array, centre: Array, penalty: Penalty) -> tuple[Array, Expand, Array]:
+    basis, upper = qr(
+        ((array - centre) / penalty.scales).T, overwrite_a=True, mode="economic", check_finite=False
+    )
     turn, upper, order = qr(upper, pivoting=True, check_finite=False)
     return np.ascontiguousarray(upper.T[np.argsort(order)]), lambda coef: coef @ turn.T @ basis.T, centre
 
@@ -109,8 +117,9 @@ def _combined(shares: Array, array: Array) -> Array:
     return np.hstack([shares @ array[:, start : start + step] for start in range(0, array.shape[1], step)])
 
 
-def row_products(array: Array, centre: Array, n_jobs: int | None) -> Array:
-    """Z Z', where Z is the array less the centre."""
+def row_products(array: Array, centre: Array, scales: Array | float, n_jobs: int | None) -> Array:
+    """Z Z', where Z is the array less the centre, over the scales."""
+    factors = 1 / scales if isinstance(scales, np.ndarray) else np.empty(0)
     n_rows, starts = len(array), np.arange(0, array.shape[1], _STRETCH)
     sources = np.concatenate([source_of(array[:, start : start + _STRETCH], np.float64) for start in starts])
     stretch_work = 2 * n_rows * n_rows * _STRETCH
@@ -124,6 +133,7 @@ def row_products(array: Array, centre: Array, n_jobs: int | None) -> Array:
             sources=sources[some],
             starts=starts[some],
             centre=centre,
+            factors=factors,
             n_rows=n_rows,
             n_parts=n_parts,
             sums=sums,

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastclf.arrays import Array
 from fastclf.logistic.conjugate import MOST_PRODUCTS, NewtonCG, conjugate_gradients
-from fastclf.logistic.penalty import Penalty
+from fastclf.logistic.penalty import NO_PENALTY
 from fastclf.logistic.position import Position
 from fastclf.logistic.preconditioners import floor_of
 from fastclf.logistic.prepared import Point, Prepared
@@ -20,7 +20,6 @@ from fastclf.logistic.products import HessianProducts
 FULL_PRECISION = 1e-12
 # A direction is flat if it has less than this share of its columns' curvature.
 _FLAT = 1e-8
-_NO_PENALTY = Penalty(0.0, 0.0)
 
 
 def escape(position: Position) -> Array | None:
@@ -34,7 +33,7 @@ def escape(position: Position) -> Array | None:
     ):
         # Taking a true escape away again undoes whole rows, while rounding would move no score by much.
         if data.n_rows * data.size_of(move) > 1:
-            behind, ahead = (data.evaluate(point.theta + sign * move, _NO_PENALTY).value for sign in (-1, 1))
+            behind, ahead = (data.evaluate(point.theta + sign * move, NO_PENALTY).value for sign in (-1, 1))
             if ahead - point.value < 1e-9 * point.value < (behind - point.value) / 10:
                 return np.asarray(move)
     return None
@@ -42,8 +41,8 @@ def escape(position: Position) -> Array | None:
 
 def _flat_part(data: Prepared, point: Point, measured: Point, shift: Array) -> Array:
     """(H + shift)^-1 shift theta, which keeps the directions with less curvature than the shift."""
-    floor, move = floor_of(data, _NO_PENALTY, 0.0) + shift, np.zeros(data.shape)
-    solve, slopes = NewtonCG(data, _NO_PENALTY, measured, floor).solve, -shift * point.theta * data.is_free
+    floor, move = floor_of(data, NO_PENALTY, 0.0) + shift, np.zeros(data.shape)
+    solve, slopes = NewtonCG(data, NO_PENALTY, measured, floor).solve, -shift * point.theta * data.is_free
     iterates = conjugate_gradients(HessianProducts(data, point, floor), solve, slopes)
     size = np.vdot(slopes, solve(slopes))
     for move, left, _, _ in islice(iterates, 4 * MOST_PRODUCTS):  # noqa: B007

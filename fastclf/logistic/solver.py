@@ -69,9 +69,9 @@ def _start(data: Prepared, penalty: Penalty, theta: Array | None) -> tuple[Prepa
 
 def _in_row_space(data: Prepared, penalty: Penalty, limits: Limits) -> Solution:
     reduced, expand, centre = row_space(data, penalty)
-    solution = _descend(*_start(reduced, penalty, None), limits)
+    solution = _descend(*_start(reduced, penalty._replace(scales=1.0), None), limits)
     expanded = expand(np.vstack([solution.theta[:, 1:], solution.data.layout.centre]))
-    coef, moved = expanded[:-1], expanded[-1]
+    coef, moved = expanded[:-1] / penalty.scales, expanded[-1] * penalty.scales
     data = data.in_double().centred_at(centre + moved)
     return solution._replace(
         data=data, theta=np.column_stack([solution.theta[:, 0], coef * data.is_free[1:]])

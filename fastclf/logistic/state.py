@@ -1,8 +1,10 @@
 """`LogisticState`: a fitted logistic model."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from fastclf.arrays import Array
 from fastclf.schema import Columns
@@ -37,7 +39,8 @@ class LogisticState:
     classes: Array
     coef: Array
     intercept: Array
-    # Any point near the data. Scoring from there keeps float32's digits.
+    # Any point near the data. Scoring from there keeps float32's digits. An unseen level reads as its
+    # entries.
     centre: Array
     n_iter: int
     converged: bool
@@ -45,6 +48,21 @@ class LogisticState:
     # Only mini-batch ascent has these.
     stream: Stream | None = None
     loss_curve: tuple[float, ...] = ()
+
+    def widened(self, columns: Columns) -> "LogisticState":
+        """For columns with more levels or marks, which no row has had so far."""
+        if columns == self.columns:
+            return self
+        widened, stream = partial(self.columns.widened, wider=columns), self.stream
+        if stream:
+            stream = stream._replace(
+                iterate=np.hstack([stream.iterate[:, :1], widened(stream.iterate[:, 1:])]),
+                mean=widened(stream.mean),
+                scatter=widened(stream.scatter, n_axes=stream.scatter.ndim),
+            )
+        return replace(
+            self, columns=columns, coef=widened(self.coef), centre=widened(self.centre), stream=stream
+        )
 
     @cached_property
     def predictor(self) -> "Predictor":

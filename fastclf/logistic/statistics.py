@@ -17,6 +17,7 @@ from fastclf.rows.segments import Segment
 
 # A sample of this many rows gives variances to 2%, and is taken where it costs at most this share of a pass.
 _SAMPLE_ROWS, _MOST_SAMPLE_COST = 4096, 1 / 64
+NAN_ADVICE = ', or fit with missing="indicator"'
 
 
 class Statistics(NamedTuple):
@@ -54,8 +55,13 @@ class _BatchStatistics:
         )
 
 
-def statistics_of(data: Dataset, n_jobs: int | None, with_covariance: bool = False) -> Statistics:
-    return data.total(partial(_of_batch, "pooled" if with_covariance else "diagonal", n_jobs)).finished()
+def statistics_of(
+    data: Dataset, n_jobs: int | None, with_covariance: bool = False, is_exact: bool = False
+) -> Statistics:
+    """Unless `is_exact`, the variances of sparse columns are only good enough to size steps."""
+    return data.total(
+        partial(_of_batch, "pooled" if with_covariance else "diagonal", is_exact, n_jobs)
+    ).finished()
 
 
 def sampled_statistics(data: Dataset, n_jobs: int | None) -> Statistics:
@@ -83,15 +89,15 @@ def _sizes(batch: Batch) -> Array:
     return np.array([n_rows, *weighted, len(batch.classes)])
 
 
-def _of_batch(covariance: Covariance, n_jobs: int | None, batch: Batch) -> _BatchStatistics:
+def _of_batch(covariance: Covariance, is_exact: bool, n_jobs: int | None, batch: Batch) -> _BatchStatistics:
     rows, weights = batch.rows, batch.weights
     if covariance != "diagonal" or not (spreads := rows.quick_spreads(weights, n_jobs)):
-        moments = moments_of(batch, covariance, n_jobs)
+        moments = moments_of(batch, covariance, n_jobs, nan_advice=NAN_ADVICE)
         return _BatchStatistics(moments.classes, moments.counts, moments, rows.segment)
-    mean, variance = spreads
-    if not np.isfinite(variance).all():
-        check_finite(rows)
-        raise overflow_error(rows, int(np.isfinite(variance).argmin()))
+    if not np.isfinite(spreads.variance).all():
+        check_finite(rows, nan_advice=NAN_ADVICE)
+        raise overflow_error(rows, int(np.isfinite(spreads.variance).argmin()))
+    mean, variance = observed[1] if is_exact and (observed := rows.observed_spreads(weights)) else spreads
     counts = np.bincount(batch.codes, weights if len(weights) else None, len(batch.classes)).astype(
         np.float64
     )

@@ -34,7 +34,7 @@ def stiff_columns(data: Prepared, penalty: Penalty, curvature: Curvature) -> Arr
     if data.layout.n_logits == 1 or curvature.kind == CROSSED or moments is None:
         return np.empty(0, np.intp)
     square, spread = moments[1], data.spread[1:]
-    outweighs_penalty = curvature.totals.sum() * square > _STIFFNESS**2 * penalty.l2
+    outweighs_penalty = curvature.totals.sum() * square > _STIFFNESS**2 * penalty.ridge
     (columns,) = np.nonzero((spread > _STIFFNESS * square) & outweighs_penalty & data.is_free[1:])
     order = np.argsort(square[columns] / spread[columns], kind="stable")
     return np.sort(columns[order[: _MOST_COEFFICIENTS // data.layout.n_logits]])

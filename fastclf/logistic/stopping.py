@@ -24,8 +24,8 @@ def _most_gains(slopes: Array, penalty: Penalty, value: float, curvature: Array 
 
     With an L1 penalty, none can go further from zero than value / l1.
     """
-    gains = slopes * slopes / (2 * (penalty.l2 + curvature) + 1e-300)
-    return np.asarray(np.minimum(gains, value / penalty.l1 * np.abs(slopes)) if penalty.l1 else gains)
+    gains = slopes * slopes / (2 * (penalty.ridge + curvature) + 1e-300)
+    return np.asarray(np.minimum(gains, value / penalty.lasso * np.abs(slopes)) if penalty.l1 else gains)
 
 
 def proven_gap(data: Prepared, penalty: Penalty, point: Point, trusted: float = 0.0) -> float:
@@ -98,7 +98,7 @@ def hidden_gaps(
         variance = np.maximum(second - first * first / totals, 1e-13 * second)
     slopes = np.abs(penalty.steepest(point.theta, gradient)) * data.is_free
     # A sample may hold all the blocking rows, so its curvature is not scaled up here.
-    instability = slopes[:, 1:] / (variance + penalty.l2) * (third / (second + penalty.l2))
+    instability = slopes[:, 1:] / (variance + penalty.ridge) * (third / (second + penalty.ridge))
     most = min(MOST_INSTABILITY * scale, 0.5)
     gains = _most_gains(
         slopes[:, 1:], penalty, point.value, np.where(instability < most, scale * variance, 0)

@@ -9,6 +9,7 @@ from fastclf.blas import serial_blas
 from fastclf.kernels.logistic import NO_HESSIAN, POOLED
 from fastclf.logistic.curvature import Curvature
 from fastclf.logistic.epochs import run_epoch
+from fastclf.logistic.features import scoring_centre
 from fastclf.logistic.minibatch import (
     Settings,
     check_not_diverged,
@@ -45,7 +46,8 @@ def continue_on(
     settings: Settings,
 ) -> LogisticState:
     is_whitened = settings.is_tuned and affords_covariance(rows) and rows.columns.n_features <= _MOST_WHITENED
-    chunk = statistics_of(rows, problem.n_jobs, with_covariance=is_whitened)
+    chunk = statistics_of(rows, problem.n_jobs, with_covariance=is_whitened, is_exact=problem.standardize)
+    earlier = earlier and earlier.widened(rows.columns)
     classes = merged_classes(
         merged_classes(chunk.classes, declared), earlier.classes if earlier else declared
     )
@@ -72,7 +74,7 @@ def continue_on(
     counts = stream.weight * shares / shares.sum()
     seen = Statistics(classes, counts, stream.n_rows, *columns, chunk.moments, chunk.segment)
     data = prepared_of(rows, seen, problem).in_double()
-    penalty = problem.penalty(data)
+    penalty = problem.penalty(data, seen)
     if len(data.counts) < len(classes):
         raise ValueError(
             "class_weight gives a class no weight, which partial_fit cannot leave out; drop its rows instead"
@@ -110,7 +112,8 @@ def continue_on(
     stream = stream._replace(iterate=np.column_stack([intercept, coef]))
     coef, intercept = data.parameters_of(result.average, penalty)
     curve = (*(earlier.loss_curve if earlier else ()), mean_value)
-    fitted = coef, intercept, stream.mean, len(curve), False, not penalty.is_none
+    centre = scoring_centre(rows.columns, stream.mean, stream.mean, not penalty.is_none)
+    fitted = coef, intercept, centre, len(curve), False, not penalty.is_none
     return LogisticState(name, rows.columns, classes, *fitted, stream, curve)
 
 

@@ -24,15 +24,17 @@ _STAGE_TOLERANCE, _STAGE_TIGHTENING = 0.5, 10
 
 
 def entering(data: Prepared, penalty: Penalty, point: Point, room: int) -> tuple[Array, Array]:
-    """The column and the slope of each zero that passes the penalty. The first `room` promise the most."""
-    slopes = np.abs(point.gradient) * (point.theta == 0)
-    slopes[:, 0] = 0
+    """The column and scaled slope of each zero that passes the penalty. The first `room` promise the most."""
+    slopes = np.abs(point.gradient[:, 1:]) * (point.theta[:, 1:] == 0)
+    slopes /= penalty.scales
     places = np.flatnonzero(slopes > penalty.l1)
-    entries, slopes = places % slopes.shape[1], slopes.take(places)
+    columns, slopes = places % slopes.shape[1], slopes.take(places)
     if len(places) <= room:
-        return entries - 1, slopes
-    order = np.argpartition((penalty.l1 - slopes) / np.sqrt(data.spread[entries]), room)
-    return entries[order] - 1, slopes[order]
+        return columns, slopes
+    order = np.argpartition(
+        (penalty.l1 - slopes) * penalty.on_columns(columns).scales / np.sqrt(data.spread[1 + columns]), room
+    )
+    return columns[order], slopes[order]
 
 
 def solve_on_working_sets(data: Prepared, penalty: Penalty, start: Start, limits: Limits) -> Solution:
@@ -81,9 +83,9 @@ def _on_columns(data: Prepared, penalty: Penalty, start: Start, limits: Limits, 
     # Kernels need one column at least.
     columns = np.flatnonzero(is_inside) if is_inside.any() else np.zeros(1, np.intp)
     entries, theta, centre = np.append(0, 1 + columns), np.zeros(data.shape), data.layout.centre.copy()
-    solution = Newton(data.on_columns(columns), penalty, Start(start.theta[:, entries], start.curvature)).run(
-        limits
-    )
+    solution = Newton(
+        data.on_columns(columns), penalty.on_columns(columns), Start(start.theta[:, entries], start.curvature)
+    ).run(limits)
     layout = solution.data.layout
     theta[:, entries], centre[columns] = solution.theta, layout.centre
     data = data.in_double() if layout.real is np.float64 else data

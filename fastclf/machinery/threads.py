@@ -3,12 +3,14 @@
 import multiprocessing
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from types import NoneType
+from typing import TypeVar
 
 import numba
 from llvmlite import ir
@@ -24,6 +26,10 @@ CELL_WORK = 24
 THREAD_WORK = 2**22
 # A few tenths of a second. Ctrl-C waits for a kernel to return, so no one call gets much more.
 CALL_WORK = 2**33
+# Starting one of Python's threads costs as much as waking this many of Numba's.
+_POOL_THREADS = 16
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 TASK_FUNCTION = ir.FunctionType(ir.VoidType(), [INT, INT, INT])
 SPREAD_SIGNATURE = types.none(*[types.int64] * 5)
@@ -127,3 +133,14 @@ def run_on_threads(launch: Callable[[int, int], None], n_tasks: int, work: float
             numba.set_num_threads(allowed)
     finally:
         lock.release()
+
+
+def map_on_threads(
+    function: Callable[[Item], Result], items: Sequence[Item], work: float, n_jobs: int | None
+) -> list[Result]:
+    """For functions that spend about `work` flops in all outside the GIL, as other libraries' do."""
+    wanted = min(len(items), int(work // (_POOL_THREADS * THREAD_WORK)))
+    if wanted < 2 or _is_confined.get() or (wanted := min(wanted, thread_count(n_jobs))) < 2:
+        return list(map(function, items))
+    with ThreadPoolExecutor(wanted, "fastclf") as pool:
+        return list(pool.map(function, items))

@@ -16,7 +16,7 @@ from fastclf import __version__
 from fastclf.arrays import Array
 from fastclf.atomic import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PLAIN_KINDS = "biufmMSU"
 _FORMAT = "fastclf model"
 # What zipfile, NumPy's header parser and json raise between them on damaged bytes.

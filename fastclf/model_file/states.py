@@ -11,7 +11,7 @@ from fastclf.model_file.contents import Contents
 from fastclf.priors import Priors
 from fastclf.registry import ESTIMATORS
 from fastclf.schema import Columns
-from fastclf.scorers import Scorer, logit_count
+from fastclf.scorers import CountedScorer, Scorer, logit_count
 
 Kind = TypeVar("Kind", bound=Scorer)
 
@@ -24,6 +24,7 @@ def put_gaussian(contents: Contents, state: GaussianState) -> None:
         priors=state.given_priors,
         marginalize=bool(state.marginalize),
         pooling=float(likelihoods.pooling),
+        counts_levels=isinstance(likelihoods.scorer, CountedScorer),
     )
     contents.put_arrays(
         "moments",
@@ -61,6 +62,12 @@ def gaussian_state(contents: Contents, name: str, columns: Columns, classes: Arr
     if not moments.counts.any():
         raise ValueError("none of its classes has any weight")
     scorer_type, density_type = SCORER_TYPES[covariance]
+    if columns.fills:
+        raise ValueError("it fills holes, which no Gaussian model does")
+    if contents.value("counts_levels", bool):
+        if covariance != "diagonal" or not columns.levels:
+            raise ValueError("it counts levels, but is not naive Bayes on categorical columns")
+        scorer_type = density_type = CountedScorer
     density = _scorer(contents, "scorer" if scorer_type is density_type else "density", density_type, k, d)
     scorer = density if scorer_type is density_type else _scorer(contents, "scorer", scorer_type, k, d)
     likelihoods = Likelihoods(

@@ -1,6 +1,6 @@
 """Rows of a NumPy array of any numeric dtype and layout."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,30 +52,39 @@ def source_of(array: Array, real: Real) -> Array:
     return np.array([strip.fields(by_columns, real, is_alone=True)], np.int64)
 
 
-def array_rows(X: Any) -> ArrayRows:
+def array_rows(X: Any, positions: Sequence[int] | None = None) -> ArrayRows:
+    """`positions` are those that the columns have in the user's array."""
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype in KERNEL_DTYPES:
         return ArrayRows(X)
-    if not isinstance(X, np.ma.MaskedArray):
-        X = np.asarray(X)
-    if X.dtype.kind == "c":
-        raise ValueError("Complex data not supported; pass the real and imaginary parts as separate columns")
-    if X.ndim != 2:
-        raise ValueError(
-            f"Expected a 2D array of rows by columns, got a {X.ndim}D array of shape {X.shape}. Reshape your "
-            "data with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row"
-        )
+    X = as_matrix(X)
     if X.dtype.kind not in "biuf":
-        _check_numbers(X)
+        _check_numbers(X, positions or range(X.shape[1]))
     return ArrayRows(X)
 
 
-def _check_numbers(X: Array) -> None:
+def as_matrix(X: Any) -> Array:
+    array: Array = X if isinstance(X, np.ma.MaskedArray) else np.asarray(X)
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported; pass the real and imaginary parts as separate columns")
+    if array.ndim != 2:
+        raise ValueError(
+            f"Expected a 2D array of rows by columns, got a {array.ndim}D array of shape {array.shape}. "
+            "Reshape "
+            "your data with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row"
+        )
+    return array
+
+
+def _check_numbers(X: Array, positions: Sequence[int]) -> None:
     """An array of objects is read as numbers, with None for a missing cell."""
     if X.dtype.kind != "O":
         kind = "strings" if X.dtype.kind in "SUT" else X.dtype
-        raise ValueError(f"X holds {kind}, not numbers; convert or encode its columns first")
-    for column in range(X.shape[1]):
+        raise ValueError(f"X holds {kind}, not numbers; pass a table, or convert its columns first")
+    for cells, position in zip(X.T, positions, strict=True):
         try:
-            X[:, column].astype(np.float64)
+            cells.astype(np.float64)
         except (TypeError, ValueError) as error:
-            raise type(error)(f"column {column} is not numeric ({error}); encode or drop it") from None
+            raise type(error)(
+                f"column {position} is not numeric ({error}); "
+                "convert it, drop it, or fit with it in categorical_features"
+            ) from None

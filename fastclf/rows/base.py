@@ -1,14 +1,15 @@
 """`Rows`: a table in memory, as kernels read it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastclf.arrays import Array, Real
-from fastclf.kernels.reading import dense_converter
+from fastclf.kernels.reading import BY_COLUMNS, CONVERTER, dense_converter
 from fastclf.rows.segments import Dense, Segment, Use
+from fastclf.schema import Columns, Places
 
 # Input that kernels cannot read where it lies is copied about this many bytes at a time.
 COPY_BYTES = 2**24
@@ -37,6 +38,10 @@ class Rows(ABC):
     # The dtype of results: float32 for float32 input, and float64 for anything else.
     real: Real
     names: tuple[str, ...] | None = None
+    # What messages call each column, where that is neither its name nor its position.
+    labels: Sequence[str | int] | None = None
+    # Only rows with categorical columns have these.
+    places: Places | None = None
 
     @abstractmethod
     def blocks(self, real: Real, most_rows: int) -> Iterator[Block]:
@@ -55,8 +60,33 @@ class Rows(ABC):
             )
         return self.blocks(real, most_rows)
 
+    @property
+    def numbers(self) -> "Rows":
+        """All but the levels."""
+        return self
+
+    def levels(self) -> Iterator[Array]:
+        """For each categorical column, every row's level, which is negative if it has none."""
+        return iter(())
+
+    def level_weights(self, weights: Array, labels: Array, n_classes: int, n_jobs: int | None) -> list[Array]:
+        """For each categorical column, the weight of each level in each class, and then that of none."""
+        return []
+
+    def without_levels(self, is_dropped: Array) -> "Rows":
+        """The same features, of which the levels in this mask are always 0."""
+        return self
+
+    def described(self) -> Columns:
+        """The columns of rows that were read with none expected."""
+        return Columns(self.n_columns, self.names)
+
     def free_array(self) -> Array | None:
         """All rows as one array, if that costs nothing."""
+        return None
+
+    def observed_spreads(self, weights: Array) -> tuple[Array, Spreads] | None:
+        """The weight and the exact spreads of the cells that are not NaN, or None as for `quick_spreads`."""
         return None
 
     def quick_spreads(self, weights: Array, n_jobs: int | None) -> Spreads | None:
@@ -80,7 +110,7 @@ class Rows(ABC):
         return rounding_of(np.full(self.n_columns, self.real is np.float32))
 
     def column_label(self, column: int) -> str:
-        return repr(self.names[column]) if self.names else str(column)
+        return repr((self.labels or self.names or range(self.n_columns))[column])
 
 
 def rounding_of(is_single: Any) -> Array:
@@ -99,6 +129,20 @@ def readable(array: Array, real: Real) -> Array:
     if array.dtype in KERNEL_DTYPES:
         return array
     return array.view(np.uint8) if array.dtype == bool else array.astype(real)
+
+
+def by_columns(source: Array, real: Real) -> Array:
+    """The same dense cells, with every strip converted, a column at a time."""
+    source = source.copy()
+    source[:, BY_COLUMNS] = True
+    if not source[0, CONVERTER]:
+        source[0, CONVERTER] = dense_converter(np.dtype(real), np.dtype(real))
+    return source
+
+
+def table_fields(table: Array) -> tuple[int, int, int]:
+    """For `fastclf.kernels.reading.table_at`. A vector is one row."""
+    return table.ctypes.data, len(table) if table.ndim == 2 else 1, table.shape[-1]
 
 
 class Strip(NamedTuple):

@@ -5,37 +5,79 @@ from typing import Any
 
 import numpy as np
 
-from fastclf.rows.arrays import array_rows
+from fastclf.rows.arrays import ArrayRows, array_rows, as_matrix
 from fastclf.rows.base import Rows
+from fastclf.rows.coded import MatchedRows, matched, no_numbers
+from fastclf.rows.codes import of_array
+from fastclf.rows.declaring import Named, check_count, declared
+from fastclf.rows.few_rows import few_rows
+from fastclf.rows.filled import filled
 from fastclf.rows.plain_tables import plain_rows
 from fastclf.rows.sparse import SparseRows
+from fastclf.rows.vectors import VectorRows
 from fastclf.schema import Columns
 
 
-def as_rows(X: Any, expected: Columns | None = None, model: str = "the model") -> Rows:
-    """Named columns are matched by name, and others by position."""
-    rows: Rows
+def as_rows(
+    X: Any,
+    expected: Columns | None = None,
+    model: str = "the model",
+    named: Named = (),
+    n_jobs: int | None = 1,
+) -> Rows:
+    """Named columns are matched by name, and others by position.
+
+    With none `expected`, the categorical ones are those of such a type and those `named`.
+    """
+    if isinstance(X, Rows):
+        return X
+    rows: Rows | None
+    has_levels = bool(expected.levels if expected else len(named))
     if isinstance(X, np.ndarray):
-        rows = array_rows(X)
-    elif isinstance(X, Rows):
-        rows = X
+        rows = None
     elif (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(X):
+        if has_levels:
+            raise ValueError("X is sparse, and so can have no categorical columns; pass a table or an array")
         rows = SparseRows(X)
-    elif not (expected and expected.levels) and (
-        plain := plain_rows(X, expected.names if expected else None)
-    ):
-        rows = plain
-    else:
+    elif has_levels or not (rows := plain_rows(X, expected.names if expected else None)):
+        if expected and has_levels and (few := few_rows(X, expected)):
+            return few
         # narwhals takes a while to import, and arrays do not need it.
         from fastclf.rows.matching import frame_rows
 
-        rows = frame_rows(X, expected) or array_rows(X)
+        if rows := frame_rows(X, expected, model, named, n_jobs):
+            return rows
+    if has_levels:
+        return _coded_array(X, expected, model, named, n_jobs)
+    rows = rows or array_rows(X)
     if expected is None:
         return rows
-    count = expected.n_features if expected.levels else expected.count
-    if rows.n_columns != count:
-        raise ValueError(
-            f"X has {rows.n_columns} features, but {model} is expecting {count} features as input; "
-            "pass the columns that it was fitted on"
-        )
-    return rows
+    check_count(rows.n_columns, expected, model)
+    return filled(rows, expected)
+
+
+def _coded_array(X: Any, expected: Columns | None, model: str, named: Named, n_jobs: int | None) -> Rows:
+    # NumPy would turn the numbers in a list of rows into text, if there is any beside them.
+    array = as_matrix(X if hasattr(X, "dtype") else np.asarray(X, object))
+    columns = expected or declared(array.shape[1], None, named)
+    check_count(array.shape[1], columns, model)
+    if not columns.levels:
+        return array_rows(X)
+    numbers = no_numbers(len(array))
+    if columns.numeric and type(array) is np.ndarray and array.dtype.kind in "biuf":
+        numbers = VectorRows([array[:, at] for at in columns.numeric], ArrayRows(array).real)
+    elif columns.numeric:
+        numbers = array_rows(array[:, columns.numeric], columns.numeric)
+    return matched(
+        filled(numbers, columns), [of_array(array[:, at]) for at in columns.levels], columns, n_jobs
+    )
+
+
+def read_as(rows: Rows, columns: Columns, n_jobs: int | None) -> Rows:
+    """Rows that were read with no fills, as they would be with these fills and perhaps more levels."""
+    numbers = filled(rows.numbers, columns)
+    if not isinstance(rows, MatchedRows):
+        return numbers
+    if rows.columns.levels is columns.levels:
+        return MatchedRows(numbers, rows.codes, columns, rows.unseen)
+    return matched(numbers, rows.dictionaries, columns, n_jobs)

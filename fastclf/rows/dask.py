@@ -1,5 +1,6 @@
 """Training data in Dask arrays and DataFrames: each partition is a `Batch`, measured where it lies."""
 
+import copy
 import operator
 from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from scipy.sparse import issparse
 
 from fastclf.arrays import Array, Real
 from fastclf.rows.columns import as_rows
+from fastclf.rows.declaring import Named
 from fastclf.rows.labelled import Batch, Dataset, Total, as_weights, joined
 from fastclf.rows.labels import encode_labels
 from fastclf.rows.pairing import Pairing, has_disk_shuffle, index_of
@@ -32,23 +34,33 @@ _RUN_ROWS = 61
 class DaskDataset(Dataset):
     """y and the weights are matched with the rows of X by position. Each may be in Dask or in memory."""
 
-    def __init__(self, X: Any, y: Any, sample_weight: Any, expected: Columns | None, model: str) -> None:
+    def __init__(
+        self, X: Any, y: Any, sample_weight: Any, expected: Columns | None, model: str, named: Named
+    ) -> None:
         if y is None:
             raise ValueError(f"{model} requires y to be passed, but the target y is None")
-        empty = as_rows(no_rows(X), expected, model)
-        if not empty.n_columns:
+        empty = as_rows(no_rows(X) if expected else _typed_sample(X), expected, model, named)
+        self.columns, self._real, self._model = expected or empty.described(), empty.real, model
+        if not self.columns.count:
             raise ValueError("X is empty: it has no columns; pass at least one")
-        self.columns, self._real = expected or Columns(empty.n_columns, empty.names), empty.real
         self._rows = rows = Partitions.of(X)
         self._inputs = [rows, _labels_beside(rows, y)]
         if sample_weight is not None:
             self._inputs.append(_weights_beside(rows, sample_weight))
-        self._on_batch = partial(_on_batch, self.columns, model)
         self._needs_proof = _shuffled_apart(X, y=y, sample_weight=sample_weight)
 
     @property
     def real(self) -> Real:
         return self._real
+
+    def read_as(self, columns: Columns, n_jobs: int | None) -> Dataset:
+        other = copy.copy(self)
+        other.columns = columns
+        return other
+
+    @property
+    def _on_batch(self) -> Callable[..., Any]:
+        return partial(_on_batch, self.columns, self._model)
 
     def total(self, measure: Callable[[Batch], Total]) -> Total:
         rows, *others = self._inputs
@@ -68,7 +80,7 @@ class DaskDataset(Dataset):
     @cached_property
     def _extents(self) -> Array:
         """The rows and the bytes of each partition. Only a pass can tell the size of sparse blocks."""
-        extent = partial(_extent, np.dtype(self.real).itemsize, self.columns.n_features)
+        extent = partial(_extent, np.dtype(self.real).itemsize, self.segment.cells_per_row)
         return np.transpose(self._rows.map("extent", extent).compute())
 
     def mixed(self, random: np.random.Generator | None) -> Iterator[Batch]:
@@ -105,6 +117,21 @@ class DaskDataset(Dataset):
             )
             if batches := [batch for batch in inputs.derive("deal", calls).compute() if batch.rows.n_rows]:
                 yield joined(batches)
+
+
+def _typed_sample(X: Any) -> Any:
+    """Rows that show each column's kind. Whether objects are text, only their values can tell."""
+    empty = no_rows(X)
+    if not any(dtype == np.object_ for dtype in getattr(empty, "dtypes", ())):
+        return empty
+    objects = X[[name for name, dtype in empty.dtypes.items() if dtype == np.object_]]
+    has_text = objects.map_partitions(_text_marks, meta=objects._meta.astype(bool)).any().compute()
+    return empty.astype(dict.fromkeys(has_text.index[has_text], "string"))
+
+
+def _text_marks(part: Any) -> Any:
+    """One row, which says whether each column holds any text."""
+    return part.map(lambda cell: isinstance(cell, str)).astype(bool).any().to_frame().T
 
 
 def _shuffled_apart(X: Any, **others: Any) -> dict[str, bool]:

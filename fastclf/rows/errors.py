@@ -12,9 +12,10 @@ def check_finite(
     rows: Rows, suspects: Array | None = None, *, allow_nan: bool = False, nan_advice: str = ""
 ) -> None:
     """Raise for the first NaN or infinity among the suspect rows, or among all."""
+    rows = rows.numbers
     n_suspects = rows.n_rows if suspects is None else len(suspects)
     width = rows.n_entries // max(rows.n_rows, 1) + 1 if isinstance(rows, SparseRows) else rows.n_columns
-    step = max(1, COPY_BYTES // (8 * width))
+    step = max(1, COPY_BYTES // (8 * width + 1))
     for start in range(0, n_suspects, step):
         indexes = (
             np.arange(start, min(start + step, n_suspects))

@@ -7,10 +7,16 @@ import polars as pl
 
 from fastclf.arrays import Array, Real
 from fastclf.errors import shown
+from fastclf.rows.base import Rows
+from fastclf.rows.coded import MatchedRows, no_numbers
+from fastclf.rows.codes import Codes, Dictionary
+from fastclf.rows.filled import filled
+from fastclf.rows.vectors import VectorRows
 from fastclf.schema import Columns
+from fastclf.spelling import Spellings
 from fastclf.tables import Chunk, Selection, Table
 
-# One-hot columns and many classes make a row far wider than it is in its file.
+# Many classes make a row far wider than it is in its file.
 MOST_CELLS = 1 << 23
 
 Advance = Callable[[float], None]
@@ -18,36 +24,45 @@ Advance = Callable[[float], None]
 
 
 def real_of(table: Table, columns: Columns) -> Real:
-    """One dtype for all rows: float32 only if every feature is, in every file."""
-    return np.float32 if not columns.levels and table.is_single(columns.numeric_names) else np.float64
+    """One dtype for all rows: float32 only if every numeric feature is, in every file."""
+    return np.float32 if columns.numeric and table.is_single(columns.numeric_names) else np.float64
 
 
 def selection_of(
     columns: Columns, numbers: Sequence[str] = (), text: Sequence[str] = (), kept: Sequence[str] = ()
 ) -> Selection:
     """The model's columns, and then these others."""
-    text = list(dict.fromkeys([*columns.levels, *text]))
-    return Selection([*columns.numeric_names, *numbers], text, kept, columns.allows_holes)
+    return Selection(
+        [*columns.numeric_names, *numbers], text, kept, columns.categorical_names, columns.allows_holes
+    )
 
 
-def coded(chunk: Chunk, name: str, known: Sequence[object], problem: str) -> tuple[Chunk, Array]:
-    """Each cell's position in `known`. A row that has none is flagged with the `problem`."""
+def dictionaries_of(cells: pl.DataFrame) -> list[Dictionary]:
+    if not cells.width:
+        return []
     # narwhals takes a while to import, and columns of numbers do not need it.
     import narwhals as nw
 
-    from fastclf.rows.levels import UNKNOWN, codes_of
+    from fastclf.rows.dictionaries import dictionaries_of
 
-    codes = codes_of(nw.from_native(chunk.text[name], series_only=True), known)
-    is_unknown = pl.Series(codes == UNKNOWN)
-    return chunk.flagging(is_unknown, chunk.text[name], lambda cell: f"holds {shown(cell)}, {problem}"), codes
+    return dictionaries_of([nw.from_native(column, series_only=True) for column in cells], None)
 
 
-def vectors_of(chunk: Chunk, columns: Columns) -> tuple[Chunk, list[Array]]:
-    """Each of the model's columns as numbers or codes, with the rows of unknown levels flagged."""
-    numbers, vectors = chunk.numbers.iter_columns(), []
-    for name in columns.names or ():
-        if name in columns.levels:
-            problem = "a level not seen in training; recode it or remove the row"
-            chunk, codes = coded(chunk, name, columns.levels[name], problem)
-        vectors.append(codes if name in columns.levels else next(numbers).to_numpy())
-    return chunk, vectors
+def labels_among(chunk: Chunk, name: str, known: Spellings, problem: str) -> tuple[Chunk, Array]:
+    """Each cell's position in `known`. A row that has none is flagged with the `problem`."""
+    (dictionary,) = dictionaries_of(chunk.text[name].to_frame())
+    positions = dictionary.codes_among(known)[0].levels()
+    return chunk.flagging(
+        pl.Series(positions < 0), chunk.text[name], lambda cell: f"holds {shown(cell)}, {problem}"
+    ), positions
+
+
+def rows_of(
+    numbers: Sequence[Array], codes: Sequence[Codes], columns: Columns, real: Real, unseen: dict[int, int]
+) -> Rows:
+    if not columns.levels:
+        rows = VectorRows(numbers, real)
+        rows.names = columns.names
+        return filled(rows, columns)
+    numeric = filled(VectorRows(numbers, real), columns) if numbers else no_numbers(len(codes[0].indexes))
+    return MatchedRows(numeric, codes, columns, unseen)

@@ -1,9 +1,9 @@
 """`FileDataset`: training data in files, read again for each pass."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -12,12 +12,16 @@ import polars as pl
 from fastclf.arrays import Real
 from fastclf.errors import listed, shown
 from fastclf.rows import file_features
-from fastclf.rows.file_categories import Labels, levels_of
-from fastclf.rows.file_features import Advance, real_of, selection_of, vectors_of
-from fastclf.rows.labelled import Batch, Dataset, Total, as_batch
-from fastclf.rows.vectors import one_hot
+from fastclf.rows.coded import codes_for
+from fastclf.rows.codes import Codes
+from fastclf.rows.declaring import declared
+from fastclf.rows.file_features import Advance, dictionaries_of, real_of, rows_of, selection_of
+from fastclf.rows.file_labels import Labels
+from fastclf.rows.labelled import UNWEIGHTED, Batch, Dataset, Total, as_batch
+from fastclf.rows.survey import Survey, survey_of
 from fastclf.schema import Columns
 from fastclf.tables import Chunk, ColumnError, Selection, Table
+from fastclf.tables.chunk import TEXT_TYPES
 
 # Files up to this size may be few enough cells to keep in memory, and are then read only once.
 _SMALL_BYTES = 64 << 20
@@ -25,7 +29,7 @@ _SMALL_BYTES = 64 << 20
 
 @dataclass(frozen=True)
 class Roles:
-    """The columns that the user has named. All others are numeric features."""
+    """The columns that the user has named. All others are features."""
 
     label: str
     weight: str | None
@@ -45,10 +49,10 @@ class Roles:
         return [*self.not_features, *self.categorical]
 
 
-def columns_of(table: Table, roles: Roles, advance: Advance) -> Columns:
-    """The model's columns. Finding the levels of categorical ones takes a pass."""
+def columns_of(table: Table, roles: Roles) -> tuple[Columns, list[str]]:
+    """The model's columns, with no levels so far, and the names of those that are categorical in any case."""
     names = table.names_except(roles.not_features, also=roles.categorical)
-    numeric = table.names_except(roles.names)
+    unnamed = table.names_except(roles.names)
     if not names:
         raise ColumnError(f"{table.paths[0]}: has no column left to fit on; drop fewer")
     for name in roles.categorical:
@@ -56,16 +60,19 @@ def columns_of(table: Table, roles: Roles, advance: Advance) -> Columns:
             raise ColumnError(
                 f"--categorical {shown(name)} is also the label, the weight or dropped; give it one role"
             )
-    if kinds := table.non_numbers(numeric):
+    judged = [name for name in unnamed if not table.is_category(name)]
+    kinds = table.non_numbers(judged)
+    if refused := [kind for kind in dict.fromkeys(kinds.values()) if kind != "text"]:
         held = ", and ".join(
             f"column {listed([name for name in kinds if kinds[name] == kind])} holds {kind}"
-            for kind in dict.fromkeys(kinds.values())
+            for kind in refused
         )
         raise ColumnError(
-            f"{table.paths[0]}: {held}, not numbers; give each such column to --categorical or to --drop"
+            f"{table.paths[0]}: {held}, not numbers; turn each such column into numbers, "
+            "or give it to --categorical or to --drop"
         )
-    categorical = [name for name in names if name not in numeric]
-    return Columns(len(names), tuple(names), levels_of(table, categorical, advance) if categorical else {})
+    trusted = sorted(set(names) - set(judged), key=names.index)
+    return replace(declared(len(names), tuple(names), [*trusted, *kinds]), label=roles.label), trusted
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +99,32 @@ class FileDataset(Dataset):
                 if frames := [self._frame_of(chunk) for chunk in chunks if len(chunk)]:
                     yield from map(self._batch_of, self._shuffled(_joined(frames), random))
 
+    def survey(self, trusted: Collection[int], n_jobs: int | None) -> Survey:
+        wanted = Selection(self.roles.weights, categories=self.columns.categorical_names)
+        with closing(self.table.chunks(wanted)) as chunks:
+            return reduce(operator.add, (self._survey_of(chunk, trusted, n_jobs) for chunk in chunks))
+
+    def _survey_of(self, chunk: Chunk, trusted: Collection[int], n_jobs: int | None) -> Survey:
+        self.advance(chunk.size)
+        weights = (
+            chunk.numbers.to_series().to_numpy().clip(min=0).astype(np.float64)
+            if self.roles.weight
+            else UNWEIGHTED
+        )
+        dictionaries = [
+            replace(
+                dictionary,
+                is_plain_text=cells.dtype in TEXT_TYPES,
+                is_untyped=self.table.is_untyped(chunk.source, cells.name),
+            )
+            for dictionary, cells in zip(dictionaries_of(chunk.categories), chunk.categories, strict=True)
+        ]
+        return survey_of(dictionaries, weights, self.columns, trusted, n_jobs)
+
+    def read_as(self, columns: Columns, n_jobs: int | None) -> Dataset:
+        return replace(self, columns=columns)
+
     def held_if_small(self) -> Dataset:
-        """All rows as one batch in memory, if they are few, and otherwise this data set."""
         if self.table.size > _SMALL_BYTES:
             return self
         frames, n_rows = [], 0
@@ -105,7 +136,7 @@ class FileDataset(Dataset):
 
     @property
     def _most_rows(self) -> int:
-        return file_features.MOST_CELLS // self.columns.n_features + 1
+        return file_features.MOST_CELLS // self.columns.count + 1
 
     @property
     def _wanted(self) -> Selection:
@@ -117,8 +148,12 @@ class FileDataset(Dataset):
                 yield from map(self._frame_of, chunk.sliced(self._most_rows))
 
     def _frame_of(self, chunk: Chunk) -> pl.DataFrame:
-        """The model's columns as numbers or codes, then the labels, then any weights."""
-        chunk, vectors = vectors_of(chunk, self.columns)
+        """The model's numbers, then its levels, then the labels, then any weights."""
+        codes, _ = codes_for(dictionaries_of(chunk.categories), self.columns, None)
+        vectors = [
+            *chunk.numbers.get_columns()[: len(self.columns.numeric)],
+            *[each.levels() for each in codes],
+        ]
         weights = [chunk.numbers[name].cast(pl.Float64).fill_null(np.nan) for name in self.roles.weights]
         for each in weights:
             chunk = chunk.flagging(
@@ -139,7 +174,10 @@ class FileDataset(Dataset):
 
     def _batch_of(self, frame: pl.DataFrame) -> Batch:
         count, series = self.columns.count, frame.get_columns()
-        rows = one_hot(self.columns, [each.to_numpy() for each in series[:count]], self.real)
+        vectors, n_numbers = [each.to_numpy() for each in series[:count]], len(self.columns.numeric)
+        rows = rows_of(
+            vectors[:n_numbers], list(map(Codes, vectors[n_numbers:])), self.columns, self.real, {}
+        )
         return as_batch(rows, series[count], series[-1] if self.roles.weight else None, self.columns)
 
 

@@ -32,12 +32,9 @@ _TEMPORAL_KINDS = {
 
 
 class FrameRows(Rows):
-    def __init__(self, frame: nw.DataFrame[Any]) -> None:
-        self.frame = frame
-        self.n_rows, self.n_columns = frame.shape
-        self.names = tuple(frame.columns) if all(isinstance(name, str) for name in frame.columns) else None
-        self._columns = list(frame.iter_columns())
-        self._is_single = np.array([checked_real(column) is np.float32 for column in self._columns])
+    def __init__(self, columns: list[Series], n_rows: int, names: tuple[str, ...] | None = None) -> None:
+        self._columns, self.n_rows, self.n_columns, self.names = columns, n_rows, len(columns), names
+        self._is_single = np.array([_checked_real(column) is np.float32 for column in self._columns])
         self.real = np.float32 if self._is_single.all() else np.float64
         self._kept: dict[tuple[Real, int], list[Block]] = {}
 
@@ -46,7 +43,11 @@ class FrameRows(Rows):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle without the kept blocks, which hold addresses in this process."""
-        return _of_native, (self.frame.to_native(),)
+        return (
+            _of_native,
+            ([column.to_native() for column in self._columns], self.n_rows, self.names),
+            {"labels": self.labels},
+        )
 
     @cached_property
     def _buffers(self) -> list[dict[int, Array]]:
@@ -83,7 +84,7 @@ class FrameRows(Rows):
         return ArrayRows(np.array(columns, self.real).T)
 
     def take_columns(self, columns: Array) -> Rows:
-        return FrameRows(self.frame[:, columns.tolist()])
+        return FrameRows([self._columns[column] for column in columns], self.n_rows)
 
     def _gathered(self, column: Series, buffers: dict[int, Array], indexes: Array) -> Array:
         is_one_buffer = len(buffers.get(0, ())) == self.n_rows
@@ -93,13 +94,13 @@ class FrameRows(Rows):
         return self.take(np.arange(self.n_rows)).dense()
 
 
-def _of_native(table: Any) -> FrameRows:
-    return FrameRows(nw.from_native(table, eager_only=True))
+def _of_native(columns: list[Any], n_rows: int, names: tuple[str, ...] | None) -> FrameRows:
+    return FrameRows([nw.from_native(column, series_only=True) for column in columns], n_rows, names)
 
 
-def checked_real(column: Series) -> Real:
+def _checked_real(column: Series) -> Real:
     if (real := real_of(column)) is None:
-        kind, remedy = _temporal_kind(column) or (_kind_of(column), "convert it, encode it (one-hot, say)")
+        kind, remedy = _temporal_kind(column) or (_kind_of(column), "convert it")
         raise ValueError(f"column {column.name!r} holds {kind}, not numbers; {remedy} or drop it")
     return real
 

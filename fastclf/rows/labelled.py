@@ -1,7 +1,7 @@
 """Training data: one `Batch` in memory, or any `Dataset` that can map a function over its batches."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, ClassVar, ParamSpec, TypeVar
@@ -12,10 +12,15 @@ from fastclf.arrays import Array, Real
 from fastclf.errors import BadRowError
 from fastclf.rows.arrays import ArrayRows
 from fastclf.rows.base import Rows, is_numpy_like
-from fastclf.rows.columns import as_rows
+from fastclf.rows.coded import CodedRows, MatchedRows
+from fastclf.rows.coded_segment import segment_for
+from fastclf.rows.codes import Codes
+from fastclf.rows.columns import as_rows, read_as
+from fastclf.rows.declaring import Named
 from fastclf.rows.labels import encode_labels, merged_classes
-from fastclf.rows.segments import Dense, Segment
+from fastclf.rows.segments import Segment
 from fastclf.rows.sparse import SparseRows
+from fastclf.rows.survey import Survey, survey_of
 from fastclf.schema import Columns
 
 Total = TypeVar("Total")
@@ -54,7 +59,19 @@ class Dataset(ABC):
     @property
     def segment(self) -> Segment:
         """One that serves every batch, as far as is known without a pass."""
-        return Dense(self.columns.n_features)
+        return segment_for(self.columns)
+
+    def survey(self, trusted: Collection[int], n_jobs: int | None) -> Survey:
+        """One pass, for what the categorical columns hold."""
+        return self.total(partial(_survey, trusted, n_jobs))
+
+    def read_as(self, columns: Columns, n_jobs: int | None) -> "Dataset":
+        """These data, which have no fills so far, with the levels or fills that have been learnt."""
+        raise NotImplementedError
+
+    def held_if_small(self) -> "Dataset":
+        """All rows as one batch in memory, where that is known to be cheap."""
+        return self
 
     def sample_cost(self, n_rows: int) -> float:
         """What `thinned` takes to give about that many rows, as a share of a pass."""
@@ -102,6 +119,11 @@ def _measure_changed(
     return measure(change(batch))
 
 
+def _survey(trusted: Collection[int], n_jobs: int | None, batch: "Batch") -> Survey:
+    assert isinstance(batch.rows, MatchedRows)
+    return survey_of(batch.rows.dictionaries, batch.weights, batch.columns, trusted, n_jobs)
+
+
 def _columns_of(columns: Array, batch: "Batch") -> "Batch":
     return replace(batch, columns=Columns(len(columns)), rows=batch.rows.take_columns(columns))
 
@@ -140,6 +162,9 @@ class Batch(Dataset):
     def segment(self) -> Segment:
         return self.rows.segment
 
+    def read_as(self, columns: Columns, n_jobs: int | None) -> "Batch":
+        return replace(self, columns=columns, rows=read_as(self.rows, columns, n_jobs))
+
     def sample_cost(self, n_rows: int) -> float:
         return n_rows / self.rows.n_rows
 
@@ -177,6 +202,10 @@ def joined(batches: list[Batch]) -> Batch:
 
 
 def _stacked(parts: list[Rows]) -> Rows:
+    if coded := [part for part in parts if isinstance(part, CodedRows)]:
+        by_column = zip(*[part.codes for part in coded], strict=True)
+        codes = [Codes(np.concatenate([each.levels() for each in column])) for column in by_column]
+        return CodedRows(_stacked([part.numbers for part in parts]), codes, coded[0].places)
     matrices = [part.matrix for part in parts if isinstance(part, SparseRows)]
     if len(matrices) < len(parts):
         return ArrayRows(np.concatenate([part.dense() for part in parts]))
@@ -204,13 +233,15 @@ def as_batch(
     expected: Columns | None = None,
     n_jobs: int | None = None,
     model: str = "the model",
+    named: Named = (),
 ) -> Batch:
     if y is None:
         raise ValueError(f"{model} requires y to be passed, but the target y is None")
-    rows = as_rows(X, expected, model)
-    for count, unit in (rows.n_rows, "sample"), (rows.n_columns, "feature"):
+    rows = as_rows(X, expected, model, named, n_jobs)
+    columns = expected or rows.described()
+    for count, unit in (rows.n_rows, "sample"), (columns.count, "feature"):
         if count == 0:
-            shape = rows.n_rows, rows.n_columns
+            shape = rows.n_rows, columns.count
             raise ValueError(
                 f"X is empty: it has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required to fit"
             )
@@ -220,7 +251,7 @@ def as_batch(
             f"X has {rows.n_rows} rows but y has {len(codes)} labels; pass one label for each row"
         )
     weights = as_weights(sample_weight, rows.n_rows)
-    return Batch(expected or Columns(rows.n_columns, rows.names), rows, classes, codes, weights)
+    return Batch(columns, rows, classes, codes, weights)
 
 
 def as_weights(sample_weight: Any, n_rows: int) -> Array:

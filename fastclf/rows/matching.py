@@ -1,21 +1,23 @@
-"""Picking a model's columns out of a table by name."""
+"""Picking a model's columns out of a table by name, or finding which columns a new table has."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import narwhals as nw
 
-from fastclf.arrays import Array
-from fastclf.errors import BadRowError, listed, shown
+from fastclf.errors import listed
 from fastclf.rows.base import Rows
-from fastclf.rows.frames import FrameRows, checked_real
-from fastclf.rows.levels import UNKNOWN, codes_of
+from fastclf.rows.coded import matched, no_numbers
+from fastclf.rows.declaring import Named, check_count, declared
+from fastclf.rows.dictionaries import dictionaries_of, is_categorical
+from fastclf.rows.filled import filled
+from fastclf.rows.frames import FrameRows
 from fastclf.rows.plain_tables import plain_rows
-from fastclf.rows.series import Series, decoded, numbers_of
-from fastclf.rows.vectors import one_hot
+from fastclf.rows.series import Series
 from fastclf.schema import Columns
 
 
-def frame_rows(X: Any, expected: Columns | None) -> Rows | None:
+def frame_rows(X: Any, expected: Columns | None, model: str, named: Named, n_jobs: int | None) -> Rows | None:
     """None if X is not a table."""
     if (pyarrow := nw.dependencies.get_pyarrow()) and isinstance(X, pyarrow.RecordBatch):
         X = pyarrow.Table.from_batches([X])
@@ -28,36 +30,37 @@ def frame_rows(X: Any, expected: Columns | None) -> Rows | None:
     if not isinstance(frame, nw.DataFrame):
         return None
     present = frame.columns
-    if expected is None or expected.names is None or not any(isinstance(name, str) for name in present):
-        return FrameRows(frame)
-    if tuple(present) != expected.names:
+    names = tuple(present) if all(isinstance(name, str) for name in present) else None
+    if expected and expected.names and any(isinstance(name, str) for name in present):
         if absent := sorted(set(expected.names) - set(present), key=expected.names.index):
             raise ValueError(
                 f"X is missing the column {listed(absent)}, which the model was fitted on; add or rename it"
             )
-        frame = _selected(frame, list(expected.names))
-    if expected.levels:
-        return one_hot(expected, [_vector_of(column, expected) for column in frame.iter_columns()])
-    return plain_rows(frame.to_native()) or FrameRows(frame)
+        if not expected.levels and names != expected.names and (plain := _plain(frame, expected.names)):
+            return filled(plain, expected)
+        names = expected.names
+    series = [frame.get_column(name) for name in names or present]
+    if expected is None:
+        expected = declared(
+            len(series), names, named, [at for at, each in enumerate(series) if is_categorical(each)]
+        )
+    check_count(len(series), expected, model)
+    if not expected.levels:
+        return filled(FrameRows(series, len(frame), names), expected)
+    return _coded(series, len(frame), expected, n_jobs)
 
 
-def _selected(frame: nw.DataFrame[Any], names: list[str]) -> nw.DataFrame[Any]:
+def _plain(frame: nw.DataFrame[Any], names: Sequence[str]) -> Rows | None:
     try:
-        return frame[:, names]
+        return plain_rows(frame[:, list(names)].to_native())
     except ValueError:
         # pandas cannot pick from a block of big-endian columns, except one at a time.
-        return nw.from_dict({name: frame[name] for name in names})
+        return None
 
 
-def _vector_of(column: Series, expected: Columns) -> Array:
-    """Its numbers, or the codes of its levels."""
-    if column.name not in expected.levels:
-        return numbers_of(column, slice(None), checked_real(column))
-    codes = codes_of(column, expected.levels[column.name])
-    if (is_unknown := codes == UNKNOWN).any():
-        cell = decoded(column)[(row := int(is_unknown.argmax())) : row + 1]
-        problem = "is missing; fill it"
-        if not cell.null_count():
-            problem = f"is {shown(cell.to_list()[0])}, a level not seen in training; drop or recode it"
-        raise BadRowError(row, f", column {column.name!r} {problem}")
-    return codes
+def _coded(series: list[Series], n_rows: int, columns: Columns, n_jobs: int | None) -> Rows:
+    numbers = (
+        FrameRows([series[at] for at in columns.numeric], n_rows) if columns.numeric else no_numbers(n_rows)
+    )
+    dictionaries = dictionaries_of([series[at] for at in columns.levels], n_jobs)
+    return matched(filled(numbers, columns), dictionaries, columns, n_jobs)

@@ -16,13 +16,14 @@ from fastclf.kernels.csr import by_column_width
 from fastclf.kernels.csr_curvature import N_POWERS
 from fastclf.kernels.hessians import Centring, centre_matrices
 from fastclf.kernels.scoring import Stage, from_csr, from_linear
-from fastclf.kernels.segment import SegmentKernels
+from fastclf.kernels.segment import LayingOut, SegmentKernels, laying_kernel
 from fastclf.machinery import target
 from fastclf.machinery.records import NO_SCRATCH
 from fastclf.machinery.threads import CELL_WORK
 
 # An entry costs about as much as this many dense cells, for its index and its scattered weights.
 _ENTRY_CELLS = 4
+_NO_PLACES = np.empty(0, np.int64)
 
 
 class Use(Enum):
@@ -42,14 +43,28 @@ class Segment(ABC):
     def kernels(self) -> SegmentKernels: ...
 
     @property
-    @abstractmethod
     def linear_stage(self) -> Stage:
-        """For `fastclf.kernels.scoring`."""
+        """For `fastclf.kernels.scoring`. Any levels are added after it."""
+        return from_linear
 
     @property
     @abstractmethod
     def tile_columns(self) -> int:
         """The columns that its kernels copy into tiles."""
+
+    @property
+    def reads_every_cell(self) -> bool:
+        return self.tile_columns == self.n_columns
+
+    @property
+    def number_places(self) -> Array:
+        """Where the tiles' columns lie among all, if they are only some of them."""
+        return _NO_PLACES
+
+    @property
+    def level_spans(self) -> list[slice]:
+        """The columns that stand for the levels of each categorical one. A row has a 1 in at most one."""
+        return []
 
     @property
     @abstractmethod
@@ -60,9 +75,23 @@ class Segment(ABC):
     def arithmetic_for(self, real: Real) -> Real:
         """The dtype that its kernels compute in, if `real` would be exact enough."""
 
+    def kernel_centre(self, centre: Array, real: Real) -> Array:
+        """The centre, as its kernels take it."""
+        padded = np.zeros(target.padded(len(centre), np.dtype(real).itemsize), real)
+        padded[: len(centre)] = centre
+        return padded
+
     @abstractmethod
     def weights(self, theta: Array, centre: Array, real: Real) -> Array:
-        """theta (logits, 1 + d), which is for rows less `centre`, as its kernels take it."""
+        """theta (logits, 1 + d), which is for rows less that `kernel_centre`, as its kernels take it."""
+
+    def _laid_out(self, theta: Array, centre: Array, shape: tuple[int, int]) -> Array:
+        weights = np.zeros(shape)
+        given = LayingOut(
+            theta=np.ascontiguousarray(theta), centre=centre, places=self.number_places, weights=weights
+        )
+        laying_kernel(self.kernels).run(NO_SCRATCH, given)
+        return weights
 
     @abstractmethod
     def gradient_shape(self, n_logits: int, itemsize: int) -> tuple[int, int]: ...
@@ -76,8 +105,8 @@ class Segment(ABC):
         """Those sums as (3, logits, d). `curvatures` are the same sums of 1, for each logit."""
 
     @abstractmethod
-    def centre_matrices(self, matrices: Array, centre: Array) -> None:
-        """Finish what its kernels' `add_outer` added up, in place. `centre` has a 0 for the ones."""
+    def centre_matrices(self, matrices: Array, centre: Array, columns: Array | slice) -> None:
+        """Finish what its kernels' `add_outer` added up for these columns, in place."""
 
     @abstractmethod
     def outer_work(self, size: int, n_factors: int, itemsize: int) -> float:
@@ -95,9 +124,9 @@ class Segment(ABC):
     def steepness(self, n_rows: int, step_rows: int) -> float:
         """A mini-batch's Hessian is about this many times that of all rows, in its steepest direction."""
 
-    def of_columns(self, n_columns: int, rows: "Segment") -> "Segment":
+    def of_columns(self, columns: Array, rows: "Segment") -> "Segment":
         """The segment for some of the columns, given what their `rows` know of themselves."""
-        return rows.cheapest() if type(rows) is type(self) else replace(self, n_columns=n_columns)
+        return rows.cheapest() if type(rows) is type(self) else replace(self, n_columns=len(columns))
 
     def cheapest(self) -> "Segment":
         """This, or a dense segment if that would pass over the same rows for less."""
@@ -113,10 +142,6 @@ class Dense(Segment):
     @property
     def kernels(self) -> SegmentKernels:
         return dense_segment.KERNELS
-
-    @property
-    def linear_stage(self) -> Stage:
-        return from_linear
 
     @property
     def tile_columns(self) -> int:
@@ -141,7 +166,7 @@ class Dense(Segment):
     def powers(self, sums: Array, curvatures: Array, centre: Array) -> Array:
         return sums.reshape(3, len(curvatures), -1)[:, :, : self.n_columns]
 
-    def centre_matrices(self, matrices: Array, centre: Array) -> None:
+    def centre_matrices(self, matrices: Array, centre: Array, columns: Array | slice) -> None:
         """Its rows were centred already."""
 
     def outer_work(self, size: int, n_factors: int, itemsize: int) -> float:
@@ -185,10 +210,7 @@ class Csr(Segment):
         return np.float64
 
     def weights(self, theta: Array, centre: Array, real: Real) -> Array:
-        weights = np.zeros((theta.shape[1], by_column_width(len(theta))))
-        given = csr_segment.LayingOut(theta=np.ascontiguousarray(theta), centre=centre, weights=weights)
-        csr_segment.lay_out.run(NO_SCRATCH, given)
-        return weights
+        return self._laid_out(theta, centre, (theta.shape[1], by_column_width(len(theta))))
 
     def gradient_shape(self, n_logits: int, itemsize: int) -> tuple[int, int]:
         return self.n_columns, by_column_width(n_logits)
@@ -204,8 +226,9 @@ class Csr(Segment):
         at_zero = -centre, centre**2, np.abs(centre) * centre**2
         return np.array([total + of_zeros * zero for total, zero in zip(powers, at_zero, strict=True)])
 
-    def centre_matrices(self, matrices: Array, centre: Array) -> None:
-        centre_matrices.run(NO_SCRATCH, Centring(matrices=matrices, centre=centre), n_tasks=len(matrices))
+    def centre_matrices(self, matrices: Array, centre: Array, columns: Array | slice) -> None:
+        given = Centring(matrices=matrices, centre=np.append(0, centre[columns]))
+        centre_matrices.run(NO_SCRATCH, given, n_tasks=len(matrices))
 
     def outer_work(self, size: int, n_factors: int, itemsize: int) -> float:
         n_entries = 2 + self.n_entries / self.n_rows * size / (1 + self.n_columns)

@@ -19,6 +19,8 @@ Series: TypeAlias = nw.Series[Any]
 
 # pandas keeps numbers as objects when None or a boolean is among them.
 _NUMBERS_AS_OBJECTS = "boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float"
+_MIXED_OBJECTS = "mixed", "mixed-integer"
+_TEXT_TYPES = "str", "string", "large_string", "string_view"
 
 
 def as_series(values: object) -> Series | None:
@@ -68,6 +70,19 @@ def _pandas_real(column: "pd.Series") -> Real | None:
     return np.float64 if dtype == np.object_ and infer_dtype(column) in _NUMBERS_AS_OBJECTS else None
 
 
+def holds_text(column: Series) -> bool:
+    """pandas' objects count if any of them is text."""
+    native = column.to_native()
+    if column.implementation.is_polars():
+        return bool(column.dtype == nw.String)
+    dtype = native.type if column.implementation.is_pyarrow() else native.dtype
+    if isinstance(dtype, np.dtype):
+        infer_dtype = nw.dependencies.get_pandas().api.types.infer_dtype
+        kind = infer_dtype(native) if dtype == np.object_ else None
+        return kind == "string" or (kind in _MIXED_OBJECTS and any(isinstance(cell, str) for cell in native))
+    return str(getattr(dtype, "pyarrow_dtype", dtype)) in _TEXT_TYPES
+
+
 def numbers_of(column: Series, rows: slice | Array, real: Real) -> Array:
     """Some rows of a column of numbers, in a dtype that kernels read. Missing cells are NaN."""
     native = column.to_native()
@@ -80,7 +95,7 @@ def numbers_of(column: Series, rows: slice | Array, real: Real) -> Array:
 
 
 def _arrow_numbers(column: "pa.ChunkedArray", rows: slice | Array, real: Real) -> Array:
-    part = _arrow_decoded(column[rows]) if isinstance(rows, slice) else _arrow_decoded(column).take(rows)
+    part = arrow_decoded(column[rows]) if isinstance(rows, slice) else arrow_decoded(column).take(rows)
     # A safe cast refuses integers that it would round.
     return np.asarray(part.cast(np.dtype(real).name, safe=False).to_numpy())
 
@@ -104,14 +119,14 @@ def decoded(column: Series) -> Series:
     native = column.to_native()
     if column.implementation.is_polars():
         return column
-    plain = _arrow_decoded(native) if column.implementation.is_pyarrow() else _pandas_decoded(native)
+    plain = arrow_decoded(native) if column.implementation.is_pyarrow() else _pandas_decoded(native)
     return column if plain is native else nw.from_native(plain, series_only=True).alias(column.name)
 
 
 def _pandas_decoded(column: "pd.Series") -> "pd.Series":
     dtype, pandas = column.dtype, nw.dependencies.get_pandas()
     if hasattr(dtype, "pyarrow_dtype"):
-        values = pandas.arrays.ArrowExtensionArray(_arrow_decoded(column.array.__arrow_array__()))
+        values = pandas.arrays.ArrowExtensionArray(arrow_decoded(column.array.__arrow_array__()))
     elif hasattr(dtype, "categories") and _pandas_real(column):
         values = dtype.categories.array.take(column.array.codes, allow_fill=True)
     elif isinstance(dtype, pandas.SparseDtype):
@@ -123,7 +138,7 @@ def _pandas_decoded(column: "pd.Series") -> "pd.Series":
     return pandas.Series(values, column.index)
 
 
-def _arrow_decoded(column: "pa.ChunkedArray") -> "pa.ChunkedArray":
+def arrow_decoded(column: "pa.ChunkedArray") -> "pa.ChunkedArray":
     pyarrow = nw.dependencies.get_pyarrow()
     is_dictionary = pyarrow.types.is_dictionary(column.type)
     dtype = column.type.value_type if is_dictionary else column.type

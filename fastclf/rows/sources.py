@@ -1,8 +1,10 @@
 """Telling apart the kinds of training data."""
 
 import sys
+from dataclasses import replace
 from typing import Any
 
+from fastclf.rows.declaring import Named, positions_of
 from fastclf.rows.labelled import Dataset, as_batch
 from fastclf.rows.named import split_named
 from fastclf.schema import Columns
@@ -27,6 +29,7 @@ def as_dataset(
     expected: Columns | None = None,
     n_jobs: int | None = None,
     model: str = "the model",
+    named: Named = (),
 ) -> Dataset:
     """A `Dataset` brings its own labels and weights. Those of a table may be names of its columns."""
     if isinstance(X, Dataset):
@@ -35,9 +38,27 @@ def as_dataset(
     if is_dask(X):
         from fastclf.rows.dask import DaskDataset
 
-        return DaskDataset(X, y, sample_weight, expected, model)
+        return DaskDataset(X, y, sample_weight, expected, model, named)
     if is_dask(y) or is_dask(sample_weight):
         from fastclf.rows.dask import computed_beside
 
         y, sample_weight = computed_beside(X, y, sample_weight)
-    return as_batch(X, y, sample_weight, expected, n_jobs, model)
+    return as_batch(X, y, sample_weight, expected, n_jobs, model, named)
+
+
+def training_data(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    earlier: Columns | None,
+    n_jobs: int | None,
+    model: str,
+    named: Named = (),
+) -> Dataset:
+    """Data whose columns have all the levels of their rows, and any `earlier` ones, and no fills."""
+    expected = earlier and replace(earlier, fills=None, marked=())
+    data = as_dataset(X, y, sample_weight, expected, n_jobs, model, named)
+    if (columns := data.columns).levels:
+        trusted = [] if earlier else positions_of(named, columns.count, columns.names)
+        data = data.read_as(data.survey(trusted, n_jobs).added_to(columns), n_jobs)
+    return data.held_if_small()

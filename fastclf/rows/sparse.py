@@ -1,6 +1,7 @@
 """Rows of a SciPy sparse matrix, which is never made dense as a whole."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,32 @@ class SparseRows(Rows):
         variance = np.where(square < mean * mean * (1 - 1e-9), square, variance)
         return Spreads(mean, variance)
 
+    @np.errstate(all="ignore")
+    def observed_spreads(self, weights: Array) -> tuple[Array, Spreads]:
+        entries = self._without_repeats().tocoo()
+        is_hole, total = np.isnan(entries.data), weights.sum() if len(weights) else self.n_rows
+        stored = weights[entries.row] if len(weights) else np.ones(entries.nnz)
+        sums = partial(np.bincount, entries.col, minlength=self.n_columns)
+        observed, of_zeros = total - sums(stored * is_hole), total - sums(stored)
+        # In a full column only rounding is left, which a large mean would magnify.
+        of_zeros *= of_zeros > 1e-12 * total
+        stored, values = stored * ~is_hole, np.where(is_hole, 0, entries.data)
+        mean, divisor = np.zeros(self.n_columns), np.where(observed > 0, observed, 1)
+        # The second round makes the mean of a constant exact.
+        for _ in range(2):
+            mean += (sums(stored * (values - mean[entries.col])) - of_zeros * mean) / divisor
+        squares = sums(stored * (values - mean[entries.col]) ** 2) + of_zeros * mean**2
+        return observed, Spreads(mean, squares / divisor)
+
+    def _without_repeats(self) -> Any:
+        """A copy."""
+        from scipy.sparse import csr_array
+
+        matrix = csr_array(self.matrix, dtype=self.real, copy=True)
+        matrix.check_format()
+        matrix.sum_duplicates()
+        return matrix
+
     def _column_sums(self, weights: Array, squared: bool, n_jobs: int | None) -> Array:
         row_work = self.segment.product_work(1, 8)
         n_parts = part_count(self.n_rows * row_work, 8 * self.n_columns, self.n_rows * row_work)
@@ -115,6 +142,19 @@ class SparseRows(Rows):
         found = found[: starts[-1]]
         entries = self._values.take(found), places.take(self._columns.take(found)), starts
         return SparseRows(csr_array(entries, (self.n_rows, len(columns))))
+
+    def filled(self, fills: Array, marked: Array) -> Rows:
+        """A copy in which NaN is its column's fill, followed by columns that mark those of the `marked`."""
+        from scipy.sparse import csr_array, hstack
+
+        if not (len(marked) or np.isnan(self._values).any()):
+            return self
+        matrix = self._without_repeats()
+        is_hole = np.isnan(matrix.data)
+        matrix.data[is_hole] = fills[matrix.indices[is_hole]]
+        marks = csr_array((is_hole.astype(self.real), matrix.indices, matrix.indptr), matrix.shape)[:, marked]
+        marks.eliminate_zeros()
+        return SparseRows(hstack([matrix, marks], format="csr"))
 
     def take(self, indexes: Array) -> Rows:
         taken = self.matrix[indexes]

@@ -9,7 +9,6 @@ from fastclf.arrays import Array, Real
 from fastclf.kernels.reading import ADDRESS, ROW_STEP
 from fastclf.rows.arrays import ArrayRows
 from fastclf.rows.base import Block, Rows, Strip, readable, rounding_of
-from fastclf.schema import Columns
 
 
 class VectorRows(Rows):
@@ -31,7 +30,7 @@ class VectorRows(Rows):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle without the sources, which hold addresses in this process."""
-        return type(self), (self._vectors, self.real), {"names": self.names}
+        return type(self), (self._vectors, self.real), {"names": self.names, "labels": self.labels}
 
     def take(self, indexes: Array) -> Rows:
         return ArrayRows(np.array([vector[indexes] for vector in self._vectors], self.real).T)
@@ -41,17 +40,6 @@ class VectorRows(Rows):
 
     def dense(self) -> Array:
         return np.array(self._vectors, self.real).T
-
-
-def one_hot(columns: Columns, vectors: Sequence[Array], real: Real = np.float64) -> Rows:
-    """`vectors` has each column's numbers or codes. A column of codes is replaced, in its place."""
-    features: list[Array] = []
-    for name, vector in zip(columns.names or (), vectors, strict=True):
-        levels = columns.levels.get(name)
-        features += [vector] if levels is None else [vector == code for code in range(len(levels))]
-    rows = VectorRows(features, real)
-    rows.names = tuple(columns.feature_names())
-    return rows
 
 
 def _source_of(columns: Sequence[Array], real: Real) -> Array:

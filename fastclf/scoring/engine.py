@@ -1,7 +1,7 @@
 """Choosing the arithmetic for each row: the quickest that is right for it."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -10,8 +10,7 @@ from fastclf.errors import BadRowError
 from fastclf.rows.arrays import ArrayRows
 from fastclf.rows.base import COPY_BYTES, Rows
 from fastclf.rows.errors import check_finite
-from fastclf.scorers import Density, LinearScorer, QuadraticScorer, Scorer
-from fastclf.scoring.holes import marginal_terms
+from fastclf.scorers import CountedScorer, Density, LinearScorer, QuadraticScorer, Scorer
 from fastclf.scoring.marginal_density import without_columns
 from fastclf.scoring.passes import Results, ScoringPass
 
@@ -31,35 +30,34 @@ class Engine:
     def __init__(self, scorer: Scorer, holes: Density | None = None, nan_advice: str = "") -> None:
         scorer.check()
         self.scorer, self._holes, self._nan_advice = scorer, holes, nan_advice
-        self._passes: dict[tuple[type, Real], ScoringPass] = {}
+        self._passes: dict[tuple[type, Real, bool], ScoringPass] = {}
 
-    def _quick(self, rows: Rows, real: Real) -> ScoringPass:
-        """Only linear scores can be had without reading every cell."""
-        segment = rows.segment if isinstance(self.scorer, LinearScorer) else None
-        key = type(segment), real
-        if key not in self._passes:
+    def _pass(self, rows: Rows, real: Real, holes: Density | None = None) -> ScoringPass:
+        """Only linear scores and counted levels can be had without reading every cell."""
+        is_linear = isinstance(self.scorer, LinearScorer) and not holes
+        segment = rows.segment if is_linear or isinstance(self.scorer, CountedScorer) else None
+        if (key := (type(segment), real, holes is None)) not in self._passes:
             real = segment.arithmetic_for(real) if segment else real
-            self._passes[key] = ScoringPass(self.scorer, real, segment=segment)
+            self._passes[key] = ScoringPass(self.scorer, real, holes, segment)
         return self._passes[key]
 
-    @cached_property
-    def _careful(self) -> ScoringPass:
-        return ScoringPass(
-            self.scorer, np.float64, None if self._holes is None else marginal_terms(self._holes)
-        )
+    def _careful(self, rows: Rows, results: Results, n_jobs: int | None) -> Array:
+        return self._pass(rows, np.float64, self._holes).run(rows, results, n_jobs)
 
     def run(self, rows: Rows, results: Results, n_jobs: int | None) -> None:
-        quick = self._quick(rows, np.float32 if results.values.itemsize == 4 else np.float64)
+        quick = self._pass(rows, np.float32 if results.values.itemsize == 4 else np.float64)
         has_fallback = quick.real is np.float32 or self._holes is not None
         if has_fallback and rows.n_rows > _FEWEST_PROBED and self._probe_fails(quick, rows, results):
-            quick, has_fallback = self._careful, False
+            quick, has_fallback = self._pass(rows, np.float64, self._holes), False
         failed = quick.run(rows, results, n_jobs)
         if len(failed) and has_fallback:
             failed = self._rescore(rows, failed, results, n_jobs)
         if len(failed):
             check_finite(rows, failed, allow_nan=self._holes is not None, nan_advice=self._nan_advice)
         if len(failed) and isinstance(self._holes, QuadraticScorer):
-            failed = _on_copies(partial(_by_pattern, self._holes, n_jobs), rows, failed, results)
+            failed = on_copies(
+                partial(_by_pattern, self._holes, n_jobs), rows, failed, results, rows.n_columns
+            )
         if len(failed):
             raise BadRowError(
                 int(failed[0]),
@@ -72,13 +70,17 @@ class Engine:
 
     def _rescore(self, rows: Rows, failed: Array, results: Results, n_jobs: int | None) -> Array:
         if len(failed) > _GOOD_SHARE * rows.n_rows:
-            return self._careful.run(rows, results, n_jobs)
-        return _on_copies(partial(self._careful.run, n_jobs=n_jobs), rows, failed, results)
+            return self._careful(rows, results, n_jobs)
+        return on_copies(
+            partial(self._careful, n_jobs=n_jobs), rows, failed, results, rows.segment.cells_per_row
+        )
 
 
-def _on_copies(run: Callable[[Rows, Results], Array], rows: Rows, indexes: Array, results: Results) -> Array:
-    """Score copies of some of the rows, and give those that are still unreliable."""
-    step, failed = COPY_BYTES // (8 * (rows.n_columns + results.values.shape[1])) + 1, []
+def on_copies(
+    run: Callable[[Rows, Results], Array], rows: Rows, indexes: Array, results: Results, width: int
+) -> Array:
+    """Score copies of some of the rows, of `width` cells each, and give those that are still unreliable."""
+    step, failed = COPY_BYTES // (8 * (width + results.values.shape[1])) + 1, []
     for start in range(0, len(indexes), step):
         some = indexes[start : start + step]
         again = results.blank(len(some))
@@ -94,5 +96,7 @@ def _by_pattern(density: QuadraticScorer, n_jobs: int | None, rows: Rows, result
     filled = ArrayRows(np.where(np.isnan(cells), 0, cells))
     for number, is_hole in enumerate(patterns):
         run = partial(ScoringPass(without_columns(density, is_hole), np.float64).run, n_jobs=n_jobs)
-        failed.append(_on_copies(run, filled, np.flatnonzero(which.ravel() == number), results))
+        failed.append(
+            on_copies(run, filled, np.flatnonzero(which.ravel() == number), results, rows.n_columns)
+        )
     return np.sort(np.concatenate(failed))

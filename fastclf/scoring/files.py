@@ -1,17 +1,21 @@
 """Scoring the rows of files, a part at a time."""
 
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import TypeVar
 
+import numpy as np
 import polars as pl
 
-from fastclf.errors import BadRowError
+from fastclf.errors import BadRowError, shown
 from fastclf.rows import file_features
 from fastclf.rows.base import Rows
-from fastclf.rows.file_features import Advance, real_of, selection_of, vectors_of
-from fastclf.rows.vectors import one_hot
+from fastclf.rows.coded import codes_for
+from fastclf.rows.codes import Codes
+from fastclf.rows.file_features import Advance, dictionaries_of, real_of, rows_of, selection_of
+from fastclf.rows.unseen import unseen_counts
 from fastclf.scoring.predictor import Predictor
 from fastclf.tables import Chunk, Table
 
@@ -23,15 +27,19 @@ class ScoredTable:
 
     def __init__(self, table: Table, predictor: Predictor, flag: bool) -> None:
         self.table, self.predictor, self._flag = table, predictor, flag
-        self._columns = replace(predictor.columns, allows_holes=predictor.marginalize)
+        self._columns = replace(
+            predictor.columns, allows_holes=predictor.marginalize or bool(predictor.columns.fills)
+        )
         self._real = real_of(table, self._columns)
         self.n_rows = self.n_bad = 0
+        # By the position of a categorical column, the rows that were scored with an unseen level.
+        self.unseen: Counter[int] = Counter()
 
     def chunks(
         self, advance: Advance, kept: Sequence[str] = (), text: Sequence[str] = ()
     ) -> Generator[Chunk]:
         wanted = selection_of(self._columns, text=text, kept=kept)
-        most_rows = file_features.MOST_CELLS // max(self._columns.n_features, len(self.predictor.classes)) + 1
+        most_rows = file_features.MOST_CELLS // max(self._columns.count, len(self.predictor.classes)) + 1
         with closing(self.table.chunks(wanted, flag_bad_rows=True)) as chunks:
             for chunk in chunks:
                 yield from chunk.sliced(most_rows)
@@ -39,14 +47,9 @@ class ScoredTable:
 
     def scored(self, chunk: Chunk, score: Callable[[Rows], Result]) -> Iterator[tuple[Chunk, Result]]:
         """The rows, whole or in parts, each with `score` of those that have no `reasons`."""
-        chunk, vectors = vectors_of(chunk, self._columns)
-        if not self._flag:
-            chunk.raise_if_bad()
-        if chunk.reasons is not None:
-            is_good = chunk.reasons.is_null().to_numpy()
-            vectors = [vector[is_good] for vector in vectors]
+        chunk, rows = self._good_rows(chunk)
         try:
-            result = score(one_hot(self._columns, vectors, self._real))
+            result = score(rows)
         except BadRowError as error:
             if not self._flag:
                 raise BadRowError(chunk.rows[error.row], error.problem, chunk.source) from None
@@ -56,5 +59,30 @@ class ScoredTable:
                 yield from self.scored(part if len(chunk) > 1 else replace(part, reasons=reason), score)
             return
         self.n_rows += len(chunk)
-        self.n_bad += len(chunk) - len(vectors[0])
+        self.n_bad += len(chunk) - rows.n_rows
+        self.unseen.update(unseen_counts(rows))
         yield chunk, result
+
+    def _good_rows(self, chunk: Chunk) -> tuple[Chunk, Rows]:
+        columns, numbers = self._columns, [each.to_numpy() for each in chunk.numbers]
+        codes, unseen = codes_for(dictionaries_of(chunk.categories), columns, None)
+        for at, each, cells in zip(columns.levels, codes, chunk.categories, strict=True):
+            if columns.refuses_unseen and at in unseen:
+                chunk = chunk.flagging(pl.Series(each.levels() < 0), cells, _unseen_problem)
+        if not self._flag:
+            chunk.raise_if_bad()
+        if chunk.reasons is not None:
+            is_good = chunk.reasons.is_null().to_numpy()
+            numbers, codes = (
+                [each[is_good] for each in numbers],
+                [Codes(each.levels(is_good)) for each in codes],
+            )
+            counts = (int(np.count_nonzero(each.indexes < 0)) for each in codes)
+            unseen = {at: count for at, count in zip(columns.levels, counts, strict=True) if count}
+        return chunk, rows_of(numbers, codes, columns, self._real, unseen)
+
+
+def _unseen_problem(cell: str) -> str:
+    if not cell.strip():
+        return "is empty; fill it or remove the row"
+    return f"holds {shown(cell)}, a level not seen in training; recode it or remove the row"

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastclf.arrays import Array, Real
 from fastclf.kernels import marginals, scores
+from fastclf.kernels.codes import slot_width
 from fastclf.kernels.reading import BY_COLUMNS
 from fastclf.kernels.scoring import (
     Model,
@@ -16,17 +17,28 @@ from fastclf.kernels.scoring import (
     from_incomplete,
     scoring_areas,
     scoring_kernel,
+    with_levels,
 )
 from fastclf.machinery import target
 from fastclf.machinery.records import Scratch, scratch
 from fastclf.machinery.threads import CALL_WORK, CELL_WORK, THREAD_WORK
 from fastclf.rows.base import Rows
 from fastclf.rows.segments import Dense, Segment, Use
-from fastclf.scorers import DiagonalScorer, LinearScorer, PooledScorer, QuadraticScorer, Scorer
+from fastclf.scorers import (
+    CountedScorer,
+    Density,
+    DiagonalScorer,
+    LinearScorer,
+    PooledScorer,
+    QuadraticScorer,
+    Scorer,
+)
+from fastclf.scoring.holes import marginal_terms
 
 _TILE_SCORERS = {
     LinearScorer: scores.linear_scores,
     DiagonalScorer: scores.diagonal_scores,
+    CountedScorer: scores.diagonal_scores,
     QuadraticScorer: scores.quadratic_scores,
     PooledScorer: scores.pooled_scores,
 }
@@ -55,17 +67,31 @@ class Results(NamedTuple):
 
 
 class ScoringPass:
-    """Scores rows in `real`. With `terms`, NaN is a hole to integrate over.
+    """Scores rows in `real`. With `holes`, the model's density, NaN is a hole to integrate over.
 
-    Every cell is read, unless the scorer is linear and the pass is made for one kind of `segment`.
+    Every cell is read, unless the pass is made for one kind of `segment`, which must suit the scorer.
     """
 
     def __init__(
-        self, scorer: Scorer, real: Real, terms: Array | None = None, segment: Segment | None = None
+        self, scorer: Scorer, real: Real, holes: Density | None = None, segment: Segment | None = None
     ) -> None:
+        spans, level_terms, n_level_scores = segment.level_spans if segment else [], np.empty((0, 0)), 0
+        self._dense, self._n_categorical = None if segment else Dense(len(scorer.centre)), len(spans)
+        if segment and spans:
+            by_level = scorer.level_terms(spans)
+            level_terms, n_level_scores = (
+                np.zeros((segment.n_columns + 1, slot_width(len(by_level)))),
+                len(by_level),
+            )
+            level_terms[:-1, :n_level_scores] = by_level.T
+            scorer, holes = (
+                scorer.of_features(segment.number_places),
+                holes and holes.of_features(segment.number_places),
+            )
+            segment = None
+        terms = None if holes is None else marginal_terms(holes)
         d, self._n_classes = len(scorer.centre), len(scorer.offsets)
         self.real, self._itemsize = real, np.dtype(real).itemsize
-        self._dense = None if segment else Dense(d)
         segment = segment or Dense(d)
         is_linear, is_diagonal = isinstance(scorer, LinearScorer), isinstance(scorer, DiagonalScorer)
         score_tile = _TILE_SCORERS[type(scorer)]
@@ -73,7 +99,8 @@ class ScoringPass:
         if terms is not None:
             marginalise = marginals.marginalise_diagonal if is_diagonal else marginals.marginalise_full
             stage = from_incomplete(score_tile, marginalise)
-        self._kernel, self._tile_columns = scoring_kernel(stage), segment.tile_columns
+        self._kernel = scoring_kernel(with_levels(stage) if spans else stage)
+        self._tile_columns = segment.tile_columns
         self._solves_holes, self._n_products = terms is not None and not is_diagonal, scorer.n_products
         self._work_factor = 1 if terms is None else _HOLE_WORK
 
@@ -100,9 +127,11 @@ class ScoringPass:
         self._model = Model(
             centre=centre,
             gains=gains,
-            weights=segment.weights(weights, scorer.centre, real),
+            weights=segment.weights(weights, segment.kernel_centre(scorer.centre, real), real),
             offsets=(scorer.offsets - highest).astype(real),
             marginal_terms=np.empty((0, 0)) if terms is None else terms,
+            level_terms=level_terms,
+            n_level_scores=n_level_scores,
         )
 
     def _row_work(self, segment: Segment) -> int:
@@ -114,6 +143,7 @@ class ScoringPass:
         areas = scoring_areas(
             tile_rows,
             self._tile_columns,
+            self._n_categorical,
             self._n_classes,
             n_values,
             n_labels,

@@ -13,10 +13,12 @@ from fastclf.rows.base import Rows
 from fastclf.rows.columns import as_rows
 from fastclf.rows.labelled import Batch
 from fastclf.rows.labels import merged_classes
+from fastclf.rows.unseen import refuse_unseen, unseen_counts, warn_of_unseen
 from fastclf.schema import Columns
-from fastclf.scorers import Density, DiagonalScorer, LinearScorer, QuadraticScorer, Scorer
+from fastclf.scorers import CountedScorer, Density, DiagonalScorer, LinearScorer, QuadraticScorer, Scorer
 from fastclf.scoring.engine import Engine
 from fastclf.scoring.passes import Results
+from fastclf.scoring.unseen import Marginals
 
 # Below this many multiplications, setting up tiles costs more than it saves. A score's loop and its
 # exponential count for some more.
@@ -54,11 +56,16 @@ class Predictor:
     @cached_property
     def packed(self) -> PackedScorer:
         scorer = self.scorer
+        if isinstance(scorer, CountedScorer):
+            raise AttributeError(
+                f"this {self.name} counts the levels of categorical columns, which score_row cannot; "
+                "call predict_proba"
+            )
         kind = _PACKED_KINDS[type(scorer)]
         return PackedScorer(kind, scorer.centre, scorer.weights, scorer.offsets, scorer.redundancies)
 
     def _engine_for(self, scorer: Scorer) -> Engine:
-        advice = "" if self.density is None else ', or pass missing="marginalize"'
+        advice = f', or fit with missing="{"marginalize" if self.density else "indicator"}"'
         return Engine(scorer, self.density if self.marginalize else None, advice)
 
     @cached_property
@@ -82,8 +89,35 @@ class Predictor:
     def _classes_are_indexes(self) -> bool:
         return self.classes.dtype == np.intp and np.array_equal(self.classes, np.arange(len(self.classes)))
 
-    def rows_of(self, X: object) -> Rows:
-        return as_rows(X, self.columns, self.name)
+    @cached_property
+    def _marginals(self) -> Marginals | None:
+        return (
+            Marginals(self.density, self.columns.places)
+            if isinstance(self.density, QuadraticScorer)
+            else None
+        )
+
+    def rows_of(self, X: object, n_jobs: int | None) -> Rows:
+        """Whoever passes `Rows` has told of their unseen levels."""
+        return (
+            X if isinstance(X, Rows) else self._reported(as_rows(X, self.columns, self.name, n_jobs=n_jobs))
+        )
+
+    def _reported(self, rows: Rows) -> Rows:
+        (refuse_unseen if self.columns.refuses_unseen else warn_of_unseen)(rows)
+        return rows
+
+    def _fill(self, engine: Engine, rows: Rows, results: Results, n_jobs: int | None) -> None:
+        engine.run(rows, results, n_jobs)
+        if unseen_counts(rows) and self._marginals:
+            self._marginals.rescore(engine, rows, results, n_jobs)
+
+    @cached_property
+    def _takes_arrays_as_they_are(self) -> bool:
+        return not (self.columns.levels or self.columns.fills)
+
+    def _array_or_rows(self, X: object, n_jobs: int | None) -> Array | Rows:
+        return X if type(X) is np.ndarray and self._takes_arrays_as_they_are else self.rows_of(X, n_jobs)
 
     def _run(
         self,
@@ -95,10 +129,10 @@ class Predictor:
         n_labels: int = 0,
         level: float = 0.0,
     ) -> Results:
-        rows = self.rows_of(X)
+        rows = self.rows_of(X, n_jobs)
         values = np.empty((rows.n_rows, n_values), rows.real)
         labels = np.empty((rows.n_rows, n_labels), np.intp)
-        engine.run(rows, results := Results(output, values, labels, level), n_jobs)
+        self._fill(engine, rows, results := Results(output, values, labels, level), n_jobs)
         return results
 
     def _score_few(self, given: Array | Rows) -> tuple[Array, Array] | None:
@@ -119,8 +153,7 @@ class Predictor:
         return indexes if self._classes_are_indexes else self.classes.take(indexes)
 
     def _best(self, X: object, n_jobs: int | None) -> Array:
-        X = X if type(X) is np.ndarray else self.rows_of(X)
-        if few := self._score_few(X):
+        if few := self._score_few(X := self._array_or_rows(X, n_jobs)):
             return few[1]
         return self._run(self._engine, X, n_jobs, outputs.LABELS, 0, 1).labels[:, 0]
 
@@ -129,17 +162,19 @@ class Predictor:
 
     def predict_proba(self, X: object, out: Array | None = None, *, n_jobs: int | None = None) -> Array:
         if out is None:
-            X = X if type(X) is np.ndarray else self.rows_of(X)
-            if few := self._score_few(X):
+            if few := self._score_few(X := self._array_or_rows(X, n_jobs)):
                 return few[0]
             return self._run(self._engine, X, n_jobs, outputs.PROBABILITIES, len(self.classes)).values
-        rows = self.rows_of(X)
+        rows = self.rows_of(X, n_jobs)
         _check_out(out, (rows.n_rows, len(self.classes)), rows, X)
         if few := self._score_few(rows):
             out[:] = few[0]
         else:
-            self._engine.run(
-                rows, Results(outputs.PROBABILITIES, out, np.empty((rows.n_rows, 0), np.intp)), n_jobs
+            self._fill(
+                self._engine,
+                rows,
+                Results(outputs.PROBABILITIES, out, np.empty((rows.n_rows, 0), np.intp)),
+                n_jobs,
             )
         return out
 
@@ -169,7 +204,7 @@ class Predictor:
     def count_correct(self, batch: Batch, n_jobs: int | None = None) -> Array:
         """The weight of the rows whose class is predicted, and that of all rows."""
         classes = merged_classes(self.classes, batch.classes)
-        best = self._best(batch.rows, n_jobs)
+        best = self._best(self._reported(batch.rows), n_jobs)
         predicted = best if len(classes) == len(self.classes) else classes.searchsorted(self.classes)[best]
         is_correct = predicted == batch.recoded(classes).codes
         if len(batch.weights):

@@ -71,13 +71,22 @@ def rows_in_groups(source: Source) -> int:
 
 def index_columns(source: Source) -> list[str]:
     """The columns in which pandas stored a frame's index."""
+    # A range is described in place, and has no column.
+    return [name for name in _pandas_notes(source, "index_columns") if isinstance(name, str)]
+
+
+def category_columns(source: Source) -> list[str]:
+    """The columns that pandas held as categories."""
+    noted = [each for each in _pandas_notes(source, "columns") if isinstance(each, dict)]
+    return [str(each.get("field_name")) for each in noted if each.get("pandas_type") == "categorical"]
+
+
+def _pandas_notes(source: Source, topic: str) -> list[object]:
     metadata = _pandas_metadata(source)
     try:
-        described = json.loads(metadata or "{}")
+        return list(json.loads(metadata or "{}").get(topic, ()))
     except ValueError as error:
         raise damaged(source.name, error) from error
-    # A range is described in place, and has no column.
-    return [name for name in described.get("index_columns", ()) if isinstance(name, str)]
 
 
 def _pandas_metadata(source: Source) -> str | bytes | None:

@@ -21,21 +21,23 @@ class Selection:
     numbers: Sequence[str] = ()
     """Features and weights, which must be finite numbers."""
     text: Sequence[str] = ()
-    """Labels and categorical columns, which are read unaltered and must be filled. Text is `String`."""
+    """Labels, which are read unaltered and must be filled. Text is `String`."""
     kept: Sequence[str] = ()
     """Columns that are read unaltered and unchecked."""
+    categories: Sequence[str] = ()
+    """Categorical columns, which are unchecked. Text may be `String`, `Categorical` or `Enum`."""
     allow_missing: bool = False
     """Whether an empty, NaN or `NA` cell among the numbers is passed on as null or NaN."""
 
     def __post_init__(self) -> None:
         # Polars takes such a name for a pattern, even in the methods of a Series.
-        for name in [*self.numbers, *self.text]:
+        for name in [*self.numbers, *self.text, *self.categories]:
             if name.startswith("^") and name.endswith("$"):
                 raise ColumnError(f"cannot use column {shown(name)}; rename it without the outer ^ and $")
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys([*self.numbers, *self.text, *self.kept]))
+        return list(dict.fromkeys([*self.numbers, *self.text, *self.kept, *self.categories]))
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Chunk:
     numbers: pl.DataFrame
     text: pl.DataFrame
     kept: pl.DataFrame
+    categories: pl.DataFrame
     source: Path
     rows: range | pl.Series
     """Row numbers from 1. In a text file they are a spreadsheet's, so the header counts."""
@@ -88,6 +91,7 @@ class Chunk:
             self.numbers[part],
             self.text[part],
             self.kept[part],
+            self.categories[part],
             self.source,
             rows,
             self.size * len(rows) / len(self),

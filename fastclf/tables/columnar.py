@@ -1,7 +1,7 @@
 """Parquet and Arrow IPC files."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cached_property, partial
 
 import polars as pl
 
@@ -42,6 +42,18 @@ class ColumnarFile:
 
     def index_columns(self) -> list[str]:
         return arrow.index_columns(self._source)
+
+    def is_category(self, name: str) -> bool:
+        """Whether its type says so. Parquet leaves a category of numbers to pandas' own notes."""
+        return (
+            self.dtype(name) in (pl.Categorical, pl.Enum)
+            or self.names.position(name) in self._noted_categories
+        )
+
+    @cached_property
+    def _noted_categories(self) -> set[int]:
+        noted = set(arrow.category_columns(self._source))
+        return {at for at, name in enumerate(self.names.spellings) if name in noted}
 
     def non_numbers(self, names: list[str]) -> dict[str, str]:
         sample = (
@@ -119,7 +131,7 @@ class ColumnarFile:
         for name in wanted.numbers:
             if (dtype := self.dtype(name)) not in TEXT_TYPES and (kind := _non_numbers(dtype)):
                 raise ColumnError(f"{self.path}: column {shown(name)} holds {kind}, not numbers")
-        for name in wanted.text:
+        for name in [*wanted.text, *wanted.categories]:
             if (dtype := self.dtype(name)).is_nested() or dtype in (pl.Binary, pl.Duration):
                 raise ColumnError(f"{self.path}: column {shown(name)} holds {dtype} values, not labels")
         query = self._select(wanted.names)
@@ -131,6 +143,7 @@ class ColumnarFile:
             numbers=pl.DataFrame([self._as_numbers(cells[name]) for name in wanted.numbers]),
             text=pl.DataFrame([_as_labels(cells[name]) for name in wanted.text]),
             kept=pl.DataFrame([cells[name] for name in wanted.kept]),
+            categories=pl.DataFrame([zones.in_known_zone(cells[name]) for name in wanted.categories]),
             source=self.path,
             rows=range(start + 1, start + 1 + cells.height),
             size=self._size * (cells.height / self._height if self._height else 1),

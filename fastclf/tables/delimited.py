@@ -65,6 +65,9 @@ class DelimitedFile:
         """pandas leaves no mark in text."""
         return []
 
+    def is_category(self, name: str) -> bool:
+        return False
+
     def non_numbers(self, names: list[str]) -> dict[str, str]:
         with closing(self._passages()) as passages, self._decoding():
             _, passage = next(passages)
@@ -152,7 +155,7 @@ class DelimitedFile:
 
     def _read(self, passage: Passage, span: _Span, wanted: Selection) -> list[Chunk]:
         keys = {name: self._key(name) for name in wanted.names}
-        as_text = {keys[name] for name in [*wanted.text, *wanted.kept]}
+        as_text = {keys[name] for name in [*wanted.text, *wanted.kept, *wanted.categories]}
         with self._decoding():
             cells = self._typed(passage, {keys[name] for name in wanted.numbers} - as_text)
             if cells is None:
@@ -171,6 +174,7 @@ class DelimitedFile:
             numbers=pick(numeric, wanted.numbers),
             text=pick(cells, wanted.text),
             kept=pick(cells, wanted.kept),
+            categories=pick(cells, wanted.categories),
             source=self.path,
             rows=rows,
             size=span.size,

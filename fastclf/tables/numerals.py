@@ -71,11 +71,13 @@ def non_numbers(cells: pl.Series) -> str | None:
 
 
 def is_text(cells: pl.Series) -> bool:
-    """Whether most filled cells are words. A stray word among numbers is only a bad cell."""
+    """Whether most filled cells are words. A stray word among numbers is only a bad cell, and `NA` a hole."""
     cells = cells.alias("cells").cast(pl.String).drop_nulls()
     if 2 * cells.cast(pl.Float64, strict=False).null_count() <= len(cells):
         return False
     cells = cells.str.strip_chars()
-    filled = cells.filter(cells != "").to_frame()
+    filled = cells.filter(~cells.str.to_lowercase().is_in(MISSING)).to_frame()
+    if not filled.height:
+        return cells.filter(cells != "").n_unique() > 1
     either = pl.coalesce(parse(pl.first(), "."), parse(pl.first(), ","))
     return bool(2 * filled.select(either.null_count()).item() > filled.height)

@@ -114,6 +114,12 @@ class Table:
         with account.watching():
             return file.non_numbers(list(names))
 
+    def is_category(self, name: str) -> bool:
+        """Whether the first file's type for a column makes it categorical, whatever it holds."""
+        file, account = self._inputs[0]
+        with account.watching():
+            return file.is_category(name)
+
     def is_single(self, names: Sequence[str]) -> bool:
         """Whether these columns are float32 in every file."""
         return all(file.dtype(name) == pl.Float32 for file, _ in self._inputs for name in names)

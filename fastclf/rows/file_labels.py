@@ -1,6 +1,5 @@
-"""The classes and levels of a fit, from files that may each spell or store them in their own way."""
+"""The classes of a fit, from files that may each spell or store them in their own way."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from typing import Self
@@ -9,44 +8,13 @@ import polars as pl
 
 from fastclf.errors import shown
 from fastclf.rows.file_features import Advance
-from fastclf.rows.spelling import appearance, as_typed, has_two_spellings, without_point
+from fastclf.spelling import has_two_spellings, without_point
 from fastclf.tables import Chunk, ColumnError, Selection, Table, TableError
 
-MOST_LEVELS = 10_000
 # Grades such as 0.5 and 1.5 can be classes. More different fractions than this are measurements.
 _MOST_FRACTIONS = 100
 # NumPy has no type for these.
 _NOT_CLASSES = (pl.Decimal, pl.Time, pl.Int128, pl.UInt128)
-
-
-def levels_of(table: Table, names: list[str], advance: Advance) -> dict[str, tuple[str, ...]]:
-    """The levels of these columns, which takes a pass."""
-    # Python holds 1, 1.0 and True as one key, whose spellings are gathered.
-    found: dict[str, dict[object, set[str]]] = {name: defaultdict(set) for name in names}
-    with closing(table.chunks(Selection(text=names))) as chunks:
-        for chunk in chunks:
-            for cells in chunk.text:
-                for value in cells.unique().head(MOST_LEVELS + 1):
-                    text = appearance(value)
-                    key = as_typed(value) if cells.dtype == pl.Float32 else value
-                    found[cells.name][without_point(text) if isinstance(value, str) else key].add(text)
-                if len(found[cells.name]) > MOST_LEVELS and len(_spelt(found[cells.name])) > MOST_LEVELS:
-                    raise ColumnError(
-                        f"{chunk.source}: column {shown(cells.name)} has more than {MOST_LEVELS:,} levels, "
-                        "too many to one-hot encode; --drop it"
-                    )
-            advance(chunk.size)
-    if not all(found.values()):
-        raise _no_rows(table)
-    return {name: _spelt(values) for name, values in found.items()}
-
-
-def _spelt(values: dict[object, set[str]]) -> tuple[str, ...]:
-    """One spelling for each level, whatever the order of the files."""
-    levels = {min(texts, key=lambda text: (len(text), text)) for texts in values.values()}
-    if has_two_spellings(set().union(*values.values())):
-        levels = set(map(without_point, levels))
-    return tuple(sorted(levels))
 
 
 class LabelsDifferError(ColumnError):

@@ -1,6 +1,6 @@
 import pytest
 
-from fastclf.rows.spelling import positions_among
+from fastclf.spelling import UNKNOWN, Spellings
 
 
 @pytest.mark.parametrize(
@@ -23,4 +23,4 @@ from fastclf.rows.spelling import positions_among
     ],
 )
 def test_a_value_matches_only_where_there_is_no_doubt(known, values, positions):
-    assert positions_among(known, values) == positions
+    assert Spellings(known).positions(values).tolist() == [UNKNOWN if at is None else at for at in positions]
