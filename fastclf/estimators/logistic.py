@@ -100,7 +100,7 @@ class LogisticClassifier(Classifier[LogisticState]):
 
     def _finish(self, fit: Fit) -> Self:
         if fit.outcome is not Outcome.CONVERGED:
-            estimate = f" at an estimated gap of {fit.gap:.1e}" if np.isfinite(fit.gap) else ""
+            estimate = f" at an estimated gap of {fit.gap:.1e}" if fit.gap < 1 else ""
             advice = _ADVICE[fit.outcome].format(max_iter=self.max_iter, gap=estimate, columns=fit.separating)
             warnings.warn(advice, ConvergenceWarning, stacklevel=3)
         return self._adopt(fit.state)

@@ -20,14 +20,14 @@ from fastclf.machinery.launch import Kernel
 from fastclf.machinery.parts import part_of
 from fastclf.machinery.records import Area, NoAreas, record
 from fastclf.machinery.simd import any_lane, broadcast, fma, lane_sum, lanes, load, minimum, select, store
-from fastclf.machinery.views import View, as_integers, at, reshaped, rows_of
+from fastclf.machinery.views import View, as_integers, at, itemsize, reshaped, rows_of
 
 # What curvature to sum. DIAGONAL: each class's h times the powers of each column, over all rows. POOLED: one
 # matrix, with h summed over the classes. PER_CLASS: one for each class. CROSSED: weight (p z)(p z)' for all
 # classes side by side, whose blocks off the diagonal are the Hessian's, negated.
 NO_HESSIAN, DIAGONAL, POOLED, PER_CLASS, CROSSED = range(5)
 # Smaller factors would make subnormal products, which are slow.
-_NEGLIGIBLE = 1e-15
+_NEGLIGIBLE_SINGLE, _NEGLIGIBLE_DOUBLE = 1e-15, 1e-100
 
 
 @record
@@ -154,6 +154,7 @@ def _matrix_adder(segment: SegmentKernels) -> Callable[[Span, HessianSample, Pas
             weigh_squares(span, sample.gains, tiles, at(per_row, LEVERAGE, 0))
         n_matrices = p.rows if kind == PER_CLASS else 1
         factors = reshaped(tiles.per_class, 1, p.rows if kind == CROSSED else 1)
+        negligible = _NEGLIGIBLE_SINGLE if itemsize(p) == 4 else _NEGLIGIBLE_DOUBLE
         for m in range(n_matrices):
             own = rows_of(p, m, m + 1) if kind == PER_CLASS else p
             owed = scratch.owed[m] + _weigh_rows(
@@ -165,7 +166,7 @@ def _matrix_adder(segment: SegmentKernels) -> Callable[[Span, HessianSample, Pas
                 i = picks[pick]
                 factors[0] = root = math.sqrt(per_row[SCALE, i] / per_row[CHANCE, i])
                 for k in range(p.rows if kind == CROSSED else 0):
-                    factors[k] = root * p[k, i] if p[k, i] > _NEGLIGIBLE else 0.0
+                    factors[k] = root * p[k, i] if p[k, i] > negligible else 0.0
                 gram = Gram(at(matrices, m * size, 0), factors, sample.places, size, waiting, n_waiting)
                 n_waiting = add_outer(span, i, gram, tiles)
             scratch.owed[m], scratch.n_waiting[m] = owed - count, n_waiting

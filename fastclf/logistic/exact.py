@@ -33,6 +33,9 @@ def fit_exactly(
 ) -> Fit:
     prepared, statistics, design = prepare(data, problem)
     classes, penalty, start = prepared.layout.classes, problem.penalty(prepared, statistics), None
+    # A fit that stopped at separable rows has coefficients whose size means nothing.
+    if earlier and not (earlier.is_penalised or earlier.converged or earlier.n_iter >= limits.max_steps):
+        earlier = None
     if earlier and earlier.columns == data.columns and np.array_equal(earlier.classes, classes):
         given = earlier.coef, earlier.intercept
         start = prepared.theta_of(*(mapped(*given, design.to_solver) if design else given))
@@ -49,15 +52,14 @@ def fit_of(
     design: Design | None,
 ) -> Fit:
     coef, intercept, centre = user_parameters(solution, penalty, design)
+    centre = centre if centre.any() else statistics.mean
     state = LogisticState(
         name,
         columns,
         solution.data.layout.classes,
         coef,
         intercept,
-        centre=scoring_centre(
-            columns, centre if centre.any() else statistics.mean, statistics.mean, not penalty.is_none
-        ),
+        centre=scoring_centre(columns, centre, statistics.mean, not penalty.is_none),
         n_iter=solution.n_steps,
         converged=solution.outcome is Outcome.CONVERGED,
         is_penalised=not penalty.is_none,

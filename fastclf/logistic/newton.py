@@ -19,6 +19,8 @@ from fastclf.logistic.stiff import stiff_columns
 
 # Below this gap float64 cannot tell the objective from its limit.
 _NO_GAP = 1e-17
+# A gap that is looser than any tolerance in use.
+_CLOSE_GAP = 1e-2
 # Within this gap and this mean square change in the scores, a step on the whole Hessian needs no checking.
 _SHORT_GAP, _SHORT_SIZE = 1e-6, 1e-2
 # These give each column's curvature to a few percent, and are drawn if they cost this share of a pass.
@@ -50,7 +52,7 @@ class Newton:
             # Where a step is dear, there is no call for one more.
             if proven <= limits.tolerance and position.uses_products and not limits.is_rough:
                 return self._solution(Outcome.CONVERGED, max(n_steps, 1), proven)
-            step = position.step(limits.tolerance)
+            step, point = position.step(limits.tolerance), position.point
             seen, is_new = (
                 abs(step.decrement) / 2 / point.value,
                 len(self._gaps) == n_steps - limits.steps_before,
@@ -82,7 +84,7 @@ class Newton:
                 solution = self._solution(Outcome.CONVERGED, min(n_steps + 1, limits.max_steps), gap)
                 return solution._replace(theta=point.theta + step.move) if is_short else solution
             if n_steps >= limits.max_steps:
-                return self._solution(Outcome.OUT_OF_STEPS, n_steps, gap)
+                return self._solution(Outcome.OUT_OF_STEPS, n_steps, self._last_gap(gap))
             wanted = limits.tolerance * seen / min(gap, 1)
             has_moved = step.decrement > 0 and self._advance(step, self._next_plan(step, wanted))
             n_steps += has_moved
@@ -92,13 +94,25 @@ class Newton:
             stalls = stalls.after(point.value, position.point.value, seen, position.data.layout.real)
             if not has_moved or stalls.is_stuck:
                 if not self._escalate():
-                    return self._solution(Outcome.STALLED, n_steps, gap)
+                    return self._solution(Outcome.STALLED, n_steps, self._last_gap(gap))
                 stalls = stopping.Stalls()
 
     def _solution(self, outcome: Outcome, n_steps: int, gap: float) -> Solution:
         position = self.position
         point, curvature = position.point, position.measured.curvature
         return Solution(position.data, point.theta, point.value, outcome, n_steps, gap, curvature)
+
+    def _last_gap(self, gap: float) -> float:
+        """Of a fit that ends early. One that looks close may be taken as done, so it is examined too."""
+        position = self.position
+        if not gap < _CLOSE_GAP:
+            return gap
+        return max(
+            gap,
+            float(
+                stopping.hidden_gaps(position.data, position.penalty, position.point, position.powers()).max()
+            ),
+        )
 
     def _expected_gap(self, is_short: bool) -> float:
         """That after the step, if it is short."""

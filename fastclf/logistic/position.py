@@ -46,7 +46,11 @@ class Position:
         return self.data.evaluate(theta, self.penalty, request._replace(keeps_probabilities=keeps))
 
     def step(self, tolerance: float) -> Step:
-        return self.method.step(self.point, floor_of(self.data, self.penalty, self.damping), tolerance)
+        step = self.method.step(self.point, floor_of(self.data, self.penalty, self.damping), tolerance)
+        if not step.needs_double:
+            return step
+        self.use_double()
+        return self.step(tolerance)
 
     def powers(self, sample: Prepared | None = None) -> Curvature:
         """The DIAGONAL curvature here, of all rows or of a sample."""

@@ -3,11 +3,15 @@
 import numpy as np
 
 from fastclf.arrays import Array
+from fastclf.gaussian.dependence import dependence
 from fastclf.kernels.lasso import Lasso, SupportSolve, Sweeps, solve_on_support, sweep
 from fastclf.linalg import diagonal_of
+from fastclf.logistic.blurred import factor_of, lasso_on_factor
+from fastclf.logistic.conjugate import cost_of
 from fastclf.logistic.penalty import Penalty
 from fastclf.logistic.preconditioners import anchored, noise_of
 from fastclf.logistic.prepared import Point, Prepared
+from fastclf.logistic.products import HessianProducts
 from fastclf.logistic.steps import Step, step_to
 from fastclf.machinery import fortran
 from fastclf.machinery.records import NO_SCRATCH
@@ -18,6 +22,10 @@ _SETTLED = 1e-4
 _FIRST_SWEEPS, _SWEEPS_BETWEEN_SOLVES, _MOST_ROUNDS = 30, 5, 50
 # A step that gains this share of the objective is not the last, so it need not be exact.
 _CLEAR_GAIN = 1e-5
+# After a gain of less than this share, the fit may be stopping or crawling.
+_SMALL_GAIN = 1e-2
+# A matrix holds two digits of a direction with this many times its noise.
+_CLEAR_NOISES = 100
 
 
 class ProximalNewton:
@@ -25,7 +33,7 @@ class ProximalNewton:
         n_logits = data.layout.n_logits
         penalties = np.zeros(data.shape)
         penalties[:, 1:] = penalty.lasso
-        self._penalty, self._penalties = penalty, penalties.ravel()
+        self._data, self._penalty, self._penalties = data, penalty, penalties.ravel()
         self._hessian, is_fixed = (
             anchored(measured.curvature.sums[0], n_logits, floor[:1]),
             np.tile(~data.is_free, n_logits),
@@ -43,6 +51,48 @@ class ProximalNewton:
             self._hessian += scaled.T @ [change, expected]
 
     def step(self, point: Point, floor: Array, tolerance: float) -> Step:
+        theta = self._minimum(point)
+        step = step_to(theta.reshape(point.theta.shape), point, self._penalty)
+        return (
+            self._unblurred(point, floor, theta != 0, step)
+            if step.decrement < _SMALL_GAIN * point.value
+            else step
+        )
+
+    def _unblurred(self, point: Point, floor: Array, is_used: Array, step: Step) -> Step:
+        """A small step may only show that rounding has given some flat direction a curvature."""
+        data, penalty, theta, diagonal = (
+            self._data,
+            self._penalty,
+            point.theta.flatten(),
+            self._hessian.diagonal(),
+        )
+        is_used = is_used | (theta != 0) | (np.abs(point.gradient.ravel()) >= self._penalties)
+        (used,) = np.nonzero(is_used & np.tile(data.is_free, len(point.theta)))
+        # No coefficient can go further than value / l1. Over that way, such curvature may add up to nothing.
+        if not (noise_of(data) * point.value * diagonal > self._penalties**2)[
+            used[self._penalties[used] > 0]
+        ].any():
+            return step
+        hessian = self._hessian[np.ix_(used, used)]
+        found = dependence(hessian, _CLEAR_NOISES * noise_of(data) * diagonal[used])
+        if not len(found.relations):
+            return step
+        if data.layout.real is np.float32:
+            return step._replace(needs_double=True)
+        products = HessianProducts(data, point, floor)
+
+        def multiply(relation: Array) -> Array:
+            move = np.zeros(theta.size)
+            move[used] = relation
+            return products(move.reshape(data.shape)).ravel()[used]
+
+        factor, gradient = factor_of(hessian, found, multiply), point.gradient.ravel()[used]
+        theta[used] = lasso_on_factor(factor, found, gradient, theta[used], self._penalties[used])
+        exact = step_to(theta.reshape(data.shape), point, penalty, cost_of(data, products))
+        return exact if exact.decrement > step.decrement else step
+
+    def _minimum(self, point: Point) -> Array:
         """Sweeps find which coefficients are zero, and exact solves find the others."""
         theta, slopes = point.theta.flatten(), point.gradient.flatten()
         lasso = Lasso(hessian=self._hessian, penalties=self._penalties, theta=theta, slopes=slopes)
@@ -63,4 +113,4 @@ class ProximalNewton:
             memory = np.empty((len(support) + 3, len(support)))
             given = SupportSolve(lasso=lasso, routines=fortran.addresses(), support=support, memory=memory)
             solve_on_support.run(NO_SCRATCH, given)
-        return step_to(theta.reshape(point.theta.shape), point, self._penalty)
+        return theta

@@ -33,15 +33,27 @@ _STRETCH = 128
 _LEAST_PIVOT, _ROUNDING = 1e-8, 1e-14
 # With fewer columns for each row, the smaller fit would save too little.
 _LEAST_WIDTH = 1.5
+# Times the usual variance. More would cost the Gram matrix half of the digits that it may lose.
+_FAR_SPREAD = _LEAST_PIVOT**-0.5
 
 Expand = Callable[[Array], Array]
 
 
 class RowSpace(NamedTuple):
+    """`data` has the columns of L, and then those that are `kept` as they are. All are centred and scaled."""
+
     data: Prepared
-    # Multiplies by Q'. And the centre that Z is taken from.
+    # Multiplies by Q'.
     expand: Expand
+    kept: Array
     centre: Array
+    scales: Array | float
+
+    def on_user_columns(self, coef: Array, centre: Array) -> tuple[Array, Array]:
+        both, rank = np.vstack([coef, centre]), len(centre) - len(self.kept)
+        expanded = self.expand(both[:, :rank])
+        expanded[:, self.kept] = both[:, rank:]
+        return expanded[:-1] / self.scales, self.centre + expanded[-1] * self.scales
 
 
 def row_space_cost(data: Prepared) -> float:
@@ -61,18 +73,33 @@ def row_space(data: Prepared, penalty: Penalty) -> RowSpace:
     batch = batch if batch.weights.all() else batch.take(np.flatnonzero(batch.weights))
     array = batch.rows.free_array()
     array = readable(array if type(array) is np.ndarray else batch.rows.dense(), np.float64)
-    factor, expand, centre = _by_gram(array, data, penalty) or _by_rotation(
-        array, data.layout.centre, penalty
-    )
+    kept, rest = _far_columns(data, penalty), penalty
+    if len(kept):
+        rest = penalty._replace(
+            scales=np.where(np.isin(np.arange(array.shape[1]), kept), np.inf, penalty.scales)
+        )
+    factor, expand, centre = _by_gram(array, data, rest) or _by_rotation(array, data.layout.centre, rest)
+    factor = np.hstack([factor, (array[:, kept] - centre[kept]) / penalty.on_columns(kept).scales])
     rows = replace(batch, columns=Columns(factor.shape[1]), rows=ArrayRows(factor))
     segment, spread = Dense(factor.shape[1]), np.append(1, np.mean(factor * factor, axis=0))
     layout = replace(data.layout, centre=np.zeros(factor.shape[1]), real=np.float64, segment=segment)
     is_free = np.append(data.is_free[0], spread[1:] > 0)
-    return RowSpace(Prepared(rows, layout, data.counts, data.unit, spread, is_free), expand, centre)
+    return RowSpace(
+        Prepared(rows, layout, data.counts, data.unit, spread, is_free), expand, kept, centre, penalty.scales
+    )
+
+
+def _far_columns(data: Prepared, penalty: Penalty) -> Array:
+    """Mixed with others, a column with a code such as 1e9 would cost them their digits."""
+    spreads = data.spread[1:] / penalty.scales**2
+    if not spreads.max() > _FAR_SPREAD * spreads.min(where=spreads > 0, initial=np.inf):
+        return np.empty(0, np.intp)
+    (far,) = np.nonzero(spreads > _FAR_SPREAD * np.median(spreads[spreads > 0]))
+    return np.sort(far[np.argsort(-spreads[far], kind="stable")[: data.n_rows]])
 
 
 def _by_gram(array: Array, data: Prepared, penalty: Penalty) -> tuple[Array, Expand, Array] | None:
-    """L L' = Z Z'. Pivoting takes the farthest rows first, which keeps a code such as 1e9 in one column."""
+    """L L' = Z Z'. Pivoting takes the farthest rows first, and so shows the rank."""
     gram, n_rows, is_centred = (
         row_products(array, data.layout.centre, penalty.scales, data.layout.n_jobs),
         len(array),

@@ -13,6 +13,7 @@ from fastclf.logistic.prepared import Prepared
 from fastclf.logistic.row_space import row_space, row_space_cost
 from fastclf.logistic.separation import FULL_PRECISION, escape
 from fastclf.logistic.solution import Limits, Outcome, Solution, Start
+from fastclf.logistic.stopping import sought_gap
 from fastclf.logistic.working_sets import solve_on_working_sets
 
 # A sample's optimum is only a start, so it is not sought closely.
@@ -23,6 +24,14 @@ _SAMPLE_ROWS_PER_COEFFICIENT, _LEAST_SAMPLE_ROWS = 40, 2000
 
 def solve(data: Prepared, penalty: Penalty, theta: Array | None, limits: Limits) -> Solution:
     """The optimum, from any theta or none."""
+    solution = _solve(
+        data, penalty, theta, limits._replace(tolerance=sought_gap(data, penalty, limits.tolerance))
+    )
+    is_close = solution.gap <= limits.tolerance and solution.escape is None
+    return solution._replace(outcome=Outcome.CONVERGED) if is_close else solution
+
+
+def _solve(data: Prepared, penalty: Penalty, theta: Array | None, limits: Limits) -> Solution:
     if theta is not None and len(theta) > 1 and not penalty.l1:
         theta = theta - theta.mean(axis=0)
     # A fit on the whole Hessian takes only a few passes anyway.
@@ -68,11 +77,10 @@ def _start(data: Prepared, penalty: Penalty, theta: Array | None) -> tuple[Prepa
 
 
 def _in_row_space(data: Prepared, penalty: Penalty, limits: Limits) -> Solution:
-    reduced, expand, centre = row_space(data, penalty)
-    solution = _descend(*_start(reduced, penalty._replace(scales=1.0), None), limits)
-    expanded = expand(np.vstack([solution.theta[:, 1:], solution.data.layout.centre]))
-    coef, moved = expanded[:-1] / penalty.scales, expanded[-1] * penalty.scales
-    data = data.in_double().centred_at(centre + moved)
+    space = row_space(data, penalty)
+    solution = _descend(*_start(space.data, penalty._replace(scales=1.0), None), limits)
+    coef, centre = space.on_user_columns(solution.theta[:, 1:], solution.data.layout.centre)
+    data = data.in_double().centred_at(centre)
     return solution._replace(
         data=data, theta=np.column_stack([solution.theta[:, 0], coef * data.is_free[1:]])
     )
@@ -85,4 +93,4 @@ def _to_full_precision(data: Prepared, penalty: Penalty, start: Start, limits: L
         move = escape(newton.position)
         if move is not None:
             return solution._replace(outcome=Outcome.PARTLY_SEPARABLE, gap=math.inf, escape=move)
-    return solution._replace(outcome=Outcome.CONVERGED) if solution.gap <= limits.tolerance else solution
+    return solution

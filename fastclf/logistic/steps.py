@@ -13,6 +13,8 @@ class Step(NamedTuple):
     decrement: float
     # In passes.
     cost: float = 0.0
+    # Whether float32 has blurred the Hessian so much that the step means nothing.
+    needs_double: bool = False
 
 
 class Method(Protocol):
@@ -27,5 +29,5 @@ class Method(Protocol):
 
 def step_to(target: Array, point: Point, penalty: Penalty, cost: float = 0.0) -> Step:
     """With an L1 penalty the slope changes on the way, so the decrement takes that term's whole change."""
-    move, changes = target - point.theta, abs(point.theta[:, 1:]) - abs(target[:, 1:])
+    move, changes = target - point.theta, (abs(point.theta[:, 1:]) - abs(target[:, 1:])) * penalty.scales
     return Step(move, float(penalty.l1 * changes.sum() - point.gradient.ravel() @ move.ravel()), cost)

@@ -1,4 +1,4 @@
-"""The rule by which every logistic fit stops. No part of it depends on a column's unit.
+"""The rule by which every logistic fit stops. It knows no unit but the penalty's.
 
 A gap is (objective - optimum) / optimum. A fit is at its optimum when the penalty proves the gap to be small.
 Failing that, its step must expect little gain, and the curvature which says so must be there to stay.
@@ -36,6 +36,19 @@ def proven_gap(data: Prepared, penalty: Penalty, point: Point, trusted: float = 
     curvature = trusted and trusted * totals[:, None] * data.spread[1:]
     gains = _most_gains(slopes[:, 1:], penalty, point.value, curvature).sum()
     return float(gains + (slopes[:, 0] ** 2 / (totals + 1e-300)).sum()) / point.value
+
+
+def sought_gap(data: Prepared, penalty: Penalty, tolerance: float) -> float:
+    """What steps must see, if the true gap is to be within the tolerance.
+
+    Rows that are becoming certain may also block a combination of coefficients, which no single one shows.
+    With cells of size x they hold back a slope of their loss times x, whose gain is about the square of that.
+    The penalty gives x its unit.
+    """
+    if penalty.is_none:
+        return tolerance
+    size = math.sqrt((data.spread[1:] / penalty.scales**2).max())
+    return min(tolerance, max(math.sqrt(tolerance) / (size or 1), 1e-14))
 
 
 def gap_on_diagonal(data: Prepared, penalty: Penalty, point: Point) -> float:

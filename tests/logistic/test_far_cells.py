@@ -87,3 +87,42 @@ def test_partial_fit_survives_a_few_very_heavy_rows():
     fits = streamed(X, y, weights), build(EXACT).fit(X, y, weights)
     values = [reference.logistic_objective(each.coef_, each.intercept_, X, y, weights) for each in fits]
     assert values[0] < 1.25 * values[1]
+
+
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+@pytest.mark.parametrize(
+    ("rows", "columns", "code", "dtype"),
+    [
+        (100_000, 8, 9999999, "f8"),
+        (5000, 30, 99999999, "f8"),
+        (2000, 8, 999999999, "f8"),
+        (300_000, 8, 99999, "f4"),
+    ],
+)
+def test_a_code_in_several_columns_of_the_same_rows(rows, columns, code, dtype, l1_ratio):
+    """Their coefficients must add up to nearly 0, which leaves the coded rows a level of their own."""
+    random = np.random.default_rng(2)
+    X = random.standard_normal((rows, columns)).astype(dtype)
+    y = X @ random.standard_normal(columns) + random.logistic(size=rows) > 0
+    is_coded = random.random(rows) < 0.08
+    X[is_coded, :3] = code
+    model = build(EXACT, l1_ratio=l1_ratio).fit(X, y)
+    differences = np.column_stack([X[:, :2] - X[:, [2]], X[:, 3:], is_coded]).astype(float)
+    (best,), intercept = reference.logistic_optimum(differences, y, C=np.inf)
+    coef = np.array([[*best[:2], best[-1] / code - best[:2].sum(), *best[2:-1]]])
+    values = [
+        reference.logistic_objective(*each, X.astype(float), y, l1_ratio=l1_ratio)
+        for each in [(model.coef_, model.intercept_), (coef, intercept)]
+    ]
+    assert model.converged_
+    assert values[0] < values[1] * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_codes_in_several_columns_of_wide_data(seed):
+    random = np.random.default_rng(seed)
+    X, y = random.normal(0, 100, (60, 400)), np.arange(60) % 3
+    X[:, :4][random.random((60, 4)) < 0.08] = 999999999
+    weights = random.choice([1, 3.5, 40], 60)
+    model = build(EXACT).fit(X, y, weights)
+    assert Oracle(Problem(X, y, weights)).gap(model.coef_, model.intercept_, 1e-6).verdict(1e-6) == RIGHT

@@ -69,3 +69,20 @@ def test_a_code_in_one_class_is_not_taken_for_separation(code, classes):
     X, y = table(3000, 4, classes)
     X[marks(y, 200), 0] = code
     assert build(EXACT, C=np.inf).fit(X, y).converged_
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("classes", [3, 4])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_level_that_lacks_one_class_is_named(seed, classes, fit_intercept):
+    random = np.random.default_rng(seed)
+    X = random.standard_normal((20_000, 4))
+    y = (X @ random.normal(0, 0.5, (4, classes)) + random.gumbel(size=(len(X), classes))).argmax(axis=1)
+    level = random.integers(1, 4, len(X))
+    level[:12], y[:12] = 0, np.arange(12) % (classes - 1)
+    X = np.hstack([X, np.eye(4)[level]])
+    model = build(EXACT, C=np.inf, fit_intercept=fit_intercept, warm_start=True)
+    for _ in range(2):
+        with pytest.warns(ConvergenceWarning, match="by column 4, so with"):
+            model.fit(X, y)
+        assert np.abs(model.coef_).max() < 1000
