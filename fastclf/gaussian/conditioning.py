@@ -22,7 +22,8 @@ class Conditioning(NamedTuple):
 
 def conditioning(covariance: Array, columns: Columnwise, has_holes: Array) -> Conditioning:
     """Columns without holes are taken first, so that one with holes is spare only if it must be."""
-    variances = covariance.diagonal()
+    # An extrapolated variance may be negative, and its column is then spare.
+    variances = covariance.diagonal().clip(min=0)
     floors = (CLEAR_SHARE * variances + columns.noise) * columns.varies
     given = dependence(covariance, floors * ~has_holes).whitening
     # Each column, less its regression on those without holes.

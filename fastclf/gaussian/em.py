@@ -36,14 +36,21 @@ _TOLERANCE = 1e-8
 
 
 class Regularisation(NamedTuple):
-    """A `pooling` of None is 0 until some class's covariance turns singular, and then the fallback."""
+    """A `pooling` of None is 0 until some class's covariance turns singular, and then the fallback.
+
+    It moves each class's covariance toward `anchor`, or without one, toward the moments' own pooled one.
+    """
 
     shrinkage: Shrinkage
     pooling: float | None = 0.0
+    anchor: Array | None = None
 
     def point(self, moments: ClassMoments, varies: Array) -> Point:
         if moments.covariance == "pooled":
             plain, counts = moments.pooled_covariance()[None], moments.counts.sum(keepdims=True)
+        elif self.pooling and self.anchor is not None:
+            plain = (1 - self.pooling) * moments.class_covariances() + self.pooling * self.anchor
+            counts = moments.counts
         else:
             plain, counts = blended_covariances(self.pooling or 0.0, False, moments), moments.counts
         return Point(moments, self.shrinkage.applied(plain, counts, varies))
@@ -73,7 +80,7 @@ def expected_moments(
     passes = Passes(empty, origins, n_jobs)
     found = data.total(passes.sort)
     expect = (found.held_batch() or data).repeatable(passes.expecting)
-    iterate = partial(_iterated, moments, found, expect, columns)
+    iterate = partial(_anchored, moments, found, expect, columns)
     moments, converged, is_singular = iterate(rule)
     warnings = []
     if is_singular.any():
@@ -86,6 +93,26 @@ def expected_moments(
     if not (has_complete.all() if is_apart else has_complete.any()):
         warnings += _unseen_pairs(data.total(passes.seen_together), is_apart, columns)
     return Expected(replace(moments, means=moments.means + origins), rule.pooling, warnings, converged)
+
+
+def _anchored(
+    moments: ClassMoments,
+    found: Sorted,
+    expect: Callable[[Array, Array], ClassMoments],
+    columns: Columnwise,
+    rule: Regularisation,
+) -> tuple[ClassMoments, bool, Array]:
+    """As `_iterated`, but partial pooling is toward the covariance of a fully pooled fit, which comes first.
+
+    A fixed anchor is a Wishart prior, so the passes climb a posterior. One that moved with them would leave
+    nothing to climb, and what no row shows, as a column's mean in a level that never has it, would run away.
+    """
+    if not rule.pooling or rule.pooling == 1:
+        return _iterated(moments, found, expect, columns, rule)
+    pooled, is_anchor_settled, _ = _iterated(moments, found, expect, columns, rule._replace(pooling=1.0))
+    rule = rule._replace(anchor=pooled.pooled_covariance())
+    moments, converged, is_singular = _iterated(pooled, found, expect, columns, rule)
+    return moments, is_anchor_settled and converged, is_singular
 
 
 def _iterated(
@@ -107,6 +134,13 @@ def _iterated(
             if (is_singular := np.array([_is_singular(group, shared) for group in groups])).any():
                 break
         _require_none_determined(groups, moments)
+        # A jump is only a guess, so it comes after those verdicts on the data, and may not lose a direction.
+        if len(path) == 3:
+            guess, reach = extrapolated(groups, path)
+            ahead, path = rule.point(guess, columns.varies), []
+            groups_ahead = list(map(condition, ahead.covariances))
+            if _ranks(groups_ahead) == _ranks(groups):
+                point, groups, longest_reach = ahead, groups_ahead, max(reach, longest_reach)
         moments = found.complete + expect(point.moments.means, _precisions(groups, columns.varies))
         moments = _with_exact_constants(moments, columns.varies)
         earlier, point = point, rule.point(moments, columns.varies)
@@ -115,9 +149,7 @@ def _iterated(
         is_close = change <= _TOLERANCE * min(1 - change / earlier_change, 1 / longest_reach)
         if is_close or earlier_change <= change <= _rounding(groups, earlier.covariances, moments.n_rows):
             return moments, True, is_singular
-        if len(path := [*path, point]) == 3:
-            ahead, reach = extrapolated(groups, path)
-            point, path, longest_reach = rule.point(ahead, columns.varies), [], max(reach, longest_reach)
+        path.append(point)
     return moments, False, is_singular
 
 
@@ -148,6 +180,10 @@ def _rounding(groups: list[Conditioning], covariances: Array, n_rows: int) -> fl
     )
 
 
+def _ranks(groups: list[Conditioning]) -> list[int]:
+    return [len(group.whitening) for group in groups]
+
+
 def _is_singular(own: Conditioning, shared: Conditioning) -> bool:
     return bool(own.is_determined.any()) or len(own.whitening) < len(shared.whitening)
 
@@ -168,8 +204,10 @@ def _require_none_determined(groups: list[Conditioning], moments: ClassMoments) 
             where = f"class {moments.classes.tolist()[k]!r}" if len(groups) > 1 else "each class"
             raise ValueError(
                 f"column {moments.columns.listed(is_determined)} has holes, and within {where} its values "
-                "are constant or follow from other columns, so the likelihood has no maximum. Drop it, or "
-                'pass a shrinkage: shrinkage="auto" serves unless it is constant'
+                "are constant or follow from other columns in all but late digits, so the likelihood has no "
+                "maximum that can be resolved. If those digits matter, as between two timestamps, replace it "
+                "by its difference from the others. Otherwise drop it, or pass a shrinkage: "
+                'shrinkage="auto" serves unless it is constant'
             )
 
 

@@ -34,7 +34,11 @@ def whitened_step(groups: list[Conditioning], start: Point, end: Point) -> Array
 
 
 def extrapolated(groups: list[Conditioning], path: list[Point]) -> tuple[ClassMoments, float]:
-    """Where three successive points are heading, and the reach that was used. A reach of 1 gives the last."""
+    """Where three successive points are heading, and the reach that was used. A reach of 1 gives the last.
+
+    `groups` must whiten the last point, where the jump starts. A variance may fall manyfold in one step, and
+    then a jump that is short by an earlier point's measure takes it below zero.
+    """
     first, second = whitened_step(groups, *path[:2]), whitened_step(groups, *path[1:])
     bend = second - first
     reach = float(np.linalg.norm(first) / np.linalg.norm(bend)) if bend.any() else 1.0
