@@ -45,7 +45,7 @@ def test_categorical_columns_are_encoded_and_python_applies_the_levels(command, 
         request.getfixturevalue("streamed")
     soil, wet = np.arange(300) % 3, np.arange(300) % 7 < 3
     trees.with_columns(soil=soil, wet=wet).write_csv("trees.csv")
-    command(f"{FIT} trees.csv --categorical SOIL --categorical wet")
+    command(f"{FIT} trees.csv --categorical SOIL --categorical wet --set unseen=error")
     X = np.column_stack([trees[:, :3], soil == 1, soil == 2, wet])
     expected = reference.lda(X, trees["kind"].to_numpy()).predict_proba(X)
     model, frame = fastclf.load("model.npz"), trees.to_pandas().assign(soil=soil, wet=wet)
@@ -57,7 +57,7 @@ def test_categorical_columns_are_encoded_and_python_applies_the_levels(command, 
     ):
         assert_allclose(model.predict_proba(given), expected, atol=1e-9)
     assert model.predict_proba(frame[:0]).shape == (0, 3)
-    with pytest.raises(ValueError, match="row 2, column 'soil' is '4', a level not seen"):
+    with pytest.raises(ValueError, match=r"row 2, column 'soil' is '?4'?, a level not seen"):
         model.predict(frame.assign(soil=soil**2))
     assert "soil: 0, 1, 2" in command("info model.npz").out
 
@@ -127,8 +127,7 @@ def test_gaussians_fit_and_score_around_empty_cells(command, trees, name, is_hel
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--label a", "'kind' holds text, not numbers; give each such column to --categorical or to --drop"),
-        ("--label a --drop kind", "'a' holds continuous values"),
+        ("--label a", "'a' holds continuous values"),
         ("--label species", "has no column 'species'"),
         ("--categorical kind", "give it one role"),
         ("--drop a --drop b --drop c", "no column left"),
@@ -181,7 +180,8 @@ def test_dictionary_columns_are_their_text(command, dtype):
     reports = []
     for path in ("text.parquet", "coded.parquet"):
         command(f"{FIT} {path} --categorical c")
-        reports.append(command(f"evaluate model.npz {path} --json").out)
+        reports.append(json.loads(command(f"evaluate model.npz {path} --json").out))
+    assert reports[0].pop("log_loss") == pytest.approx(reports[1].pop("log_loss"), rel=1e-12)
     assert reports[0] == reports[1]
 
 

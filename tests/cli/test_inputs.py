@@ -130,7 +130,8 @@ def test_only_the_point_of_a_whole_number_is_overlooked(command, first, second, 
         pl.DataFrame({"x": [1, 2, 4, 8], "kind": cells * 2, "soil": sorted(cells * 2)}).write_csv(name)
     warnings = command(f"{FIT} a.csv b.csv --categorical soil").err
     assert fastclf.load("model.npz").classes_.tolist() == values
-    assert command("info model.npz").out.endswith(f"soil: {', '.join(map(str, values))}\n")
+    levels = [0, 1] if values == ["0.0", "1.0"] else values
+    assert command("info model.npz").out.endswith(f"soil: {', '.join(map(str, levels))}\n")
     assert ("holds both" in warnings) == ("1.10" in values)
 
 
@@ -139,7 +140,7 @@ def test_truth_values_are_the_same_levels_as_floats(command):
     table.write_parquet("a.parquet")
     table.cast(pl.Float64).write_parquet("b.parquet")
     command(f"{FIT} a.parquet b.parquet --categorical soil")
-    assert command("info model.npz").out.endswith("soil: 0.0, 1.0\n")
+    assert command("info model.npz").out.endswith("soil: False, True\n")
 
 
 @pytest.mark.parametrize("extension", ["parquet", "csv"])

@@ -92,7 +92,7 @@ def test_threshold(command, trees, binary):
 
 def test_bad_rows_stop_the_run_or_are_flagged(command, refusal, trees):
     trees.with_columns(soil=np.resize(["clay", "sand"], 300)).write_csv("trees.csv")
-    command("fit trees.csv --label kind --categorical soil --model qda -o model.npz")
+    command("fit trees.csv --label kind --set unseen=error --model qda -o model.npz")
     rows = ["1,2,3,clay", "1e200,2,3,clay", "1,=1+1,3,clay", "1,2,3,peat", "1,2,,sand", "1,2,3,clay"]
     Path("new.csv").write_text("\n".join(["a,b,c,soil", *rows]))
     Path("out.csv").write_text("earlier")

@@ -13,6 +13,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastclf
+from fastclf.levels import Levels
 from fastclf.rows.columns import as_rows
 from fastclf.rows.labels import encode_labels
 from fastclf.rows.sparse import SparseRows
@@ -84,6 +85,12 @@ def column_of(request):
     return COLUMNS[request.param]
 
 
+@pytest.fixture
+def is_categorical(request):
+    """Whether a fit takes the column for levels. A model of numbers still reads its values."""
+    return any(word in request.node.callspec.params["column_of"] for word in ("categories", "dictionary"))
+
+
 def table_of(**columns):
     """A table of the first column's library."""
     first = next(iter(columns.values()))
@@ -98,33 +105,37 @@ def with_hole(values):
 
 @pytest.mark.parametrize("name", [LDA, EXACT])
 @pytest.mark.parametrize("n_stored", [1, 3], ids=["beside plain columns", "alone"])
-def test_features(name, column_of, n_stored):
+def test_features(name, column_of, is_categorical, n_stored):
     columns = {
         key: column_of(values.tolist()) if at < n_stored else values
         for at, (key, values) in enumerate(zip("abc", COUNTS.T, strict=True))
     }
     table = table_of(**columns)
     model = build(name).fit(table, y)
+    levels = {key: np.unique(COUNTS[:, at]) for at, key in enumerate("abc"[: n_stored * is_categorical])}
+    np.testing.assert_equal(model.categories_, levels)
+    if is_categorical:
+        model = build(name).fit(pd.DataFrame(COUNTS, columns=list("abc")), y)
     assert model.feature_names_in_.tolist() == list("abc")
     assert_right_fit(model, COUNTS, y, given=table)
     reordered = table_of(extra=columns["a"], c=columns["c"], a=columns["a"], b=columns["b"])
     assert_allclose(model.predict_proba(reordered), model.predict_proba(COUNTS), atol=1e-12)
     assert_allclose(model.predict_proba(table[120:121]), model.predict_proba(COUNTS[120:121]), atol=1e-12)
     assert model.predict_proba(table[:0]).shape == (0, 3)
-    assert_array_equal(as_rows(table).take(np.array([250, 3, 3])).dense(), COUNTS[[250, 3, 3]])
+    assert_array_equal(as_rows(table, Columns(3)).take(np.array([250, 3, 3])).dense(), COUNTS[[250, 3, 3]])
 
 
 def test_a_table_that_is_read_in_several_blocks(column_of):
     values, labels = np.tile(COUNTS[:, 0], 30), np.tile(y, 30)
-    rows = as_rows(table_of(a=column_of(values.tolist()), b=np.arange(len(values))))
+    rows = as_rows(table_of(a=column_of(values.tolist()), b=np.arange(len(values))), Columns(2))
     rows.blocks = lambda real, _, blocks=rows.blocks: blocks(real, 1000)
     assert_right_fit(build(LDA).fit(rows, labels), np.c_[values, : len(values)], labels, given=rows)
 
 
-def test_a_missing_cell_is_named(column_of):
+def test_a_missing_cell_is_named(column_of, is_categorical):
     table = table_of(a=column_of(COUNTS[:, 0].tolist()), b=column_of(with_hole(COUNTS[:, 1])))
     model = build(LDA).fit(COUNTS[:, :2], y)
-    for call in (model.predict, lambda X: model.fit(X, y)):
+    for call in [model.predict] + [lambda X: model.fit(X, y)] * (not is_categorical):
         with pytest.raises(ValueError, match="row 141, column 'b'"):
             call(table)
 
@@ -145,7 +156,7 @@ def test_labels_and_weights(column_of):
 
 def test_the_levels_of_a_model_with_categories(column_of):
     table = table_of(a=column_of([7, 0, 70, 7]), b=column_of([1, 2, 3, 4]))
-    rows = as_rows(table, Columns(2, ("a", "b"), {"a": ["0", "7", "70"]}))
+    rows = as_rows(table, Columns(2, ("a", "b"), {0: Levels(("0", "7", "70"))}))
     assert rows.dense().tolist() == [[0, 1, 0, 1], [1, 0, 0, 2], [0, 0, 1, 3], [0, 1, 0, 4]]
 
 
@@ -164,7 +175,7 @@ def test_the_levels_of_a_model_with_categories(column_of):
     ],
 )
 def test_values_that_only_some_columns_hold(column, values):
-    assert_array_equal(as_rows(table_of(a=column())).dense()[:, 0], values)
+    assert_array_equal(as_rows(table_of(a=column()), Columns(1)).dense()[:, 0], values)
 
 
 @pytest.mark.parametrize(
@@ -172,7 +183,7 @@ def test_values_that_only_some_columns_hold(column, values):
 )
 def test_float32_stays_float32(stored):
     table = pd.DataFrame(X.astype(np.float32)).astype(stored)
-    model = build(LDA).fit(table, y)
+    model = build(LDA).fit(X.astype(np.float32) if stored == "category" else table, y)
     assert model.predict_proba(table).dtype == np.float32
     assert_right_fit(model, X.astype(np.float32), y, given=table, atol=1e-4)
 
@@ -194,7 +205,7 @@ def test_a_sparse_table_stays_sparse(name):
 )
 def test_categories_of_text_are_not_read_as_codes_or_parsed(column):
     with pytest.raises(ValueError, match="column 'a' holds Categorical values"):
-        build(NAIVE_BAYES).fit(table_of(a=column), [0, 1])
+        build(NAIVE_BAYES).fit(X[:, :1], y).predict(table_of(a=column))
 
 
 @pytest.mark.parametrize("wrap", [lambda column: column, in_pandas], ids=["Arrow", "pandas"])

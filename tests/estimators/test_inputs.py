@@ -102,10 +102,11 @@ def test_a_null_is_named_by_position_and_column(name, convert, column):
             call(table)
 
 
-@pytest.mark.parametrize("text", ["Oslo", "12"])
-def test_a_text_column_is_named(name, convert, text):
-    with pytest.raises((TypeError, ValueError), match="city"):
-        build(name).fit(convert(MIXED.append_column("city", [[text] * len(y)])), y)
+def test_text_in_place_of_numbers_is_named(name, convert):
+    table = convert(MIXED.set_column(2, "visits", [["12"] * len(y)]))
+    for call in (build(name).fit(MIXED, y).predict, lambda X: build(name).fit(X, y)):
+        with pytest.raises((TypeError, ValueError), match="visits"):
+            call(table)
 
 
 def test_an_empty_table_scores_to_an_empty_result(name):

@@ -11,6 +11,7 @@ import os
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -76,3 +77,22 @@ def test_scoring_stays_inside_its_arrays(name, dtype, order, edge):
             out = guarded(np.full((rows, len(model.classes_)), np.nan, dtype), edge)
             model.predict_proba(fenced, out=out)
             assert_array_equal(out, model.predict_proba(free))
+
+
+@pytest.mark.filterwarnings("ignore::fastclf.SingularCovarianceWarning")
+@pytest.mark.parametrize("size", [5, 130], ids=["int8", "int16"])
+def test_codes_are_read_inside_their_arrays(name, edge, size):
+    def table(X, place):
+        codes = place((np.arange(len(X)) % 6 - 1).astype(np.int8 if size < 127 else np.int16))
+        shops = pd.Categorical.from_codes(codes, range(size))
+        frame = pd.DataFrame({"x": place(X[:, 0]), "shop": shops}, copy=False)
+        assert np.shares_memory(frame["shop"].array.codes, codes)
+        return frame
+
+    for rows, _, classes in SHAPES:
+        X, y = datasets.correlated(rows, 1, classes)
+        model = build(name).fit(table(X, lambda array: guarded(array, edge)), y)
+        expected = build(name).fit(table(X, np.copy), y).predict_proba(table(X, np.copy))
+        for count in (9, 15, 16, 17, 33, rows):
+            fenced = table(X[:count], lambda array: guarded(array, edge))
+            assert_allclose(model.predict_proba(fenced), expected[:count], atol=1e-4)

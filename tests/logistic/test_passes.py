@@ -17,8 +17,9 @@ from fastclf.logistic.problem import Problem, prepared_of
 from fastclf.logistic.products import Cuts, HessianProducts
 from fastclf.logistic.row_space import row_products
 from fastclf.logistic.statistics import statistics_of
+from fastclf.rows.coded_segment import Coded
 from fastclf.rows.segments import Csr
-from fastclf.rows.sources import as_dataset
+from fastclf.rows.sources import training_data
 from tests import datasets, reference
 from tests.kernels.test_against_reference import CLASSES, COLUMNS, ROWS
 from tests.lineup import EXACT, build
@@ -34,17 +35,17 @@ SWEEPS = {
 NO_PENALTY = Penalty(0.0, 0.0)
 
 
-def prepared_in(real, X, y, weights=None):
+def prepared_in(real, X, y, weights=None, named=()):
     """Small data would be given float64 arithmetic whatever its dtype."""
-    rows = as_dataset(X, y, weights)
+    rows = training_data(X, y, weights, None, None, "the model", named)
     data = prepared_of(rows, statistics_of(rows, None), Problem(np.inf, 0.0, True, None, None))
     layout = replace(data.layout, real=real, centre=data.layout.centre.astype(real).astype(float))
     return replace(data, layout=layout, is_free=np.ones_like(data.is_free))
 
 
-def assert_pass(real, given, X, y, seed):
+def assert_pass(real, given, X, y, seed, named=()):
     weights = datasets.weights(len(y), seed) if seed % 3 else np.ones(len(y))
-    data = prepared_in(real, given, y, weights if seed % 3 else None)
+    data = prepared_in(real, given, y, weights if seed % 3 else None, named)
     n_logits, size = data.shape
     theta, vector = np.random.default_rng(seed).standard_normal((2, *data.shape)) / np.sqrt(size)
     model, shares = (theta[:, 1:], theta[:, 0], X - data.layout.centre), weights / data.unit
@@ -71,9 +72,14 @@ def assert_pass(real, given, X, y, seed):
         blocks = np.einsum("kikj->kij", hessian.reshape(n_logits, size, n_logits, size))
         close(measured(PER_CLASS), blocks)
         close(measured(POOLED)[0], blocks.sum(axis=0))
-        columns = np.arange(0, size - 1, 3)
-        kept = (size * np.arange(n_logits)[:, None] + np.append(0, 1 + columns)).ravel()
-        close(measured(CROSSED, columns)[0], hessian[np.ix_(kept, kept)])
+    columns = np.arange(0, size - 1, 3)
+    kept = (size * np.arange(n_logits)[:, None] + np.append(0, 1 + columns)).ravel()
+    close(measured(data.layout.whole_kind, columns)[0], hessian[np.ix_(kept, kept)])
+    if named:
+        some, entries = data.on_columns(columns), np.append(0, 1 + columns)
+        few = theta[:, 1 + columns], theta[:, 0], model[2][:, columns]
+        point = some.evaluate(theta[:, entries], NO_PENALTY, Request(some.layout.whole_kind))
+        close(point.curvature.sums[0], reference.loss_hessian(*few, shares))
     return data
 
 
@@ -93,6 +99,22 @@ def test_loss_gradient_and_hessian_of_sparse_rows(sweep, dtype):
         X, y = datasets.correlated(*shape, seed, dtype)
         X *= np.random.default_rng(seed).permutation(X.size).reshape(X.shape) < X.size // 5
         assert isinstance(assert_pass(np.float64, sparse.csr_array(X), X, y, seed).layout.segment, Csr)
+
+
+@pytest.mark.parametrize("sweep", list(SWEEPS))
+def test_loss_gradient_and_hessian_of_coded_rows(sweep, dtype):
+    """Every third column holds codes, and with some seeds all do."""
+    for seed, shape in enumerate(SWEEPS[sweep][: 2 if sweep == "large" else None]):
+        given, y = datasets.correlated(*shape, seed, dtype)
+        named = list(range(0, shape[1], 3 if seed % 4 or shape[1] > 20 else 1))
+        given[:, named] = given[:, named].round().clip(-1, 2)
+        X = np.hstack(
+            [
+                reference.one_hot(column) if at in named else column[:, None]
+                for at, column in enumerate(given.T)
+            ]
+        )
+        assert isinstance(assert_pass(np.float64, given, X, y, seed, named).layout.segment, Coded)
 
 
 def test_entries_may_be_unsorted_and_repeated():
@@ -138,9 +160,9 @@ def test_thinned_products_cost_less_and_differ_little(layout, columns, dtype):
 @pytest.mark.parametrize("shape", [(1, 5), (7, 128), (33, 129), (70, 700)], ids=str)
 def test_the_products_of_rows(layout, shape, dtype):
     X, centre = np.random.default_rng(0).standard_normal(shape).astype(dtype), np.arange(shape[1]) / 100
-    assert_allclose(
-        row_products(datasets.LAYOUTS[layout](X), centre, None), (X - centre) @ (X - centre).T, atol=1e-10
-    )
+    for scales in (1.0, np.geomspace(0.5, 20, shape[1])):
+        Z = (X - centre) / scales
+        assert_allclose(row_products(datasets.LAYOUTS[layout](X), centre, scales, None), Z @ Z.T, atol=1e-10)
 
 
 def test_exp_and_log1p_are_accurate_over_their_whole_range(dtype):

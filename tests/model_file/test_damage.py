@@ -14,6 +14,7 @@ from fastclf.model_file import ModelFileError
 from tests import lineup
 
 VERSION_1 = Path(__file__).parent / "version_1"
+VERSION_2 = VERSION_1.with_name("version_2")
 GOOD = VERSION_1 / f"{lineup.LDA}.npz"
 
 
@@ -55,8 +56,8 @@ def test_foreign_files(path):
 
 
 def test_newer_file(path):
-    write(path, {"format": "fastclf model", "version": 2}, {})
-    assert_refused(path, "format version 2.*upgrade")
+    write(path, {"format": "fastclf model", "version": 3}, {})
+    assert_refused(path, "format version 3.*upgrade")
 
 
 def test_file_cut_short_anywhere(path):
@@ -78,10 +79,11 @@ def test_altered_byte_is_refused_or_changes_nothing(path):
     assert n_refused > len(positions) / 2
 
 
-def test_every_array_is_checked(name, path):
-    header, arrays = contents(VERSION_1 / f"{name}.npz")
+@pytest.mark.parametrize("folder", [VERSION_1, VERSION_2], ids=["1", "2"])
+def test_every_array_is_checked(name, folder, path):
+    header, arrays = contents(folder / f"{name}.npz")
     for key, array in arrays.items():
-        faults = [array[None, None], array.astype(np.int32)]
+        faults = [array[None, None], *[array.astype(np.int32)] * (array.dtype.kind != "i")]
         if key != "search.scores":
             faults += [array[..., 1:], *([array * np.nan] if array.size else [])]
         for faulty in ({**arrays, key: fault} for fault in faults):
@@ -117,6 +119,43 @@ def test_weights_with_a_row_missing(path):
 )
 def test_header_that_does_not_fit(change, path):
     header, arrays = contents()
+    write(path, header | change, arrays)
+    assert_refused(path, "damaged")
+
+
+def plans(**change):
+    return {"column": 3, "ordered": False, "levels": ["basic", "free", "pro"]} | change
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        *({"levels": ["a", "b", *more]} for more in ([], ["a"], [1], [["c"]], ["c", "d"], [None, None])),
+        *({"levels": levels} for levels in ([], "abc", [None, "a", "b"], [1, 1.0, 2], [1, 2, float("nan")])),
+        *({"column": column} for column in (-1, 0, 1, 4, "plan", None)),
+        {"ordered": None},
+    ],
+    ids=str,
+)
+def test_levels_that_do_not_fit(name, change, path):
+    header, arrays = contents(VERSION_2 / f"{name}.npz")
+    assert header["categorical"][1] == plans()
+    write(path, header | {"categorical": [header["categorical"][0], plans(**change)]}, arrays)
+    assert_refused(path, "damaged")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        *({"marked": marked} for marked in ([], [2], [-1], [0, 1], [1, 1], ["age"], None)),
+        *({"categorical": described} for described in (None, [], [None], {})),
+        {"refuses_unseen": "no"},
+        {"version": 1},
+    ],
+    ids=str,
+)
+def test_header_of_format_2_that_does_not_fit(change, path):
+    header, arrays = contents(VERSION_2 / f"{lineup.EXACT}.npz")
     write(path, header | change, arrays)
     assert_refused(path, "damaged")
 

@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fastclf
+from fastclf.cli.main import run
 from fastclf.model_file import read_model
 from fastclf.registry import ESTIMATORS
 from tests import datasets, lineup
@@ -170,7 +171,9 @@ def test_object_parameter_gives_way_to_the_default_with_a_warning(name, paramete
 
 
 def test_label_name_lasts_until_a_new_fit(path):
-    fastclf.GaussianNB().fit(X, y)._save(path, label="kind")
+    table = path.with_name("table.csv")
+    pd.DataFrame(X).add_prefix("x").assign(kind=y).to_csv(table, index=False)
+    assert run(["fit", str(table), "--label", "kind", "--model", "nb", "-o", str(path)]) == 0
     fastclf.load(path).partial_fit(X, y).save(path)
     assert read_model(path).label == "kind"
     fastclf.load(path).fit(X, y).save(path)
@@ -218,6 +221,7 @@ def test_a_bare_predictor_takes_k_and_out_by_position(path):
 def test_reading_imports_neither_numba_nor_scikit_learn():
     program = """
 import sys
+from fastclf.cli.main import run
 from fastclf.model_file import read_model
 states = [read_model(path).state for path in sys.argv[1:]]
 print(len(states), sorted({"numba", "sklearn"} & set(sys.modules)))

@@ -143,7 +143,10 @@ def spoiled(column, value):
         (lambda: (arrays()[0][:0], Y[:0]), "X is empty"),
         (lambda: (arrays()[0], None), "requires y"),
         (lambda: (arrays()[2], Y), "1D Dask Array"),
-        (lambda: (dd.from_pandas(TABLE, npartitions=2), Y), "column 'y' holds text"),
+        (
+            lambda: (dd.from_pandas(TABLE.assign(y="12"), npartitions=2), Y),
+            "column 'y' holds numbers as text",
+        ),
     ],
 )
 def test_bad_input_says_what_and_where(data, message):

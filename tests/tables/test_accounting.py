@@ -104,7 +104,7 @@ def test_nothing_may_follow_the_end_of_a_stream(tmp_path):
 
 @pytest.mark.parametrize("declared", [4, 6])
 def test_a_reader_is_held_to_the_rows_that_it_declares(declared):
-    chunk = Chunk(FRAME[:3], pl.DataFrame(), pl.DataFrame(), Path("t"), range(1, 4), 0, n_empty=2)
+    chunk = Chunk(FRAME[:3], *[pl.DataFrame()] * 3, Path("t"), range(1, 4), 0, n_empty=2)
     account = Account(Path("t"), lambda: None)
     assert len(list(account.chunks([Section(1, 5, lambda: [chunk])]))) == 1
     with pytest.raises(TableError, match=f"t: is damaged: 5 rows were read where it has {declared}"):

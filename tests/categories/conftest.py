@@ -1,0 +1,1 @@
+from tests.cli.conftest import command, refusal  # noqa: F401
