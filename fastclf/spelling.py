@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
 from itertools import count, repeat
@@ -102,6 +102,8 @@ def tidy_type(values: Sequence[object]) -> type | None:
 def appearance(value: object) -> str:
     """The text without what a reader cannot see: stray spaces, and how its accents are composed."""
     text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    # pandas has its own way of writing a duration.
+    text = timedelta.__str__(value) if isinstance(value, timedelta) else text
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 

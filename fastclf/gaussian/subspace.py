@@ -66,13 +66,15 @@ class Subspace:
     @cached_property
     def redundancies(self) -> Array:
         """The relations, as a scorer holds them."""
-        relations = self._null * self._takes_part / self._scale
+        relations = self._null * (self._takes_part & self._columns.varies) / self._scale
         return np.ascontiguousarray(np.vstack([self._columns.constants(), relations]))
 
     @cached_property
     def is_last(self) -> Array:
         """A mask of the columns of x that are constant, or follow from earlier ones."""
-        return np.asarray(last_columns(self._null * self._takes_part) | ~self._columns.varies)
+        return np.asarray(
+            last_columns(self._null * (self._takes_part & self._columns.varies)) | ~self._columns.varies
+        )
 
     @cached_property
     def can_move(self) -> bool:

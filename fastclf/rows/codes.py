@@ -18,6 +18,8 @@ _NO_TABLE, _NO_WEIGHTS = np.empty(0, np.int32), np.empty(0)
 _PENDING = -2
 # Whole numbers up to this, or up to the number of rows, serve as their own indexes.
 _DIRECT_INDEXES = 2**16
+# In a file with no types these stand for a null, as pandas reads them, unless they are levels.
+_NULL_WORDS = frozenset(["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"])
 
 
 class Codes(NamedTuple):
@@ -85,7 +87,10 @@ class Dictionary:
             return Codes(self.indexes, table), int(self.counts[-1]) if has_unknown_nulls else 0
         counts = self.counts[:-1]
         if len(pending := np.flatnonzero((own == _PENDING) & (counts > 0))):
-            own[pending] = known.positions(self.values_at(pending))
+            values = self.values_at(pending)
+            if self.is_untyped and (words := _NULL_WORDS.intersection(values) - known.exact.keys()):
+                values = [None if value in words else value for value in values]
+            own[pending] = known.positions(values)
         return Codes(self.indexes, table), int(counts.sum(where=own < 0) + self.counts[-1] * (table[-1] < 0))
 
     def codes_of(self, levels: Levels) -> tuple[Codes, int]:

@@ -10,7 +10,6 @@ from fastclf.rows.base import Rows
 from fastclf.rows.coded import MatchedRows, matched, no_numbers
 from fastclf.rows.codes import of_array
 from fastclf.rows.declaring import Named, check_count, declared
-from fastclf.rows.few_rows import few_rows
 from fastclf.rows.filled import filled
 from fastclf.rows.plain_tables import plain_rows
 from fastclf.rows.sparse import SparseRows
@@ -30,6 +29,8 @@ def as_rows(
     With none `expected`, the categorical ones are those of such a type and those `named`.
     """
     if isinstance(X, Rows):
+        if expected and X.n_columns != expected.n_features:
+            raise ValueError(f"these rows were not read for the columns of {model}")
         return X
     rows: Rows | None
     has_levels = bool(expected.levels if expected else len(named))
@@ -40,8 +41,6 @@ def as_rows(
             raise ValueError("X is sparse, and so can have no categorical columns; pass a table or an array")
         rows = SparseRows(X)
     elif has_levels or not (rows := plain_rows(X, expected.names if expected else None)):
-        if expected and has_levels and (few := few_rows(X, expected)):
-            return few
         # narwhals takes a while to import, and arrays do not need it.
         from fastclf.rows.matching import frame_rows
 

@@ -23,7 +23,7 @@ _LEVELS = {*_NUMBERS, str, type(None)}
 
 def few_rows(X: Any, columns: Columns) -> Rows | None:
     """None unless X is such a table, and holds nothing that calls for an error or for care."""
-    if not (columns.names and (table := _cells_of(X))):
+    if not (columns.levels and columns.names and (table := _cells_of(X))):
         return None
     present, cells, dtypes = table
     by_name = dict(zip(present, zip(dtypes, zip(*cells, strict=True), strict=True), strict=True))

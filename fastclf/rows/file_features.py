@@ -1,6 +1,7 @@
 """From the cells that are read from files to the features of a model."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ from fastclf.rows.vectors import VectorRows
 from fastclf.schema import Columns
 from fastclf.spelling import Spellings
 from fastclf.tables import Chunk, Selection, Table
+from fastclf.tables.chunk import TEXT_TYPES
 
 # Many classes make a row far wider than it is in its file.
 MOST_CELLS = 1 << 23
@@ -37,7 +39,18 @@ def selection_of(
     )
 
 
-def dictionaries_of(cells: pl.DataFrame) -> list[Dictionary]:
+def categories_of(table: Table, chunk: Chunk) -> list[Dictionary]:
+    return [
+        replace(
+            dictionary,
+            is_plain_text=cells.dtype in TEXT_TYPES,
+            is_untyped=table.is_untyped(chunk.source, cells.name),
+        )
+        for dictionary, cells in zip(_dictionaries_of(chunk.categories), chunk.categories, strict=True)
+    ]
+
+
+def _dictionaries_of(cells: pl.DataFrame) -> list[Dictionary]:
     if not cells.width:
         return []
     # narwhals takes a while to import, and columns of numbers do not need it.
@@ -50,7 +63,7 @@ def dictionaries_of(cells: pl.DataFrame) -> list[Dictionary]:
 
 def labels_among(chunk: Chunk, name: str, known: Spellings, problem: str) -> tuple[Chunk, Array]:
     """Each cell's position in `known`. A row that has none is flagged with the `problem`."""
-    (dictionary,) = dictionaries_of(chunk.text[name].to_frame())
+    (dictionary,) = _dictionaries_of(chunk.text[name].to_frame())
     positions = dictionary.codes_among(known)[0].levels()
     return chunk.flagging(
         pl.Series(positions < 0), chunk.text[name], lambda cell: f"holds {shown(cell)}, {problem}"

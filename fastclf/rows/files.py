@@ -15,13 +15,12 @@ from fastclf.rows import file_features
 from fastclf.rows.coded import codes_for
 from fastclf.rows.codes import Codes
 from fastclf.rows.declaring import declared
-from fastclf.rows.file_features import Advance, dictionaries_of, real_of, rows_of, selection_of
+from fastclf.rows.file_features import Advance, categories_of, real_of, rows_of, selection_of
 from fastclf.rows.file_labels import Labels
 from fastclf.rows.labelled import UNWEIGHTED, Batch, Dataset, Total, as_batch
 from fastclf.rows.survey import Survey, survey_of
 from fastclf.schema import Columns
 from fastclf.tables import Chunk, ColumnError, Selection, Table
-from fastclf.tables.chunk import TEXT_TYPES
 
 # Files up to this size may be few enough cells to keep in memory, and are then read only once.
 _SMALL_BYTES = 64 << 20
@@ -111,15 +110,7 @@ class FileDataset(Dataset):
             if self.roles.weight
             else UNWEIGHTED
         )
-        dictionaries = [
-            replace(
-                dictionary,
-                is_plain_text=cells.dtype in TEXT_TYPES,
-                is_untyped=self.table.is_untyped(chunk.source, cells.name),
-            )
-            for dictionary, cells in zip(dictionaries_of(chunk.categories), chunk.categories, strict=True)
-        ]
-        return survey_of(dictionaries, weights, self.columns, trusted, n_jobs)
+        return survey_of(categories_of(self.table, chunk), weights, self.columns, trusted, n_jobs)
 
     def read_as(self, columns: Columns, n_jobs: int | None) -> Dataset:
         return replace(self, columns=columns)
@@ -149,7 +140,7 @@ class FileDataset(Dataset):
 
     def _frame_of(self, chunk: Chunk) -> pl.DataFrame:
         """The model's numbers, then its levels, then the labels, then any weights."""
-        codes, _ = codes_for(dictionaries_of(chunk.categories), self.columns, None)
+        codes, _ = codes_for(categories_of(self.table, chunk), self.columns, None)
         vectors = [
             *chunk.numbers.get_columns()[: len(self.columns.numeric)],
             *[each.levels() for each in codes],

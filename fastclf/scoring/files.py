@@ -14,7 +14,7 @@ from fastclf.rows import file_features
 from fastclf.rows.base import Rows
 from fastclf.rows.coded import codes_for
 from fastclf.rows.codes import Codes
-from fastclf.rows.file_features import Advance, dictionaries_of, real_of, rows_of, selection_of
+from fastclf.rows.file_features import Advance, categories_of, real_of, rows_of, selection_of
 from fastclf.rows.unseen import unseen_counts
 from fastclf.scoring.predictor import Predictor
 from fastclf.tables import Chunk, Table
@@ -65,7 +65,7 @@ class ScoredTable:
 
     def _good_rows(self, chunk: Chunk) -> tuple[Chunk, Rows]:
         columns, numbers = self._columns, [each.to_numpy() for each in chunk.numbers]
-        codes, unseen = codes_for(dictionaries_of(chunk.categories), columns, None)
+        codes, unseen = codes_for(categories_of(self.table, chunk), columns, None)
         for at, each, cells in zip(columns.levels, codes, chunk.categories, strict=True):
             if columns.refuses_unseen and at in unseen:
                 chunk = chunk.flagging(pl.Series(each.levels() < 0), cells, _unseen_problem)

@@ -11,6 +11,7 @@ from fastclf.kernels import outputs
 from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, PackedScorer, few_rows_scorer
 from fastclf.rows.base import Rows
 from fastclf.rows.columns import as_rows
+from fastclf.rows.few_rows import few_rows
 from fastclf.rows.labelled import Batch
 from fastclf.rows.labels import merged_classes
 from fastclf.rows.unseen import refuse_unseen, unseen_counts, warn_of_unseen
@@ -99,9 +100,8 @@ class Predictor:
 
     def rows_of(self, X: object, n_jobs: int | None) -> Rows:
         """Whoever passes `Rows` has told of their unseen levels."""
-        return (
-            X if isinstance(X, Rows) else self._reported(as_rows(X, self.columns, self.name, n_jobs=n_jobs))
-        )
+        rows = few_rows(X, self.columns) or as_rows(X, self.columns, self.name, n_jobs=n_jobs)
+        return rows if rows is X else self._reported(rows)
 
     def _reported(self, rows: Rows) -> Rows:
         (refuse_unseen if self.columns.refuses_unseen else warn_of_unseen)(rows)

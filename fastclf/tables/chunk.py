@@ -12,6 +12,8 @@ from fastclf.tables.errors import ColumnError
 from fastclf.tables.numerals import MISSING, NUMERAL
 
 TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
+# This many rows show what kind of values a column holds.
+SAMPLE_ROWS = 10_000
 
 
 @dataclass(frozen=True)

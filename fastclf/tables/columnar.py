@@ -8,7 +8,7 @@ import polars as pl
 from fastclf.errors import shown
 from fastclf.tables import arrow, numerals, zones
 from fastclf.tables.accounting import Section
-from fastclf.tables.chunk import TEXT_TYPES, Chunk, Selection, checked
+from fastclf.tables.chunk import SAMPLE_ROWS, TEXT_TYPES, Chunk, Selection, checked
 from fastclf.tables.errors import ColumnError
 from fastclf.tables.names import Names
 from fastclf.tables.source import Scratch, Source
@@ -55,15 +55,13 @@ class ColumnarFile:
         noted = set(arrow.category_columns(self._source))
         return {at for at, name in enumerate(self.names.spellings) if name in noted}
 
-    def non_numbers(self, names: list[str]) -> dict[str, str]:
-        sample = (
-            self._select([name for name in names if self.dtype(name) in TEXT_TYPES]).head(10_000).collect()
-        )
-        kinds = {
-            name: numerals.non_numbers(sample[name]) if name in sample else _non_numbers(self.dtype(name))
-            for name in names
-        }
-        return {name: kind for name, kind in kinds.items() if kind}
+    def first_rows(self, names: list[str]) -> list[pl.Series]:
+        """Numbers need no judging, unless they are only a writer's guess at a column of nulls."""
+        if not names:
+            return []
+        top = self._select(names).head(1).collect()
+        doubtful = [cells.name for cells in top if not (cells.dtype.is_numeric() and cells.count())]
+        return self._select(doubtful).head(SAMPLE_ROWS).collect().get_columns()
 
     def dtype(self, name: str) -> pl.DataType:
         return self._dtypes[self.names.position(name)]
@@ -129,7 +127,7 @@ class ColumnarFile:
     def _plan(self, wanted: Selection) -> tuple[pl.LazyFrame, int]:
         """Return the query, and the bytes that a row takes in memory, judged by the first few."""
         for name in wanted.numbers:
-            if (dtype := self.dtype(name)) not in TEXT_TYPES and (kind := _non_numbers(dtype)):
+            if (dtype := self.dtype(name)) not in TEXT_TYPES and (kind := non_numbers(dtype)):
                 raise ColumnError(f"{self.path}: column {shown(name)} holds {kind}, not numbers")
         for name in [*wanted.text, *wanted.categories]:
             if (dtype := self.dtype(name)).is_nested() or dtype in (pl.Binary, pl.Duration):
@@ -178,7 +176,7 @@ def _as_labels(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String) if cells.dtype in TEXT_TYPES else zones.in_known_zone(cells)
 
 
-def _non_numbers(dtype: pl.DataType) -> str | None:
+def non_numbers(dtype: pl.DataType) -> str | None:
     if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
         return None
     return "dates or times" if dtype.is_temporal() else f"{dtype} values"

@@ -14,7 +14,7 @@ import polars as pl
 from fastclf.errors import shown
 from fastclf.tables import numerals
 from fastclf.tables.accounting import Section
-from fastclf.tables.chunk import Chunk, Selection, checked
+from fastclf.tables.chunk import SAMPLE_ROWS, Chunk, Selection, checked
 from fastclf.tables.errors import TableError
 from fastclf.tables.formats import is_compressed, plain_stream
 from fastclf.tables.header import find_header
@@ -68,11 +68,11 @@ class DelimitedFile:
     def is_category(self, name: str) -> bool:
         return False
 
-    def non_numbers(self, names: list[str]) -> dict[str, str]:
+    def first_rows(self, names: list[str]) -> list[pl.Series]:
         with closing(self._passages()) as passages, self._decoding():
             _, passage = next(passages)
-            sample = self._with_keys(self._records.cells(passage).head(10_000))
-        return {name: kind for name in names if (kind := numerals.non_numbers(sample[self._key(name)]))}
+            sample = self._with_keys(self._records.cells(passage).head(SAMPLE_ROWS))
+        return [sample[self._key(name)].alias(name) for name in names]
 
     def dtype(self, name: str) -> pl.DataType:
         return pl.String()

@@ -6,7 +6,7 @@ import re
 import tempfile
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
@@ -15,9 +15,10 @@ from typing import NamedTuple, Self, TypeVar
 import polars as pl
 
 from fastclf.errors import shown
+from fastclf.tables import numerals
 from fastclf.tables.accounting import Account, Section, file_stamp
-from fastclf.tables.chunk import TEXT_TYPES, Chunk, Selection
-from fastclf.tables.columnar import ColumnarFile
+from fastclf.tables.chunk import SAMPLE_ROWS, TEXT_TYPES, Chunk, Selection
+from fastclf.tables.columnar import ColumnarFile, non_numbers
 from fastclf.tables.delimited import DelimitedFile
 from fastclf.tables.errors import ColumnError, TableError
 from fastclf.tables.formats import TEXT_FORMATS
@@ -109,10 +110,16 @@ class Table:
         return [name for at, name in enumerate(map(tidied, first.all)) if name and at not in taken]
 
     def non_numbers(self, names: Iterable[str]) -> dict[str, str]:
-        """What those of `names` hold that do not hold numbers, judged by the start of the first file."""
+        """What those of `names` hold that do not hold numbers, judged by their first filled cells."""
         file, account = self._inputs[0]
         with account.watching():
-            return file.non_numbers(list(names))
+            start = file.first_rows(list(names))
+        kinds, empty = _kinds_of(start)
+        with closing(self.chunks(Selection(kept=empty), flag_bad_rows=True)) as chunks:
+            while empty and (chunk := next(chunks, None)) is not None:
+                found, empty = _kinds_of([chunk.kept[name] for name in empty])
+                kinds |= found
+        return kinds
 
     def is_category(self, name: str) -> bool:
         """Whether the first file's type for a column makes it categorical, whatever it holds."""
@@ -184,6 +191,25 @@ class Table:
     def _scratch(self) -> Path:
         self._folder = self._folder or tempfile.TemporaryDirectory(prefix="fastclf-")
         return Path(tempfile.mkdtemp(dir=self._folder.name)) / "table"
+
+
+def _kinds_of(columns: Iterable[pl.Series]) -> tuple[dict[str, str], list[str]]:
+    """What each column holds, unless that is numbers; and those that hold nothing so far."""
+    kinds, empty = {}, []
+    for cells in columns:
+        name = cells.name
+        if cells.dtype in TEXT_TYPES:
+            cells = cells.alias("cells").cast(pl.String)
+            cells = cells.filter(cells.str.strip_chars() != "")
+        if not cells.count():
+            empty.append(name)
+        elif (
+            kind := numerals.non_numbers(cells.head(SAMPLE_ROWS))
+            if cells.dtype == pl.String
+            else non_numbers(cells.dtype)
+        ):
+            kinds[name] = kind
+    return kinds, empty
 
 
 def _index_columns(each: _Input) -> set[str]:
