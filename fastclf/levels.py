@@ -74,18 +74,24 @@ class Levels:
         if not values:
             return self
         is_ordered = self.is_ordered if self.values else order is not None
-        new = [value for value in values if value is not None]
+        new = values[:-1] if values[-1] is None else values
         new = new if tidy_type(new) else _respelt(new)
-        has_null = None in self.values[-1:] or (len(new) < len(values) and any(map(is_null, values)))
+        has_null = None in self.values[-1:] or len(new) < len(values)
         old = [value for value in self.values if value is not None]
-        merged: list[Any] = [*old, *dict.fromkeys(new)]
+        merged: list[Any] = [*old, *new]
         if old and new and isinstance(old[0], str) != isinstance(new[0], str):
             merged = list(map(str, merged))
         if not is_ordered:
             merged.sort()
         elif order is not None and UNKNOWN not in (ranks := Spellings(order).positions(merged)):
             merged = [merged[at] for at in ranks.argsort(kind="stable")]
-        return Levels((*merged, *[None] * has_null), is_ordered)
+        levels = Levels((*merged, *[None] * has_null), is_ordered)
+        distinct = levels.spellings.exact
+        return (
+            levels
+            if len(distinct) == len(levels)
+            else Levels(cast(tuple[Level, ...], tuple(distinct)), is_ordered)
+        )
 
     def positions_in(self, wider: "Levels") -> Array:
         return wider.spellings.positions(self.values)

@@ -19,9 +19,9 @@ from fastclf.gaussian.state import SCORER_TYPES
 from fastclf.machinery.threads import spread_address
 from fastclf.model_file.saved_model import FittedState
 from fastclf.registry import ESTIMATORS
-from fastclf.rows.coded import CodedRows, codes_for, no_numbers
-from fastclf.rows.codes import Dictionary
+from fastclf.rows.coded import CodedRows, no_numbers
 from fastclf.rows.columns import as_rows
+from fastclf.rows.dictionary import Dictionary, codes_for
 from fastclf.rows.filled import filled
 from fastclf.rows.vectors import VectorRows
 from fastclf.schema import Columns
@@ -134,7 +134,7 @@ def _warm_levels(predictor: Predictor, given: Array) -> None:
             if columns.numeric
             else no_numbers(2)
         )
-        codes, _ = codes_for([dictionary] * len(columns.levels), columns, 1)
+        codes, _ = codes_for([dictionary] * len(columns.levels), columns.levels, 1)
         with suppress(BadRowError):
             predictor.predict_log_proba(rows := CodedRows(numbers, codes, columns.places))
             if predictor.density is not None:

@@ -58,7 +58,7 @@ def _level_scatter(
         max(1, n_tasks) * segment.gradient_work(1, 8),
     )
     areas = LevelAreas(
-        staging=(tile_rows, n_numbers), columns=(n_numbers, tile_rows), slots=(tile_rows, n_tasks)
+        staging=(tile_rows, n_numbers), columns=(n_numbers, tile_rows), slots=(n_tasks, tile_rows)
     )
     for start, stop, source, _ in batch.rows.blocks_as(
         segment, Use.PRODUCT, np.float64, CALL_WORK // row_work + 1

@@ -6,7 +6,7 @@ As with CSR rows, the levels' centre is folded into the intercepts.
 """
 
 from fastclf.kernels import dense_segment
-from fastclf.kernels.codes import NUMBERS, PLACES, add_terms, add_to_slots, read_slots, slot_width, slots_in
+from fastclf.kernels.codes import NUMBERS, PLACES, add_terms, add_to_slots, read_slots, slot_width
 from fastclf.kernels.csr_curvature import add_sparse_outer
 from fastclf.kernels.reading import WIDTH, table_at
 from fastclf.kernels.scores import logits_of
@@ -60,7 +60,7 @@ def _lay_out(theta: View, centre: View, places: View, weights: View) -> None:
 
 @inline
 def _multiply(span: Span, weights: View, is_repeated: bool, scratch: GradientAreas) -> None:
-    n_logits, slots = scratch.residuals.rows, slots_in(span.source, scratch.slots)
+    n_logits, slots = scratch.residuals.rows, as_integers(scratch.slots)
     of_numbers, terms = _parts(weights, n_logits, 1 + scratch.staging.stride, n_logits)
     dense_segment.multiply(_of_numbers(span), of_numbers, is_repeated, scratch)
     if not is_repeated:
@@ -70,7 +70,7 @@ def _multiply(span: Span, weights: View, is_repeated: bool, scratch: GradientAre
 
 @inline
 def _add_transposed(span: Span, scratch: GradientAreas, gradient: View) -> None:
-    n_logits, slots = scratch.residuals.rows, slots_in(span.source, scratch.slots)
+    n_logits, slots = scratch.residuals.rows, as_integers(scratch.slots)
     of_numbers, sums = _parts(gradient, n_logits, _padded(scratch.staging.stride), n_logits)
     dense_segment.add_transposed(_of_numbers(span), scratch, of_numbers)
     add_to_slots(sums, scratch.residuals, slots, span.n_rows, scratch.per_class)
@@ -94,7 +94,7 @@ def _add_slopes(
 @inline
 def _add_powers(span: Span, scratch: GradientAreas, sums: View) -> None:
     """A level's cells are 0 or 1, so one sum gives all of its powers."""
-    n_logits, slots = scratch.residuals.rows, slots_in(span.source, scratch.slots)
+    n_logits, slots = scratch.residuals.rows, as_integers(scratch.slots)
     of_numbers, of_slots = _parts(sums, 3 * n_logits, _padded(scratch.staging.stride), n_logits)
     dense_segment.add_powers(_of_numbers(span), scratch, of_numbers)
     add_to_slots(of_slots, scratch.residuals, slots, span.n_rows, scratch.per_class)
@@ -102,27 +102,27 @@ def _add_powers(span: Span, scratch: GradientAreas, sums: View) -> None:
 
 @routine
 def _weigh_squares(span: Span, gains: View, scratch: GradientAreas, out: View) -> None:
-    places, slots = table_at(span.source, PLACES), slots_in(span.source, scratch.slots)
+    places, slots = table_at(span.source, PLACES), as_integers(scratch.slots)
     cells, by_row, by_column = dense_segment.centred_cells(_of_numbers(span), scratch)
     for i in range(span.n_rows):
         total = 0.0
         for j in range(places.stride):
             total += gains[1 + places[j]] * cells[i * by_row + j * by_column] ** 2
-        for c in range(slots.stride):
-            total += gains[1 + slots[i, c]] if slots[i, c] < span.source[WIDTH] else 0.0
+        for c in range(slots.rows):
+            total += gains[1 + slots[c, i]] if slots[c, i] < span.source[WIDTH] else 0.0
         out[i] = total
 
 
 @routine
 def _add_outer(span: Span, i: int, gram: Gram, scratch: GradientAreas) -> int:
-    places, slots, d = table_at(span.source, PLACES), slots_in(span.source, scratch.slots), span.source[WIDTH]
+    places, slots, d = table_at(span.source, PLACES), as_integers(scratch.slots), span.source[WIDTH]
     numbers, by_row, by_column = dense_segment.centred_cells(_of_numbers(span), scratch)
     cells, found, count, j, c = gram.waiting, as_integers(at(gram.waiting, 1, 0)), 1, 0, 0
     cells[0], found[0] = 1.0, 0
     # The numbers and the levels are merged in the order of the features.
-    while j < places.stride or c < slots.stride:
-        if c < slots.stride and (j == places.stride or not places[j] < slots[i, c] < d):
-            feature, cell, c = int(slots[i, c]), 1.0, c + 1
+    while j < places.stride or c < slots.rows:
+        if c < slots.rows and (j == places.stride or not places[j] < slots[c, i] < d):
+            feature, cell, c = int(slots[c, i]), 1.0, c + 1
         else:
             feature, cell, j = places[j], numbers[i * by_row + j * by_column], j + 1
         if feature < d and (place := gram.places[feature] if gram.places.stride else 1 + feature):

@@ -11,11 +11,9 @@ import numpy as np
 
 from fastclf.kernels.reading import WIDTH, convert, reader_address, table_at
 from fastclf.machinery.compiling import call_address, inline, routine
-from fastclf.machinery.launch import Kernel
-from fastclf.machinery.records import NoAreas, record
-from fastclf.machinery.simd import lanes, load, store
-from fastclf.machinery.target import VECTOR_BYTES
-from fastclf.machinery.views import View, as_integers, at, cells_of, itemsize, reshaped
+from fastclf.machinery.simd import broadcast, lanes, load, store
+from fastclf.machinery.target import CACHE_LINE, VECTOR_BYTES
+from fastclf.machinery.views import View, address_of, as_integers, at, cells_of, itemsize, prefetch, reshaped
 
 # The tables that the strip points to.
 NUMBERS, PLACES, CATEGORICAL = 3, 6, 9
@@ -33,78 +31,112 @@ def slot_width(n_logits: int) -> int:
     return n_logits if n_logits <= _FEW_LOGITS else -(-n_logits // _LANES) * _LANES
 
 
+@inline
+def _look_up(indexes: View, table: View, count: np.uint32, n_rows: int, levels: View) -> None:
+    """Leaving the loop at a null keeps LLVM from using gathers, which are slower than loads."""
+    i = 0
+    while i < n_rows:
+        while i < n_rows and np.uint32(indexes[i]) < count:
+            levels[i], i = table[np.uint32(indexes[i])], i + 1
+        if i < n_rows:
+            levels[i], i = table[count], i + 1
+
+
 @cache
 def slot_reader(dtype: np.dtype[np.generic]) -> int:
     cells, levels = cells_of(dtype), cells_of(np.dtype(np.int32))
 
     def read(column: View, first: int, n_rows: int, slots: View) -> None:
-        """slots[i, 0] = the slot of row first + i."""
+        """slots[i] = the slot of row first + i."""
         indexes, table = at(cells(column[INDEXES]), 0, first), levels(column[TABLE])
-        count, start, spare = np.uint64(column[N_INDEXES]), column[START], column[SPARE]
+        count, start, spare = np.uint32(column[N_INDEXES]), np.int32(column[START]), np.int32(column[SPARE])
+        # Memory does not look ahead by itself on so many short stretches.
+        size = n_rows * itemsize(indexes)
+        for offset in range(size, 2 * size, CACHE_LINE):
+            prefetch(address_of(indexes) + offset)
         if column[TABLE]:
+            _look_up(indexes, table, count, n_rows, slots)
             for i in range(n_rows):
-                level = table[min(np.uint64(np.int64(indexes[i])), count)]
-                slots[i, 0] = start + level if level >= 0 else spare
+                slots[i] = start + slots[i] if slots[i] >= 0 else spare
         else:
             for i in range(n_rows):
-                level = np.int64(indexes[i])
-                slots[i, 0] = start + level if np.uint64(level) < count else spare
+                slots[i] = start + indexes[i] if np.uint32(indexes[i]) < count else spare
 
     return reader_address(read, np.int32)
 
 
-@inline
-def slots_in(source: View, area: View) -> View:
-    """Scratch memory as (rows, categorical columns)."""
-    return reshaped(as_integers(area), area.rows, source[CATEGORICAL + 1])
-
-
 @routine
 def read_slots(source: View, first: int, n_rows: int, slots: View) -> None:
+    """`slots` is (categorical columns, rows of a tile)."""
     columns = table_at(source, CATEGORICAL)
     for c in range(columns.rows):
-        call_address(columns[c, READER], at(columns, c, 0), first, n_rows, at(slots, 0, c))
+        call_address(columns[c, READER], at(columns, c, 0), first, n_rows, at(slots, c, 0))
+
+
+@inline
+def _add_one_term(logit: View, terms: View, slots: View, n_rows: int) -> None:
+    """Four rows at a time, by hand, for the same reason."""
+    for i in range(0, n_rows - 3, 4):
+        a, b, c, d = logit[i], logit[i + 1], logit[i + 2], logit[i + 3]
+        column = 0
+        while column < slots.rows:
+            own = at(slots, column, i)
+            a, b, c, d = (
+                a + terms[own[0], 0],
+                b + terms[own[1], 0],
+                c + terms[own[2], 0],
+                d + terms[own[3], 0],
+            )
+            column += 1
+        logit[i], logit[i + 1], logit[i + 2], logit[i + 3] = a, b, c, d
+    for i in range(n_rows - n_rows % 4, n_rows):
+        for column in range(slots.rows):
+            logit[i] += terms[slots[column, i], 0]
 
 
 @routine
 def add_terms(logits: View, terms: View, slots: View, n_rows: int, per_class: View) -> None:
-    """logits[k, i] += the sum over c of terms[slots[i, c], k]."""
-    for k in range(logits.rows if logits.rows <= _FEW_LOGITS else 0):
-        own = at(terms, 0, k)
-        for i in range(n_rows):
-            # Two sums, by hand, since LLVM would otherwise use gathers, which are slower than loads.
-            row, even, odd, c = at(slots, i, 0), logits[k, i], 0.0, slots.stride
-            while c > 1:
-                even, odd, c = even + own[row[c - 1], 0], odd + own[row[c - 2], 0], c - 2
-            logits[k, i] = even + odd + (own[row[0], 0] if c else 0.0)
-    for i in range(n_rows if logits.rows > _FEW_LOGITS and slots.stride else 0):
-        for k in range(0, terms.stride, lanes(terms)):
-            total = load(terms, slots[i, 0], k, 1)
-            for c in range(1, slots.stride):
-                total += load(terms, slots[i, c], k, 1)
-            store(per_class, 0, k, total)
+    """logits[k, i] += the sum over c of terms[slots[c, i], k]."""
+    if terms.stride == 1:
+        _add_one_term(logits, reshaped(terms, 0, 1), slots, n_rows)
+    elif logits.rows <= _FEW_LOGITS:
         for k in range(logits.rows):
-            logits[k, i] += per_class[k]
+            _add_one_term(at(logits, k, 0), at(terms, 0, k), slots, n_rows)
+    else:
+        for i in range(n_rows):
+            for k in range(0, terms.stride, lanes(terms)):
+                total = broadcast(terms, 0.0, 1)
+                for c in range(slots.rows):
+                    total += load(terms, slots[c, i], k, 1)
+                store(per_class, 0, k, total)
+            for k in range(logits.rows):
+                logits[k, i] += per_class[k]
+
+
+@inline
+def _add_one_factor(sums: View, factor: View, slots: View, n_rows: int) -> None:
+    """Going a row at a time keeps two additions to one level far enough apart not to wait for each other."""
+    for i in range(n_rows):
+        own, value = at(slots, 0, i), factor[i]
+        for c in range(slots.rows):
+            sums[own[c, 0], 0] += value
 
 
 @routine
 def add_to_slots(sums: View, factors: View, slots: View, n_rows: int, per_class: View) -> None:
-    """sums[slots[i, c], k] += factors[k, i]. The padding of `sums` gets junk.
-
-    Going a row at a time keeps two additions to one level far enough apart not to wait for each other.
-    """
-    for k in range(factors.rows if factors.rows <= _FEW_LOGITS else 0):
-        own = at(sums, 0, k)
-        for i in range(n_rows):
-            row, factor = at(slots, i, 0), factors[k, i]
-            for c in range(slots.stride):
-                own[row[c], 0] += factor
-    for i in range(n_rows if factors.rows > _FEW_LOGITS else 0):
+    """sums[slots[c, i], k] += factors[k, i]. The padding of `sums` gets junk."""
+    if sums.stride == 1:
+        _add_one_factor(reshaped(sums, 0, 1), factors, slots, n_rows)
+    elif factors.rows <= _FEW_LOGITS:
         for k in range(factors.rows):
-            per_class[k] = factors[k, i]
-        for c in range(slots.stride):
-            for k in range(0, sums.stride, lanes(sums)):
-                store(sums, slots[i, c], k, load(sums, slots[i, c], k, 1) + load(per_class, 0, k, 1))
+            _add_one_factor(at(sums, 0, k), at(factors, k, 0), slots, n_rows)
+    else:
+        for i in range(n_rows):
+            for k in range(factors.rows):
+                per_class[k] = factors[k, i]
+            for c in range(slots.rows):
+                for k in range(0, sums.stride, lanes(sums)):
+                    store(sums, slots[c, i], k, load(sums, slots[c, i], k, 1) + load(per_class, 0, k, 1))
 
 
 @cache
@@ -125,36 +157,14 @@ def expanding_converter(real: np.dtype[np.generic]) -> int:
             for i in range(0 if is_number else n_rows):
                 target[feature, i] = 0
         for c in range(columns.rows):
-            # Each cell of the first level holds its row's slot, until that is read.
+            # The first level's cells hold the slots for a moment. Those are no wider, so they are read from
+            # the end.
             cells = at(target, columns[c, START], 0)
-            slots = reshaped(as_integers(cells), n_rows, itemsize(cells) // 4)
+            slots = as_integers(cells)
             call_address(columns[c, READER], at(columns, c, 0), first, n_rows, slots)
-            for i in range(n_rows):
-                slot, cells[i] = slots[i, 0], 0
+            for i in range(n_rows - 1, -1, -1):
+                slot, cells[i] = slots[i], 0
                 if slot < strip[WIDTH]:
                     target[slot, i] = 1
 
     return reader_address(expand, real)
-
-
-@record
-class Tally:
-    indexes: View
-    # Either of these three may be empty. The table is as above.
-    table: View
-    labels: View
-    weights: View
-    # (levels + 1, classes). The last row is for cells with no level.
-    sums: View
-
-
-@Kernel
-def add_tally(task: int, scratch: NoAreas, given: Tally) -> None:
-    """Add up the weight of each level in each class."""
-    table, labels, weights, sums = given.table, given.labels, given.weights, given.sums
-    for i in range(given.indexes.stride):
-        level = np.uint64(np.int64(given.indexes[i]))
-        if table.stride:
-            level = np.uint64(np.int64(table[min(level, np.uint64(table.stride - 1))]))
-        label = labels[i] if labels.stride else 0
-        sums[min(level, np.uint64(sums.rows - 1)), label] += weights[i] if weights.stride else 1.0

@@ -28,7 +28,7 @@ def gradient_areas(tile_columns: int, n_categorical: int, n_classes: int, itemsi
         residuals=(1 if n_classes == 2 else n_classes, n_rows),
         per_row=(N_PER_ROW, n_rows),
         per_class=(1, target.padded(n_classes, itemsize)),
-        slots=(n_rows, n_categorical),
+        slots=(n_categorical, n_rows),
     )
 
 

@@ -1,11 +1,11 @@
 """The products of a categorical column's levels with the other columns, from the codes."""
 
 from fastclf.kernels.centring import as_columns
-from fastclf.kernels.codes import NUMBERS, PLACES, read_slots, slots_in
+from fastclf.kernels.codes import NUMBERS, PLACES, read_slots
 from fastclf.kernels.reading import WIDTH, fetch, table_at
 from fastclf.machinery.launch import Kernel
 from fastclf.machinery.records import Area, record
-from fastclf.machinery.views import View, at
+from fastclf.machinery.views import View, as_integers, at
 
 
 @record
@@ -24,7 +24,7 @@ class LevelProducts:
 
 @record
 class LevelAreas:
-    # (T, m), its transpose, and (T, categorical columns).
+    # (T, m), its transpose, and (categorical columns, T).
     staging: Area
     columns: Area
     slots: Area
@@ -41,11 +41,11 @@ def add_level_products(task: int, scratch: LevelAreas, given: LevelProducts) -> 
     numbers, places, slots = (
         table_at(source, NUMBERS),
         table_at(source, PLACES),
-        slots_in(source, scratch.slots),
+        as_integers(scratch.slots),
     )
     class_step = d if given.matrices.rows > d else 0
-    for first in range(0, given.labels.stride, slots.rows):
-        n_rows = min(slots.rows, given.labels.stride - first)
+    for first in range(0, given.labels.stride, slots.stride):
+        n_rows = min(slots.stride, given.labels.stride - first)
         read_slots(source, first, n_rows, slots)
         as_columns(
             numbers,
@@ -61,10 +61,10 @@ def add_level_products(task: int, scratch: LevelAreas, given: LevelProducts) -> 
             k, weight = given.labels[first + i], given.weights[first + i] if given.weights.stride else 1.0
             for j in range(places.stride if weight and not task else 0):
                 given.drift[k, j] += weight * (columns[j, i] - means[k, j])
-            if weight and slots[i, task] < d:
-                row = at(given.matrices, k * class_step + slots[i, task], 0)
+            if weight and slots[task, i] < d:
+                row = at(given.matrices, k * class_step + slots[task, i], 0)
                 for j in range(places.stride):
                     row[places[j]] += weight * (columns[j, i] - means[k, j])
                 for c in range(task):
-                    if slots[i, c] < d:
-                        row[slots[i, c]] += weight
+                    if slots[c, i] < d:
+                        row[slots[c, i]] += weight

@@ -5,7 +5,7 @@ from functools import cache
 
 from fastclf.kernels import csr_segment
 from fastclf.kernels.centring import as_columns
-from fastclf.kernels.codes import NUMBERS, add_terms, read_slots, slots_in
+from fastclf.kernels.codes import NUMBERS, add_terms, read_slots
 from fastclf.kernels.marginals import fill_holes, marginal_shape
 from fastclf.kernels.outputs import (
     DENSITIES,
@@ -26,7 +26,7 @@ from fastclf.machinery.compiling import inline
 from fastclf.machinery.launch import Kernel
 from fastclf.machinery.records import Area, record
 from fastclf.machinery.simd import lanes
-from fastclf.machinery.views import View, at, itemsize, rows_of
+from fastclf.machinery.views import View, as_integers, at, itemsize, rows_of
 
 
 @record
@@ -99,7 +99,7 @@ def scoring_areas(
         leaders=(2 * n_labels + slab, tile_rows),
         packed=(max(n_values, n_labels, n_classes // tile_rows) + slab, tile_rows),
         marginal=marginal_shape(tile_columns if has_holes else 0),
-        slots=(tile_rows, n_categorical),
+        slots=(n_categorical, tile_rows),
     )
 
 
@@ -197,7 +197,7 @@ def with_levels(score_numbers: Stage) -> Stage:
         source: View, first: int, n_rows: int, model: Model, scratch: ScoringAreas, scores: View
     ) -> None:
         score_numbers(table_at(source, NUMBERS), first, n_rows, model, scratch, scores)
-        slots, last = slots_in(source, scratch.slots), at(scores, scores.rows - model.n_level_scores, 0)
+        slots, last = as_integers(scratch.slots), at(scores, scores.rows - model.n_level_scores, 0)
         read_slots(source, first, n_rows, slots)
         add_terms(last, model.level_terms, slots, n_rows, scratch.packed)
 

@@ -52,7 +52,7 @@ class GradientAreas:
     per_row: Area
     # A cell for each class.
     per_class: Area
-    # (T, categorical columns), as `fastclf.kernels.codes` reads them.
+    # (categorical columns, T), as `fastclf.kernels.codes` reads them.
     slots: Area
 
 

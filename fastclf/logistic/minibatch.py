@@ -220,7 +220,9 @@ def tuned_schedule(data: Prepared, settings: Settings, kind: int) -> Schedule:
 
 def _step_work(data: Prepared, kind: int) -> float:
     count, width = data.layout.matrix_shape(kind, data.shape[1])
-    return math.prod(data.shape) * (UPDATE_WORK + 2 * width * bool(count))
+    # A level's coefficient is also laid out anew, and its sum gathered and cleared.
+    update_work = UPDATE_WORK * (3 if data.layout.segment.level_spans else 1)
+    return math.prod(data.shape) * (update_work + 2 * width * bool(count))
 
 
 def _gap(point: Point, preconditioner: Preconditioner) -> float:
@@ -233,7 +235,13 @@ def _gap(point: Point, preconditioner: Preconditioner) -> float:
 
 def _tuned_epochs(data: Prepared, penalty: Penalty, settings: Settings) -> Iterator[Report]:
     theta = data.start()
-    if settings.random and data.n_rows >= max(_MANY_ROWS, _ROWS_PER_COEFFICIENT * theta.size):
+    # In a noisy step each row stands for many, which throws a rare level's coefficient far off.
+    has_levels = bool(data.layout.segment.level_spans)
+    if (
+        settings.random
+        and not has_levels
+        and data.n_rows >= max(_MANY_ROWS, _ROWS_PER_COEFFICIENT * theta.size)
+    ):
         for report in _noisy_epochs(data, penalty, settings):
             theta = report.theta
             yield report

@@ -26,8 +26,8 @@ CELL_WORK = 24
 THREAD_WORK = 2**22
 # A few tenths of a second. Ctrl-C waits for a kernel to return, so no one call gets much more.
 CALL_WORK = 2**33
-# Starting one of Python's threads costs as much as waking this many of Numba's.
-_POOL_THREADS = 16
+# Starting one of Python's threads pays only with this many times the work that waking one of Numba's does.
+_POOL_THREADS = 128
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 

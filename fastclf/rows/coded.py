@@ -6,17 +6,14 @@ from typing import Any
 import numpy as np
 
 from fastclf.arrays import Array, Real
-from fastclf.kernels.codes import expanding_converter, slot_reader
-from fastclf.machinery.threads import map_on_threads
+from fastclf.kernels.codes import SPARE, expanding_converter
 from fastclf.rows.arrays import ArrayRows
 from fastclf.rows.base import Block, Rows, by_columns, rounding_of, table_fields
 from fastclf.rows.coded_segment import Coded
-from fastclf.rows.codes import Codes, Dictionary
+from fastclf.rows.codes import Codes, tallies_of
+from fastclf.rows.dictionary import Dictionary, codes_for
 from fastclf.rows.segments import Segment, Use
 from fastclf.schema import Columns, Places
-
-# The flops that counting a cell takes.
-TALLY_WORK = 100
 
 
 class CodedRows(Rows):
@@ -38,12 +35,7 @@ class CodedRows(Rows):
         return (codes.levels() for codes in self.codes)
 
     def level_weights(self, weights: Array, labels: Array, n_classes: int, n_jobs: int | None) -> list[Array]:
-        def tally(at: int) -> Array:
-            return self.codes[at].tally(int(self.places.sizes[at]), weights, labels, n_classes)
-
-        return map_on_threads(
-            tally, range(len(self.codes)), TALLY_WORK * self.n_rows * len(self.codes), n_jobs
-        )
+        return tallies_of(self.codes, self.places.sizes.tolist(), n_jobs, weights, labels, n_classes)
 
     def rounding(self) -> Array:
         rounding = rounding_of(np.zeros(self.n_columns, bool))
@@ -62,27 +54,15 @@ class CodedRows(Rows):
         return (self._beside(block, 0) for block in self._numbers.blocks(real, most_rows))
 
     def _beside(self, numbers: Block, converter: int) -> Block:
+        columns = zip(self.codes, self.places.sizes.tolist(), self.places.starts.tolist(), strict=True)
         fields = [
-            (
-                slot_reader(indexes.dtype),
-                indexes.ctypes.data + numbers.start * indexes.itemsize,
-                table.ctypes.data if len(table) else 0,
-                len(table) - 1 if len(table) else size,
-                start,
-                self.n_columns,
-            )
-            for (indexes, table), start, size in zip(
-                self.codes, self.places.starts.tolist(), self.places.sizes.tolist(), strict=True
-            )
-            if size
+            each.fields(numbers.start, size, start, self.n_columns) for each, size, start in columns if size
         ]
-        categorical = np.array(fields, np.int64)
+        categorical = np.array(fields, np.int64).reshape(-1, SPARE + 1)
         tables = (
             *table_fields(numbers.source),
             *table_fields(self.places.numbers),
-            categorical.ctypes.data,
-            len(fields),
-            6,
+            *table_fields(categorical),
         )
         source = np.array([[converter, True, self.n_columns, *tables]], np.int64)
         return Block(numbers.start, numbers.stop, source, (self, numbers, categorical))
@@ -144,20 +124,8 @@ class MatchedRows(CodedRows):
         return self.columns
 
 
-def codes_for(
-    dictionaries: Sequence[Dictionary], columns: Columns, n_jobs: int | None
-) -> tuple[list[Codes], dict[int, int]]:
-    """Each categorical column's codes, and by position the count of any rows that have an unseen level."""
-    pairs = list(zip(dictionaries, columns.levels.values(), strict=True))
-    work = TALLY_WORK * sum(len(each.indexes) for each in dictionaries)
-    found = map_on_threads(lambda pair: pair[0].codes_of(pair[1]), pairs, work, n_jobs)
-    return [codes for codes, _ in found], {
-        at: count for at, (_, count) in zip(columns.levels, found, strict=True) if count
-    }
-
-
 def matched(
     numbers: Rows, dictionaries: Sequence[Dictionary], columns: Columns, n_jobs: int | None
 ) -> MatchedRows:
-    codes, unseen = codes_for(dictionaries, columns, n_jobs)
+    codes, unseen = codes_for(dictionaries, columns.levels, n_jobs)
     return MatchedRows(numbers, codes, columns, unseen, dictionaries)

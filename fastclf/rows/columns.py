@@ -8,8 +8,9 @@ import numpy as np
 from fastclf.rows.arrays import ArrayRows, array_rows, as_matrix
 from fastclf.rows.base import Rows
 from fastclf.rows.coded import MatchedRows, matched, no_numbers
-from fastclf.rows.codes import of_array
+from fastclf.rows.codes import without_tables
 from fastclf.rows.declaring import Named, check_count, declared
+from fastclf.rows.dictionary import codes_for, of_array
 from fastclf.rows.filled import filled
 from fastclf.rows.plain_tables import plain_rows
 from fastclf.rows.sparse import SparseRows
@@ -79,4 +80,6 @@ def read_as(rows: Rows, columns: Columns, n_jobs: int | None) -> Rows:
         return numbers
     if rows.columns.levels is columns.levels:
         return MatchedRows(numbers, rows.codes, columns, rows.unseen)
-    return matched(numbers, rows.dictionaries, columns, n_jobs)
+    # A fit may read them many times, so the levels are looked up once.
+    codes, unseen = codes_for(rows.dictionaries, columns.levels, n_jobs)
+    return MatchedRows(numbers, without_tables(codes, columns.places.sizes.tolist(), n_jobs), columns, unseen)

@@ -12,9 +12,9 @@ import polars as pl
 from fastclf.arrays import Real
 from fastclf.errors import listed, shown
 from fastclf.rows import file_features
-from fastclf.rows.coded import codes_for
-from fastclf.rows.codes import Codes
+from fastclf.rows.codes import Codes, without_tables
 from fastclf.rows.declaring import declared
+from fastclf.rows.dictionary import codes_for
 from fastclf.rows.file_features import Advance, categories_of, real_of, rows_of, selection_of
 from fastclf.rows.file_labels import Labels
 from fastclf.rows.labelled import UNWEIGHTED, Batch, Dataset, Total, as_batch
@@ -99,7 +99,7 @@ class FileDataset(Dataset):
                     yield from map(self._batch_of, self._shuffled(_joined(frames), random))
 
     def survey(self, trusted: Collection[int], n_jobs: int | None) -> Survey:
-        wanted = Selection(self.roles.weights, categories=self.columns.categorical_names)
+        wanted = Selection(self.roles.weights, [self.roles.label], categories=self.columns.categorical_names)
         with closing(self.table.chunks(wanted)) as chunks:
             return reduce(operator.add, (self._survey_of(chunk, trusted, n_jobs) for chunk in chunks))
 
@@ -140,10 +140,11 @@ class FileDataset(Dataset):
 
     def _frame_of(self, chunk: Chunk) -> pl.DataFrame:
         """The model's numbers, then its levels, then the labels, then any weights."""
-        codes, _ = codes_for(categories_of(self.table, chunk), self.columns, None)
+        codes, _ = codes_for(categories_of(self.table, chunk), self.columns.levels, None)
+        codes = without_tables(codes, self.columns.places.sizes.tolist(), None)
         vectors = [
             *chunk.numbers.get_columns()[: len(self.columns.numeric)],
-            *[each.levels() for each in codes],
+            *[each.indexes for each in codes],
         ]
         weights = [chunk.numbers[name].cast(pl.Float64).fill_null(np.nan) for name in self.roles.weights]
         for each in weights:

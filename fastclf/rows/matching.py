@@ -9,7 +9,7 @@ from fastclf.errors import listed
 from fastclf.rows.base import Rows
 from fastclf.rows.coded import matched, no_numbers
 from fastclf.rows.declaring import Named, check_count, declared
-from fastclf.rows.dictionaries import dictionaries_of, is_categorical
+from fastclf.rows.encoding import dictionaries_of, is_categorical
 from fastclf.rows.filled import filled
 from fastclf.rows.frames import FrameRows
 from fastclf.rows.plain_tables import plain_rows

@@ -8,9 +8,8 @@ import numpy as np
 
 from fastclf.arrays import Array
 from fastclf.levels import MOST_LEVELS
-from fastclf.machinery.threads import map_on_threads
-from fastclf.rows.coded import TALLY_WORK
-from fastclf.rows.codes import Codes, Dictionary
+from fastclf.rows.codes import Codes, tallies_of
+from fastclf.rows.dictionary import Dictionary, count_rows
 from fastclf.rows.suspect_text import check_identifier, check_numbers
 from fastclf.schema import Columns
 
@@ -70,28 +69,23 @@ def survey_of(
     n_jobs: int | None,
 ) -> Survey:
     """The columns at the `trusted` positions are categorical whatever they look like."""
-    has_weight = np.empty(0) if weights.all() else np.sign(weights)
-    work = TALLY_WORK * sum(len(each.indexes) for each in dictionaries)
-    pairs = list(zip(columns.levels, dictionaries, strict=True))
-    return Survey(map_on_threads(partial(_seen, columns, trusted, has_weight), pairs, work, n_jobs))
+    if weights.all():
+        count_rows(dictionaries, n_jobs)
+        counts = [each.counts for each in dictionaries]
+    else:
+        codes, sizes = [Codes(each.indexes) for each in dictionaries], [each.size for each in dictionaries]
+        counts = [tally[:, 0] for tally in tallies_of(codes, sizes, n_jobs, np.sign(weights))]
+    return Survey(list(map(partial(_seen, columns, trusted), columns.levels, dictionaries, counts)))
 
 
-def _seen(
-    columns: Columns, trusted: Collection[int], has_weight: Array, pair: tuple[int, Dictionary]
-) -> Seen:
-    at, dictionary = pair
-    counts = (
-        Codes(dictionary.indexes).tally(dictionary.size, has_weight)[:, 0]
-        if len(has_weight)
-        else dictionary.counts
-    )
+def _seen(columns: Columns, trusted: Collection[int], at: int, dictionary: Dictionary, counts: Array) -> Seen:
     used = np.flatnonzero(counts[:-1] > 0)
     n_judged = int(counts[:-1].sum()) * (dictionary.is_plain_text and at not in trusted)
     _check_count(columns.key(at), len(used), n_judged)
     order = dictionary.values_at(np.arange(dictionary.size)) if dictionary.is_ordered else None
     return Seen(
         columns.key(at),
-        dictionary.values_at(used) + [None] * bool(counts[-1]),
+        dictionary.values(used) + [None] * bool(counts[-1]),
         order,
         n_judged,
         dictionary.is_untyped,

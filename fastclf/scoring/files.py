@@ -12,8 +12,8 @@ import polars as pl
 from fastclf.errors import BadRowError, shown
 from fastclf.rows import file_features
 from fastclf.rows.base import Rows
-from fastclf.rows.coded import codes_for
 from fastclf.rows.codes import Codes
+from fastclf.rows.dictionary import codes_for
 from fastclf.rows.file_features import Advance, categories_of, real_of, rows_of, selection_of
 from fastclf.rows.unseen import unseen_counts
 from fastclf.scoring.predictor import Predictor
@@ -65,10 +65,10 @@ class ScoredTable:
 
     def _good_rows(self, chunk: Chunk) -> tuple[Chunk, Rows]:
         columns, numbers = self._columns, [each.to_numpy() for each in chunk.numbers]
-        codes, unseen = codes_for(categories_of(self.table, chunk), columns, None)
-        for at, each, cells in zip(columns.levels, codes, chunk.categories, strict=True):
+        codes, unseen = codes_for(categories_of(self.table, chunk), columns.levels, None)
+        for at, each, (name, cells) in zip(columns.levels, codes, chunk.categories.items(), strict=True):
             if columns.refuses_unseen and at in unseen:
-                chunk = chunk.flagging(pl.Series(each.levels() < 0), cells, _unseen_problem)
+                chunk = chunk.flagging(pl.Series(each.levels() < 0), pl.Series(name, cells), _unseen_problem)
         if not self._flag:
             chunk.raise_if_bad()
         if chunk.reasons is not None:

@@ -16,7 +16,7 @@ def stream_frames(source: Source) -> Iterator[pl.DataFrame]:
     """The batches of an Arrow stream, after an empty one that gives the columns."""
     import pyarrow as pa
 
-    with _reporting_damage(source), pa.OSFile(str(source.stored)) as file:
+    with reporting_damage(source), pa.OSFile(str(source.stored)) as file:
         reader = pa.ipc.open_stream(file)
         # Polars passes names on as C strings.
         if any("\0" in name for name in reader.schema.names):
@@ -43,7 +43,7 @@ def file_frames(source: Source, positions: list[int]) -> Iterator[pl.DataFrame]:
     """
     import pyarrow as pa
 
-    with _reporting_damage(source), pa.OSFile(str(source.stored)) as file:
+    with reporting_damage(source), pa.OSFile(str(source.stored)) as file:
         reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=positions))
         for at in range(reader.num_record_batches):
             batch = reader.get_batch(at)
@@ -59,7 +59,7 @@ def rows_in_groups(source: Source) -> int:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    with _reporting_damage(source), _unless_of_polars(), pa.OSFile(str(source.stored)) as file:
+    with reporting_damage(source), _unless_of_polars(), pa.OSFile(str(source.stored)) as file:
         if source.format == "parquet":
             footer = pq.read_metadata(file)
             return sum(footer.row_group(at).num_rows for at in range(footer.num_row_groups))
@@ -95,7 +95,7 @@ def _pandas_metadata(source: Source) -> str | bytes | None:
     import pyarrow as pa
 
     metadata: dict[bytes, bytes] = {}
-    with _reporting_damage(source), _unless_of_polars(), pa.OSFile(str(source.stored)) as file:
+    with reporting_damage(source), _unless_of_polars(), pa.OSFile(str(source.stored)) as file:
         reader = pa.ipc.open_file(file) if source.format == "ipc" else pa.ipc.open_stream(file)
         metadata.update(reader.schema.metadata or {})
     return metadata.get(b"pandas")
@@ -109,7 +109,7 @@ def _unless_of_polars() -> AbstractContextManager[None]:
 
 
 @contextmanager
-def _reporting_damage(source: Source) -> Iterator[None]:
+def reporting_damage(source: Source) -> Iterator[None]:
     import pyarrow as pa
 
     try:

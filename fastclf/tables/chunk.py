@@ -1,9 +1,10 @@
 """A run of rows from one file, and the reasons why some of them cannot be used."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 import polars as pl
 
@@ -11,6 +12,10 @@ from fastclf.errors import BadRowError, shown
 from fastclf.tables.errors import ColumnError
 from fastclf.tables.numerals import MISSING, NUMERAL
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Cells: TypeAlias = "pl.Series | pa.ChunkedArray"
 TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 # This many rows show what kind of values a column holds.
 SAMPLE_ROWS = 10_000
@@ -27,7 +32,7 @@ class Selection:
     kept: Sequence[str] = ()
     """Columns that are read unaltered and unchecked."""
     categories: Sequence[str] = ()
-    """Categorical columns, which are unchecked. Text may be `String`, `Categorical` or `Enum`."""
+    """Categorical columns, which are unchecked. Text may come in Arrow's dictionaries."""
     allow_missing: bool = False
     """Whether an empty, NaN or `NA` cell among the numbers is passed on as null or NaN."""
 
@@ -49,7 +54,7 @@ class Chunk:
     numbers: pl.DataFrame
     text: pl.DataFrame
     kept: pl.DataFrame
-    categories: pl.DataFrame
+    categories: Mapping[str, Cells]
     source: Path
     rows: range | pl.Series
     """Row numbers from 1. In a text file they are a spreadsheet's, so the header counts."""
@@ -93,7 +98,7 @@ class Chunk:
             self.numbers[part],
             self.text[part],
             self.kept[part],
-            self.categories[part],
+            {name: cells[part] for name, cells in self.categories.items()},
             self.source,
             rows,
             self.size * len(rows) / len(self),

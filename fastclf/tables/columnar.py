@@ -1,6 +1,7 @@
 """Parquet and Arrow IPC files."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 
 import polars as pl
@@ -8,7 +9,8 @@ import polars as pl
 from fastclf.errors import shown
 from fastclf.tables import arrow, numerals, zones
 from fastclf.tables.accounting import Section
-from fastclf.tables.chunk import SAMPLE_ROWS, TEXT_TYPES, Chunk, Selection, checked
+from fastclf.tables.chunk import SAMPLE_ROWS, TEXT_TYPES, Cells, Chunk, Selection, checked
+from fastclf.tables.dictionary_pages import DictionaryPages
 from fastclf.tables.errors import ColumnError
 from fastclf.tables.names import Names
 from fastclf.tables.source import Scratch, Source
@@ -35,6 +37,7 @@ class ColumnarFile:
         in_groups = arrow.rows_in_groups(source)
         self._height: int = max(own.select(pl.len()).collect().item(), in_groups)
         self._suits_pyarrow = source.format == "ipc" and in_groups > 0
+        self._has_pages = source.format == "parquet" and in_groups > 0
         self.names = Names(self.path, schema.names(), source.keys)
         keys = self.names.keys
         self._scan = own.with_columns(pl.lit(value, pl.String).alias(name) for name, value in keys.items())
@@ -71,14 +74,20 @@ class ColumnarFile:
         return not filled.collect(engine="streaming").item()
 
     def sections(self, wanted: Selection) -> Iterator[Section]:
-        query, row_bytes = self._plan(wanted)
+        paged = self._in_dictionary_pages(wanted)
+        query, row_bytes = self._plan(
+            replace(wanted, categories=[name for name in wanted.categories if name not in paged])
+        )
+        row_bytes += 4 * len(paged)
         # Polars decodes a row group at once anyway, and fewer chunks cost less to check.
         chunk_rows = max(1, 4 * self._chunk_bytes // row_bytes)
+        pages = DictionaryPages(self._source, list(paged.values()), chunk_rows) if paged else None
 
         def stream(frames: Callable[[], Iterable[pl.DataFrame]], start: int) -> Iterator[Chunk]:
             for frame in frames():
                 for cells in frame.iter_slices(chunk_rows):
-                    yield self._chunk(cells, wanted, start)
+                    from_pages = dict(zip(paged, pages.take(cells.height), strict=True)) if pages else {}
+                    yield self._chunk(cells, wanted, start, from_pages)
                     start += cells.height
 
         if not self._height:
@@ -95,10 +104,23 @@ class ColumnarFile:
         def read(piece: pl.LazyFrame, start: int) -> list[Chunk]:
             cells = piece.collect()
             # A copy lets go of the mapped pages and row groups around the piece, as many are held at once.
-            return [self._chunk(cells[:1].vstack(cells[1:]).rechunk(), wanted, start)]
+            return [self._chunk(cells[:1].vstack(cells[1:]).rechunk(), wanted, start, {})]
 
         pieces = self._slices(query, self._chunk_bytes // row_bytes)
         return [Section(start + 1, rows, partial(read, piece, start)) for piece, start, rows in pieces]
+
+    def _in_dictionary_pages(self, wanted: Selection) -> dict[str, str]:
+        """The file's own name for each column to be read so. Polars reads one at least, to count the rows."""
+        positions = {name: self.names.position(name) for name in wanted.categories}
+        paged = {
+            name: self.names.spellings[at]
+            for name, at in positions.items()
+            if self._has_pages
+            and at < len(self.names.spellings)
+            and self.dtype(name) in (pl.String, pl.Categorical)
+        }
+        is_all = len(paged) == len(wanted.names) and not (wanted.kept or wanted.text)
+        return dict(list(paged.items())[is_all:])
 
     def _ipc_frames(self, names: list[str]) -> Iterator[pl.DataFrame]:
         positions = {name: self.names.position(name) for name in names}
@@ -136,12 +158,15 @@ class ColumnarFile:
         sample = query.head(256).collect()
         return query, max(8, int(sample.estimated_size()) // max(1, sample.height))
 
-    def _chunk(self, cells: pl.DataFrame, wanted: Selection, start: int) -> Chunk:
+    def _chunk(self, cells: pl.DataFrame, wanted: Selection, start: int, paged: Mapping[str, Cells]) -> Chunk:
         chunk = Chunk(
             numbers=pl.DataFrame([self._as_numbers(cells[name]) for name in wanted.numbers]),
             text=pl.DataFrame([_as_labels(cells[name]) for name in wanted.text]),
             kept=pl.DataFrame([cells[name] for name in wanted.kept]),
-            categories=pl.DataFrame([zones.in_known_zone(cells[name]) for name in wanted.categories]),
+            categories={
+                name: paged[name] if name in paged else zones.in_known_zone(cells[name])
+                for name in wanted.categories
+            },
             source=self.path,
             rows=range(start + 1, start + 1 + cells.height),
             size=self._size * (cells.height / self._height if self._height else 1),

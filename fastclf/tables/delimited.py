@@ -174,7 +174,7 @@ class DelimitedFile:
             numbers=pick(numeric, wanted.numbers),
             text=pick(cells, wanted.text),
             kept=pick(cells, wanted.kept),
-            categories=pick(cells, wanted.categories),
+            categories={name: cells[keys[name]].alias(name) for name in wanted.categories},
             source=self.path,
             rows=rows,
             size=span.size,

@@ -1,4 +1,4 @@
-"""A categorical column as its distinct values and an index for each row, which its own library finds."""
+"""From a column of pandas, Polars or Arrow to a `Dictionary`, which its own library makes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ import numpy as np
 from fastclf.arrays import Array
 from fastclf.errors import shown
 from fastclf.machinery.threads import map_on_threads
-from fastclf.rows.codes import Dictionary, of_array
+from fastclf.rows.dictionary import Dictionary, of_array
 from fastclf.rows.series import Series, arrow_decoded, decoded, holds_text
 
 if TYPE_CHECKING:
@@ -97,11 +97,11 @@ def _of_pandas(column: Series) -> Dictionary:
     if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
         return of_array(native.to_numpy())
     indexes, values = decoded(column).to_native().factorize()
-    return Dictionary(indexes.astype(np.int32), len(values), partial(_taken, values))
+    return Dictionary(indexes.astype(np.int32), len(values), partial(_taken, values), is_all_used=True)
 
 
 def _taken(values: "pd.Index", indexes: Array) -> list[object]:
-    return list(values.take(indexes).to_numpy(object))
+    return list(values.take(indexes).to_numpy(object).tolist())
 
 
 def _of_arrow(column: "pa.ChunkedArray") -> Dictionary:
@@ -121,16 +121,17 @@ def _of_arrow(column: "pa.ChunkedArray") -> Dictionary:
             start += len(dictionaries[-1])
             dictionaries.append(chunk.dictionary)
         part = chunk.indices
-        if start or part.null_count or len(chunks) > 1:
+        if part.null_count or len(chunks) > 1:
             part = part.cast("int32").fill_null(-1 - start)
         parts.append(part.to_numpy() + np.int32(start) if start else part.to_numpy())
     values = arrow_decoded(pyarrow.chunked_array(dictionaries))
     return Dictionary(
         parts[0] if len(parts) == 1 else np.concatenate(parts),
         len(values),
-        lambda indexes: values.take(indexes).to_pylist(),
+        lambda some: (values if len(some) == len(values) else values.take(some)).to_pylist(),
         _Values(values) if is_declared else None,
         is_declared and column.type.ordered,
+        not is_declared,
     )
 
 
