@@ -18,7 +18,8 @@ CORE := $(addprefix --ignore ,tests/test_benchmarks.py $(SLOW_TO_COMPILE))
 # Between them these run every kernel.
 KERNEL_TESTS := tests/kernels tests/machinery tests/logistic/test_passes.py tests/logistic/test_minibatch.py \
 	tests/logistic/test_exact.py tests/estimators/test_missing.py tests/estimators/test_discriminant_cv.py \
-	tests/estimators/test_densities_and_top_k.py tests/estimators/test_em.py tests/rows/test_labels.py
+	tests/estimators/test_densities_and_top_k.py tests/estimators/test_em.py tests/rows/test_labels.py \
+	tests/categories/test_one_hot.py tests/categories/test_holes_and_scales.py
 
 # Containers often set this. With no bytecode from pip, each process would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
@@ -26,6 +27,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test test-bounds test-lowest test-newest bench lint
 
 demo: .venv-cli/installed
+	.venv-cli/$(BIN)/python examples/raw_table.py
 	.venv-cli/$(BIN)/python examples/quickstart.py
 	.venv-cli/$(BIN)/python examples/command_line.py
 

@@ -14,7 +14,7 @@ import fastclf
 def classify_tumours() -> None:
     X, y = load_breast_cancer(return_X_y=True)
     X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=0)
-    print("Breast cancer: raw columns, default settings. The first run compiles the kernels, once.\n")
+    print("Breast cancer: raw columns, default settings.\n")
     print(f"{'':32}{'accuracy':>10}{'log loss':>10}")
     for model in (
         fastclf.LinearDiscriminantAnalysis(),

@@ -13,24 +13,25 @@ import fastclf
 from fastclf.arrays import Array
 from fastclf.errors import BadRowError
 from fastclf.estimators.base import Classifier
-from fastclf.estimators.discriminant import LinearDiscriminantAnalysis
+from fastclf.estimators.discriminant import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from fastclf.estimators.gaussian import GaussianScoring
 from fastclf.gaussian.state import SCORER_TYPES
 from fastclf.machinery.threads import spread_address
 from fastclf.model_file.saved_model import FittedState
 from fastclf.registry import ESTIMATORS
 from fastclf.rows.coded import CodedRows, no_numbers
+from fastclf.rows.codes import NO_TABLE, Codes
 from fastclf.rows.columns import as_rows
-from fastclf.rows.dictionary import Dictionary, codes_for
 from fastclf.rows.filled import filled
+from fastclf.rows.labelled import UNWEIGHTED
 from fastclf.rows.vectors import VectorRows
 from fastclf.schema import Columns
-from fastclf.scorers import LinearScorer
+from fastclf.scorers import LinearScorer, QuadraticScorer
 from fastclf.scoring.predictor import Predictor
 
 # Fits of float32 rows use float32 arithmetic only when there are enough of them.
 _FIT_SHAPES = (600, 4), (2**16, 32)
-_INDEX_DTYPES = np.int8, np.int16, np.int32, np.uint8, np.uint16, np.uint32
+_INDEX_DTYPES = np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32
 
 
 def warm_up(
@@ -107,6 +108,12 @@ def _warm_scoring(estimator: Classifier[FittedState], dtype: np.dtype[np.generic
     given = np.zeros((2, predictor.columns.count), dtype)
     if predictor.columns.levels:
         _warm_levels(predictor, given)
+        if isinstance(predictor.density, QuadraticScorer):
+            # An unseen level sends its row to a quadratic model of the other columns.
+            _warm_scoring(
+                QuadraticDiscriminantAnalysis(missing=estimator.get_params()["missing"]), dtype, False
+            )
+            _warm_scoring(type(estimator)(missing=estimator.get_params()["missing"]), dtype, False)
         return
     # A hole sends its row through the careful pass, as rows that float32 cannot be trusted with are sent.
     holed = given.astype(as_rows(given).real)
@@ -124,19 +131,17 @@ def _warm_scoring(estimator: Classifier[FittedState], dtype: np.dtype[np.generic
 
 
 def _warm_levels(predictor: Predictor, given: Array) -> None:
-    """Tables bring indexes of any width. Rows with no level go through every pass that others do."""
-    columns, holed = predictor.columns, given.astype(as_rows(given).real)
-    holed[-1] = np.nan
-    for cells, index in product((given, holed), _INDEX_DTYPES):
-        dictionary = Dictionary(np.zeros(2, index), 1, lambda _: [None])
-        numbers = (
-            filled(VectorRows(list(cells.T[columns.numeric]), as_rows(given).real), columns)
-            if columns.numeric
-            else no_numbers(2)
-        )
-        codes, _ = codes_for([dictionary] * len(columns.levels), columns.levels, 1)
+    """Tables bring indexes of any width, and a hole sends its row through the careful pass."""
+    columns, real = predictor.columns, as_rows(given).real
+    for cells, index in product((given, np.full(given.shape, np.nan, real)), _INDEX_DTYPES):
+        numbers = no_numbers(len(cells))
+        if columns.numeric:
+            numbers = filled(VectorRows([cells[:, at] for at in columns.numeric], real), columns)
+        codes = [Codes(np.zeros(len(cells), index))] * len(columns.levels)
+        rows = CodedRows(numbers, codes, columns.places)
+        rows.level_weights(UNWEIGHTED, NO_TABLE, 1, 1)
         with suppress(BadRowError):
-            predictor.predict_log_proba(rows := CodedRows(numbers, codes, columns.places))
+            predictor.predict_log_proba(rows)
             if predictor.density is not None:
                 predictor.score_samples(rows)
 

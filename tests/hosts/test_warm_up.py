@@ -9,6 +9,7 @@ from sklearn.naive_bayes import GaussianNB
 import fastclf
 from tests import datasets, lineup
 from tests.hosts import processes
+from tests.hosts.warm_programs import raw_table
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +25,13 @@ def report(tmp_path_factory):
 @pytest.mark.parametrize("stage", ["narrow", "default", "holes", "sparse", "fit"])
 def test_nothing_is_left_to_compile(report, stage):
     assert report[stage] == []
+
+
+def test_a_fitted_model_of_a_raw_table_is_covered(tmp_path):
+    settings = {lineup.EXACT: "indicator", lineup.LDA: "marginalize", lineup.NAIVE_BAYES: "marginalize"}
+    models = [lineup.build(name, missing=missing).fit(*raw_table()) for name, missing in settings.items()]
+    (path := tmp_path / "models.pickle").write_bytes(pickle.dumps(models))
+    assert processes.call("warm_programs.serve_raw_tables", str(path)) == []
 
 
 def test_a_narrow_warm_up_does_no_more_than_it_was_asked(report):

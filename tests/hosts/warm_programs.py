@@ -1,6 +1,7 @@
 """Servers that warm up and then list what their requests still had to compile or load."""
 
 import pickle
+import warnings
 from pathlib import Path
 
 import numba
@@ -81,3 +82,20 @@ def serve_in_stages(path):
     fastclf.warm_up(dtypes=[np.float32], fit=True)
     report["fit"] = made_ready_by(fit)
     return report
+
+
+def raw_table():
+    X, y = datasets.correlated(3000, 3)
+    X[::7, 2] = np.nan
+    table = pd.DataFrame(X, columns=["a", "b", "c"])
+    return table.assign(town=[f"t{row % 9}" for row in range(len(X))]), y
+
+
+def serve_raw_tables(path):
+    models, (table, _) = pickle.loads(Path(path).read_bytes()), raw_table()
+    table.loc[5, "town"] = "new"
+    coded = table.astype({"town": "category"})
+    tables = table, coded, table[:1], pl.from_pandas(table), pl.from_pandas(coded)
+    fastclf.warm_up(*models, dtypes=[np.float64])
+    with warnings.catch_warnings(action="ignore", category=fastclf.UnseenLevelWarning):
+        return made_ready_by(lambda: [model.predict_proba(X) for model in models for X in tables])
