@@ -3,7 +3,7 @@
 A third each are tall (to 500,000 rows), wide (more columns than rows, to 20,000) and many-class (to 200);
 dense or sparse, and with classes that overlap or are nearly separable. Half are ridge fits, with C from 0.001
 to 10,000. The rest are lasso and elastic-net fits, with C from 2 to 1,000 times the one at which every
-coefficient is zero. Peers must reach a gap of 1e-4, or 1e-6 with an L1 penalty, and are stopped after 1.5 s
+coefficient is zero. Peers must reach a gap of 1e-4, or 1e-6 with an L1 penalty, and are stopped after 20 s
 or five times fastclf's time, if longer. No fit that takes its fastest peer over 5 ms may be slower than that
 peer, and the geometric mean must be at least 5x.
 """
@@ -70,7 +70,7 @@ def _measure(shape: Shape, l1_ratio: float, weakness: float) -> Line:
     C = 2 * 500**weakness * _least_lasso_C(data) * l1_ratio if l1_ratio else 1e-3 * 1e7**weakness
     problem = Problem(data, shape.options, float(f"{C:.2g}"), l1_ratio)
     with threadpool_limits(shape.options.threads):
-        line = exact_fit(problem, EXACT_GAP if l1_ratio else LOOSE_GAP, patience=1.5, lead=MEAN_FLOOR)
+        line = exact_fit(problem, EXACT_GAP if l1_ratio else LOOSE_GAP, lead=MEAN_FLOOR)
     line.notes.append(f"C={problem.C:g}")
     return line.require_speedup(1) if (line.other_seconds or 0) > NEGLIGIBLE_SECONDS else line
 

@@ -17,6 +17,7 @@ from fastclf.arrays import Array
 from fastclf.kernels.folding import folded
 from fastclf.kernels.row_products import RowProductAreas, RowProducts, add_row_products
 from fastclf.logistic.penalty import Penalty
+from fastclf.logistic.plans import step_work
 from fastclf.logistic.prepared import Prepared
 from fastclf.machinery import target
 from fastclf.machinery.parts import part_count, zeroed_parts
@@ -33,6 +34,10 @@ _STRETCH = 128
 _LEAST_PIVOT, _ROUNDING = 1e-8, 1e-14
 # With fewer columns for each row, the smaller fit would save too little.
 _LEAST_WIDTH = 1.5
+# Sparse rows are written out, if they have no more cells than this.
+_MOST_COPIED = 2**22
+# In the flops of a pass: the Gram matrix for each cell and row, and its factor for each cubed row.
+_GRAM_WORK, _PIVOTING_WORK = 3, 8
 # Times the usual variance. More would cost the Gram matrix half of the digits that it may lose.
 _FAR_SPREAD = _LEAST_PIVOT**-0.5
 
@@ -57,15 +62,22 @@ class RowSpace(NamedTuple):
 
 
 def row_space_cost(data: Prepared) -> float:
-    """In passes. Only rows that are in memory, and are read whole, can be multiplied by each other."""
-    n_columns = data.layout.segment.n_columns
-    if (
-        data.rows.reading_work
-        or not data.layout.segment.reads_every_cell
-        or n_columns < _LEAST_WIDTH * data.n_rows
-    ):
+    """In the steps that it takes to earn that back. The rows must be in memory, and are multiplied whole."""
+    segment, n_rows = data.layout.segment, data.n_rows
+    is_at_hand = segment.reads_every_cell or (
+        not segment.level_spans and n_rows * segment.n_columns <= _MOST_COPIED
+    )
+    if data.rows.reading_work or not is_at_hand or segment.n_columns < _LEAST_WIDTH * n_rows:
         return math.inf
-    return 2 * data.n_rows**2 * n_columns / data.pass_work
+    square = replace(data.layout, real=np.float64, segment=Dense(n_rows))
+    reduced = replace(data, layout=square, spread=data.spread[: 1 + n_rows])
+    work, reduced_work = step_work(data, data.pass_work), step_work(reduced, reduced.pass_work)
+    # Where steps would be no cheaper, a hard fit still gains a smaller Hessian.
+    return (
+        n_rows**2
+        * (_GRAM_WORK * segment.n_columns + _PIVOTING_WORK * n_rows)
+        / max(work - reduced_work, work / 100)
+    )
 
 
 def row_space(data: Prepared, penalty: Penalty) -> RowSpace:

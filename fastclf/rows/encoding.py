@@ -144,9 +144,11 @@ def _of_polars(column: "pl.Series") -> Dictionary:
     if column.dtype.is_float() or (column.dtype in (polars.Int32, polars.Int64) and not column.null_count()):
         return of_array(column.to_numpy())
     is_enum, identity = column.dtype == polars.Enum, None
+    # Before Polars had `Categories`, two columns of one dtype could give a code different meanings.
+    has_categories = hasattr(polars, "Categories")
     if is_enum or column.dtype == polars.Categorical:
-        codes, identity = column.to_physical(), _Categories(column[:1].clear())
-    elif column.dtype == polars.String:
+        codes, identity = column.to_physical(), _Categories(column[:1].clear()) if has_categories else None
+    elif column.dtype == polars.String and has_categories:
         # The default categories are shared by the whole process, and would keep every text.
         codes = column.cast(polars.Categorical(polars.Categories.random())).to_physical()
     else:
