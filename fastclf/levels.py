@@ -34,7 +34,7 @@ class Levels:
 
     values: tuple[Level, ...] = ()
     is_ordered: bool = field(default=False, compare=False)
-    # The latest dictionary that was matched with these, and the result. `fastclf.rows.codes` keeps it.
+    # The latest dictionary that was matched with these, and the result. `fastclf.rows.dictionary` keeps it.
     matched: list[tuple[object, Array]] = field(default_factory=list, compare=False, init=False)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -86,12 +86,9 @@ class Levels:
         elif order is not None and UNKNOWN not in (ranks := Spellings(order).positions(merged)):
             merged = [merged[at] for at in ranks.argsort(kind="stable")]
         levels = Levels((*merged, *[None] * has_null), is_ordered)
-        distinct = levels.spellings.exact
-        return (
-            levels
-            if len(distinct) == len(levels)
-            else Levels(cast(tuple[Level, ...], tuple(distinct)), is_ordered)
-        )
+        if len(levels.spellings.exact) == len(levels):
+            return levels
+        return Levels(tuple(dict.fromkeys(levels.values)), is_ordered)
 
     def positions_in(self, wider: "Levels") -> Array:
         return wider.spellings.positions(self.values)

@@ -42,9 +42,10 @@ def logistic_pass(data: Data, options: Options) -> Call:
     """One evaluation of the loss and its gradient over all rows, as the exact solver makes it."""
     batch = as_batch(data.X, data.y)
     problem = Problem(1.0, 0.0, True, None, options.threads)
-    prepared = prepared_of(batch, statistics_of(batch, options.threads), problem)
+    statistics = statistics_of(batch, options.threads)
+    prepared = prepared_of(batch, statistics, problem)
     theta = np.random.default_rng(0).normal(0, 0.05, prepared.shape)
-    return partial(prepared.evaluate, theta, problem.penalty(prepared))
+    return partial(prepared.evaluate, theta, problem.penalty(prepared, statistics))
 
 
 def _seconds(model: str, job: str, data: Data, options: Options) -> float:

@@ -31,9 +31,8 @@ def slots_start(height: int, width: int) -> int:
 
 @inline
 def _parts(flat: View, height: int, width: int, n_logits: int) -> tuple[View, View]:
-    return reshaped(flat, height, width), reshaped(
-        at(flat, 0, slots_start(height, width)), 0, slot_width(n_logits)
-    )
+    of_slots = at(flat, 0, slots_start(height, width))
+    return reshaped(flat, height, width), reshaped(of_slots, 0, slot_width(n_logits))
 
 
 @inline
@@ -44,10 +43,8 @@ def _of_numbers(span: Span) -> Span:
 @routine
 def _lay_out(theta: View, centre: View, places: View, weights: View) -> None:
     d = theta.stride - 1
-    (of_numbers, terms), shares = (
-        _parts(weights, theta.rows, 1 + places.stride, theta.rows),
-        at(centre, 0, centre.stride - d),
-    )
+    of_numbers, terms = _parts(weights, theta.rows, 1 + places.stride, theta.rows)
+    shares = at(centre, 0, centre.stride - d)
     for k in range(theta.rows):
         coef, shift = at(theta, k, 1), 0.0
         for j in range(d):
@@ -81,10 +78,8 @@ def _add_slopes(
     slopes: View, gradient: View, logit: int, residual_sum: float, centre: View, places: View, scale: float
 ) -> None:
     d, coef = slopes.stride - 1, at(slopes, logit, 1)
-    (of_numbers, sums), shares = (
-        _parts(gradient, slopes.rows, _padded(places.stride), slopes.rows),
-        at(centre, 0, centre.stride - d),
-    )
+    of_numbers, sums = _parts(gradient, slopes.rows, _padded(places.stride), slopes.rows)
+    shares = at(centre, 0, centre.stride - d)
     for j in range(d):
         coef[j] += scale * (sums[j, logit] - residual_sum * shares[j])
     for j in range(places.stride):

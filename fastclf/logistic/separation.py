@@ -23,6 +23,8 @@ FULL_PRECISION = 1e-12
 _FLAT_SHARES = 1e-8, 1e-11
 # Shares of the objective. The flat part may be only a little of the way that the separable rows have come.
 _NO_RISE, _CLEAR_RISE, _LENGTHS = 1e-9, 1e-7, 2.0 ** np.arange(10)
+# Conjugate gradients find that part to eight digits.
+_SOLVED = 1e-16
 
 
 def escape(position: Position) -> Array | None:
@@ -52,6 +54,7 @@ def _way_out(data: Prepared, point: Point, move: Array) -> Array | None:
             for sign in (-1, 1)
         )
         cheap, dear = sorted([behind, ahead])
+        # The move is inexact, so it may also cost a billionth of the other way's loss, counted in rows.
         if not cheap < _NO_RISE + _NO_RISE * dear * data.n_rows:
             break
         if dear > _CLEAR_RISE:
@@ -67,7 +70,7 @@ def _flat_part(data: Prepared, point: Point, measured: Point, shift: Array) -> A
         slopes, move = -shift * move * data.is_free, np.zeros(data.shape)
         size = np.vdot(slopes, solve(slopes))
         for move, left, _, _ in islice(conjugate_gradients(products, solve, slopes), 4 * MOST_PRODUCTS):  # noqa: B007
-            if np.vdot(left, solve(left)) < 1e-16 * size:
+            if np.vdot(left, solve(left)) < _SOLVED * size:
                 break
         if _is_rounding(data, move):
             break

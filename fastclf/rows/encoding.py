@@ -129,9 +129,9 @@ def _of_arrow(column: "pa.ChunkedArray") -> Dictionary:
         parts[0] if len(parts) == 1 else np.concatenate(parts),
         len(values),
         lambda some: (values if len(some) == len(values) else values.take(some)).to_pylist(),
-        _Values(values) if is_declared else None,
-        is_declared and column.type.ordered,
-        not is_declared,
+        identity=_Values(values) if is_declared else None,
+        is_ordered=is_declared and column.type.ordered,
+        is_all_used=not is_declared,
     )
 
 
@@ -156,7 +156,9 @@ def _of_polars(column: "pl.Series") -> Dictionary:
     indexes = (codes.cast(polars.Int32).fill_null(-1) if codes.null_count() else codes).to_numpy()
     if is_enum:
         values = column.dtype.categories  # type: ignore[attr-defined]
-        return Dictionary(indexes, len(values), lambda some: values.gather(some).to_list(), identity, True)
+        return Dictionary(
+            indexes, len(values), lambda some: values.gather(some).to_list(), identity, is_ordered=True
+        )
     size = int(indexes.max()) + 1
     return Dictionary(
         indexes,

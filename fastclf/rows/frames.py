@@ -3,6 +3,7 @@
 Columns are read from the table's own buffers where possible, and otherwise copied a block at a time.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
@@ -110,6 +111,10 @@ def _temporal_kind(column: Series) -> tuple[str, str] | None:
     name = type(column.dtype).__name__
     if column.implementation.is_pandas_like() and column.dtype in (nw.String, nw.Object, nw.Unknown):
         name = nw.dependencies.get_pandas().api.types.infer_dtype(column.to_native())
+    elif column.dtype == nw.Unknown:
+        # Old releases of narwhals know no times of day.
+        native = column.to_native()
+        name = re.sub(r"\d.*", "", str(native.type if column.implementation.is_pyarrow() else native.dtype))
     return _TEMPORAL_KINDS.get(name.lower())
 
 

@@ -66,6 +66,14 @@ class Results(NamedTuple):
         return self._replace(values=values, labels=labels)
 
 
+def _by_slot(terms: Array) -> Array:
+    """The last slot is that of an unseen level, which adds nothing."""
+    n_scores, n_features = terms.shape
+    by_slot = np.zeros((n_features + 1, slot_width(n_scores)))
+    by_slot[:-1, :n_scores] = terms.T
+    return by_slot
+
+
 class ScoringPass:
     """Scores rows in `real`. With `holes`, the model's density, NaN is a hole to integrate over.
 
@@ -75,20 +83,13 @@ class ScoringPass:
     def __init__(
         self, scorer: Scorer, real: Real, holes: Density | None = None, segment: Segment | None = None
     ) -> None:
-        spans, level_terms, n_level_scores = segment.level_spans if segment else [], np.empty((0, 0)), 0
+        spans = segment.level_spans if segment else []
         self._dense, self._n_categorical = None if segment else Dense(len(scorer.centre)), len(spans)
+        by_level = scorer.level_terms(spans) if spans else np.empty((0, 0))
         if segment and spans:
-            by_level = scorer.level_terms(spans)
-            level_terms, n_level_scores = (
-                np.zeros((segment.n_columns + 1, slot_width(len(by_level)))),
-                len(by_level),
-            )
-            level_terms[:-1, :n_level_scores] = by_level.T
-            scorer, holes = (
-                scorer.of_features(segment.number_places),
-                holes and holes.of_features(segment.number_places),
-            )
-            segment = None
+            # From here on the numbers are scored as if they were all the columns.
+            numbers, segment = segment.number_places, None
+            scorer, holes = scorer.of_features(numbers), holes and holes.of_features(numbers)
         terms = None if holes is None else marginal_terms(holes)
         d, self._n_classes = len(scorer.centre), len(scorer.offsets)
         self.real, self._itemsize = real, np.dtype(real).itemsize
@@ -130,8 +131,8 @@ class ScoringPass:
             weights=segment.weights(weights, segment.kernel_centre(scorer.centre, real), real),
             offsets=(scorer.offsets - highest).astype(real),
             marginal_terms=np.empty((0, 0)) if terms is None else terms,
-            level_terms=level_terms,
-            n_level_scores=n_level_scores,
+            level_terms=_by_slot(by_level),
+            n_level_scores=len(by_level),
         )
 
     def _row_work(self, segment: Segment) -> int:
