@@ -27,6 +27,8 @@ _SHORT_GAP, _SHORT_SIZE = 1e-6, 1e-2
 _WITNESS_ROWS, _WITNESS_COST = 2048, 1 / 16
 # A damped step that gains more than this is making headway, and needs no better Hessian.
 _SLOW_GAIN = 3e-3
+# One that proves too short, and still gains less than this, is being held back by its damping.
+_CRAWLING_GAIN = 1e-6
 
 
 class Newton:
@@ -223,6 +225,10 @@ class Newton:
         position.damping = line_search.next_damping(
             damping, found.length / (1 if is_newton else first), curvature, self._n_whole
         )
+        # Damping is sized by each column's spread. Where far cells make that up, it blocks the other rows
+        # too.
+        if found.length > 1 and before.value - found.value < _CRAWLING_GAIN * before.value:
+            position.damping = 0.0
         if position.damping > damping and not position.uses_products:
             # The Hessian was stale, or of too simple a kind, or else from too few rows.
             plan, self._n_wild = plan or position.plan, self._n_wild + 1

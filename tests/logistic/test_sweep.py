@@ -26,6 +26,12 @@ def test_small_problems(seed):
     assert verdicts == {RIGHT}, report
 
 
+def test_classes_that_must_move_together_past_a_code():
+    """Damping that is sized by the coded column would let each step move them by a millionth."""
+    verdicts, report = check(778, 1e9)
+    assert verdicts == {RIGHT}, report
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(1000))
 def test_problems_of_every_size(seed):
