@@ -13,14 +13,13 @@ from sklearn.utils import Tags
 from fastclf.arrays import Array
 from fastclf.estimators.base import FRACTION, CategoricalFeatures, Classifier, coef_names, fitted
 from fastclf.estimators.sklearn_private import Constraints, Interval, StrOptions
+from fastclf.estimators.summarising import Summarising
 from fastclf.logistic.exact import Fit, fit_exactly
 from fastclf.logistic.features import with_holes_filled, with_references
-from fastclf.logistic.inference import Summary, summarise
 from fastclf.logistic.problem import Problem
 from fastclf.logistic.solution import Limits, Outcome
 from fastclf.logistic.state import LogisticState
 from fastclf.rows.labelled import Dataset
-from fastclf.rows.sources import as_dataset
 
 # A factor on the weights for each label.
 ClassWeight = dict[Any, float] | Literal["balanced"] | None
@@ -106,7 +105,7 @@ class LogisticClassifier(Classifier[LogisticState]):
         return self._adopt(fit.state)
 
 
-class LogisticRegression(LogisticClassifier):
+class LogisticRegression(LogisticClassifier, Summarising):
     """Binary or multinomial logistic regression that reaches its optimum on unscaled columns.
 
     Parameters
@@ -183,19 +182,3 @@ class LogisticRegression(LogisticClassifier):
         data = self._features(self._training_data(X, y, sample_weight))
         earlier = self._fit if self.warm_start and self.__sklearn_is_fitted__() else None
         return self._finish(fit_exactly(type(self).__name__, data, self._problem(), self._limits(), earlier))
-
-    def summary(self, X: object, y: object, sample_weight: object = None, *, cov: str = "auto") -> Summary:
-        """Standard errors and tests of an unpenalised fit. Pass the rows that it was fitted on.
-
-        `cov` is "model", which reads weights as counts of rows, or "robust", the sandwich, which reads them
-        as sampling weights. "auto" is the sandwich if there are class weights or fractional weights.
-        """
-        state = self._fit
-        if state.is_penalised:
-            raise ValueError(
-                "summary needs an unpenalised fit: a penalty biases the coefficients, so these standard "
-                "errors and p-values would be wrong; fit with C=numpy.inf"
-            )
-        self._check_parameters()
-        data = as_dataset(X, y, sample_weight, state.columns, self.n_jobs, state.name)
-        return summarise(state, data, self._problem()._replace(C=np.inf), cov)
