@@ -11,7 +11,17 @@ from functools import cache
 
 from fastclf.kernels.gradients import gradient_adder, slopes_adder
 from fastclf.kernels.products import add_gram, fill
-from fastclf.kernels.residuals import CHANCE, LEVERAGE, REST, SCALE, WEIGHT, Labels, complement
+from fastclf.kernels.residuals import (
+    CHANCE,
+    INTERCEPT_GRADIENT,
+    LABEL,
+    LEVERAGE,
+    REST,
+    SCALE,
+    WEIGHT,
+    Labels,
+    complement,
+)
 from fastclf.kernels.scores import logits_of
 from fastclf.kernels.segment import GradientAreas, Gram, SegmentKernels, Span
 from fastclf.machinery import target
@@ -20,6 +30,7 @@ from fastclf.machinery.launch import Kernel
 from fastclf.machinery.parts import part_of
 from fastclf.machinery.records import Area, NoAreas, record
 from fastclf.machinery.simd import any_lane, broadcast, fma, lane_sum, lanes, load, minimum, select, store
+from fastclf.machinery.target import PANEL
 from fastclf.machinery.views import View, as_integers, at, itemsize, reshaped, rows_of
 
 # What curvature to sum. DIAGONAL: each class's h times the powers of each column, over all rows. POOLED: one
@@ -61,6 +72,10 @@ class LogisticPass:
     weights: View
     sample: HessianSample
     sums: PassSums
+    # Unless it has no parts: the sums for residuals that add up to each row's weight, whose gradient is the
+    # weighted sum of the rows, and each class's weight, (parts, K).
+    census: PassSums
+    class_counts: View
     # Empty, or (tiles, K, rows of a tile), where the probabilities are left.
     kept: View
 
@@ -141,6 +156,21 @@ def _note_curvatures(p: View, per_row: View, n_rows: int, out: View) -> None:
             store(out, k, i, load(per_row, WEIGHT, i, 2) * own * complement(own, load(per_row, REST, i, 2)))
 
 
+@routine
+def _count_classes(tiles: GradientAreas, n_rows: int, counts: View, totals: View) -> None:
+    """Add to each class's weight, and make each row's weight its residual in its own logit."""
+    per_row, residuals = tiles.per_row, tiles.residuals
+    for k in range(tiles.scores.rows):
+        logit, count = min(k, residuals.rows - 1), broadcast(per_row, 0.0, PANEL)
+        for i in range(0, n_rows, PANEL * lanes(per_row)):
+            weight = load(per_row, WEIGHT, i, PANEL)
+            own = select(load(per_row, LABEL, i, PANEL) == k, weight, 0.0)
+            store(residuals, logit, i, own if residuals.rows > 1 else weight)
+            count += own
+        counts[k] += lane_sum(count)
+        totals[logit, INTERCEPT_GRADIENT] += lane_sum(count)
+
+
 @cache
 def _matrix_adder(segment: SegmentKernels) -> Callable[[Span, HessianSample, PassAreas, View], None]:
     weigh_squares, add_outer = segment.weigh_squares, segment.add_outer
@@ -188,6 +218,7 @@ def logistic_kernel(segment: SegmentKernels) -> Kernel[PassAreas, LogisticPass]:
         _matrix_adder(segment),
         segment.add_powers,
     )
+    add_transposed = segment.add_transposed
 
     @Kernel
     def add_logistic(task: int, scratch: PassAreas, given: LogisticPass) -> None:
@@ -203,6 +234,10 @@ def logistic_kernel(segment: SegmentKernels) -> Kernel[PassAreas, LogisticPass]:
             n_rows = min(p.stride, n_all - first)
             span = Span(given.source, first, n_rows, first + 2 * n_rows, given.centre)
             add_gradient(span, given.labels, given.weights, no_anchor, tiles, gradient, totals)
+            if given.census.n_parts:
+                census, counts = given.census, part_of(given.class_counts, task, n_parts)
+                _count_classes(tiles, n_rows, counts, part_of(census.totals, task, n_parts))
+                add_transposed(span, tiles, part_of(census.gradients, task, n_parts))
             if given.kept.rows:
                 kept = at(given.kept, tile * p.rows, 0)
                 for cell in range(0, p.rows * p.stride, 2 * lanes(p)):

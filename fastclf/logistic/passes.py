@@ -26,6 +26,7 @@ from fastclf.scorers import logit_count
 # The rows that are gathered for each product of a Hessian.
 _WAITING_ROWS = 128
 _ALL_COLUMNS, _NO_CURVATURES = np.empty(0, np.int64), np.empty((0, 0, 0))
+_NO_CENSUS = PassSums(n_parts=0, totals=_NO_CURVATURES, gradients=_NO_CURVATURES, curvatures=_NO_CURVATURES)
 
 
 class _Launch(NamedTuple):
@@ -48,6 +49,7 @@ class Request(NamedTuple):
     # The matrices are of these, in order, or else of all.
     columns: Array | None = None
     keeps_probabilities: bool = False
+    takes_census: bool = False
 
 
 class Kept(NamedTuple):
@@ -64,11 +66,16 @@ class Sums:
     totals: Array
     gradient: Array
     curvature: Array
+    # If it was asked for: each class's weight, and then the weighted sum of each centred column.
+    census: Array
     kept: Kept | None = None
 
     def __add__(self, other: "Sums") -> "Sums":
         return Sums(
-            self.totals + other.totals, self.gradient + other.gradient, self.curvature + other.curvature
+            self.totals + other.totals,
+            self.gradient + other.gradient,
+            self.curvature + other.curvature,
+            self.census + other.census,
         )
 
 
@@ -214,6 +221,10 @@ class BatchPass:
         parts, weights, kept = layout.zeroed_sums(launch.n_parts, curvatures), layout.weights(theta), []
         gains = request.gains.astype(layout.real, copy=False)
         sample = HessianSample(kind=kind, rates=request.rates, gains=gains, places=places, size=size)
+        census, counts, counted = _NO_CENSUS, _NO_CURVATURES, np.empty(0)
+        if request.takes_census:
+            census = layout.zeroed_sums(launch.n_parts)
+            counts = zeroed_parts(launch.n_parts, 1, len(layout.classes))
         for block, labels in launch.only_block or layout.blocks(self._batch, launch.use, row_work):
             n_rows = block.stop - block.start
             n_tiles = -(-n_rows // layout.tile_rows) * request.keeps_probabilities
@@ -225,17 +236,24 @@ class BatchPass:
                 weights=weights,
                 sample=sample,
                 sums=parts,
+                census=census,
+                class_counts=counts,
                 kept=kept[-1],
             )
             self._kernel.run(
                 launch.areas, given, n_tasks=launch.n_parts, work=n_rows * row_work, n_jobs=layout.n_jobs
             )
 
+        if request.takes_census:
+            counted = np.append(total_of(counts, 1), layout.collected(census)[1][:, 1:].sum(axis=0))
         count, width = layout.matrix_shape(kind, size)
         if count:
             curvature = folded(curvatures, np.zeros((count, width)), 1.0, layout.n_jobs)
         else:
             curvature = total_of(curvatures, launch.curvature_shape[0])
         return Sums(
-            *layout.collected(parts), curvature, Kept(row_work, kept) if request.keeps_probabilities else None
+            *layout.collected(parts),
+            curvature,
+            counted,
+            Kept(row_work, kept) if request.keeps_probabilities else None,
         )

@@ -16,6 +16,7 @@ import numpy as np
 
 from fastclf.arrays import Array
 from fastclf.kernels import residuals
+from fastclf.logistic.census import Census, Population
 from fastclf.logistic.curvature import Curvature, curvature_of
 from fastclf.logistic.passes import BatchPass, Kept, Layout, Request, Sums
 from fastclf.logistic.penalty import Penalty
@@ -53,6 +54,7 @@ class Prepared:
     # The mean square of (1, x - mean), and which of those entries have a coefficient.
     spread: Array
     is_free: Array
+    census: Census | None = None
 
     @cached_property
     def n_rows(self) -> int:
@@ -94,7 +96,12 @@ class Prepared:
 
     def evaluate(self, theta: Array, penalty: Penalty, request: Request = Request()) -> Point:  # noqa: B008
         """One pass."""
-        sums = self._sums(theta, request)
+        if self.census and self.census.is_due(self.rows):
+            sums = self._sums(theta, request._replace(takes_census=True))
+            counts, columns = np.split(sums.census, [len(self.counts)])
+            self.census.note(Population(counts * self.unit, self.layout.centre + columns / counts.sum()))
+        else:
+            sums = self._sums(theta, request)
         gradient, totals = sums.gradient, sums.totals
         if len(theta) > 1 and self.layout.real is np.float32:
             # The classes' gradients sum to zero. Rounding must not push along a direction with no curvature.

@@ -63,7 +63,7 @@ def prepared_of(data: Dataset, statistics: Statistics, problem: Problem) -> Prep
     real: Real = np.float32 if _suits_single(data, statistics, spread, problem.fit_intercept) else np.float64
     centre = centre.astype(real).astype(np.float64)
     layout = Layout(classes, factors[is_kept] / unit, centre, real, statistics.segment, problem.n_jobs)
-    return Prepared(data, layout, counts / unit, unit, spread, is_free)
+    return Prepared(data, layout, counts / unit, unit, spread, is_free, statistics.census)
 
 
 def _suits_single(data: Dataset, statistics: Statistics, spread: Array, is_centred: bool) -> bool:

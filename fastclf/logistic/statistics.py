@@ -10,6 +10,7 @@ import numpy as np
 from fastclf.arrays import Array
 from fastclf.gaussian.moments import ClassMoments, moments_of
 from fastclf.gaussian.scatter import Covariance
+from fastclf.logistic.census import Census, Population
 from fastclf.rows.errors import check_finite, overflow_error
 from fastclf.rows.labelled import ONE_CLASS, Batch, Dataset, thinned
 from fastclf.rows.labels import merged_classes
@@ -31,6 +32,16 @@ class Statistics(NamedTuple):
     moments: ClassMoments
     # The cheapest that serves every batch.
     segment: Segment
+    # Only those of a sample have one.
+    census: Census | None = None
+
+    def population(self, n_jobs: int | None) -> Population:
+        """The counts and the mean of all rows. That takes a pass only if a census is still due."""
+        if not self.census:
+            return Population(self.counts, self.mean)
+        if not self.census.population:
+            self.census.population = statistics_of(self.census.rows, n_jobs).population(n_jobs)
+        return self.census.population
 
 
 @dataclass(frozen=True)
@@ -74,7 +85,12 @@ def sampled_statistics(data: Dataset, n_jobs: int | None) -> Statistics:
             # Whether a class has weight, and whether a column is constant, only all rows can tell.
             if len(sample.classes) == n_classes and sample.variance.all():
                 counts = sample.counts * (weight / sample.counts.sum())
-                return sample._replace(counts=counts, n_rows=int(n_weighted), segment=data.segment.cheapest())
+                return sample._replace(
+                    counts=counts,
+                    n_rows=int(n_weighted),
+                    segment=data.segment.cheapest(),
+                    census=Census(data),
+                )
     return statistics_of(data, n_jobs)
 
 
