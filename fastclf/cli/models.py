@@ -9,7 +9,6 @@ import numpy as np
 
 from fastclf.arrays import Array
 from fastclf.errors import listed, shown
-from fastclf.gaussian.state import GaussianState
 from fastclf.model_file import SavedModel, read_model
 from fastclf.spelling import UNKNOWN, Spellings
 
@@ -21,8 +20,6 @@ def open_model(path: Path, priors: Sequence[str]) -> SavedModel:
     saved = read_model(path)
     if not priors:
         return saved
-    if not isinstance(saved.state, GaussianState):
-        raise ValueError(f"--prior needs an lda, qda, nb or rda model, not a {saved.estimator}")
     shares = _given_shares(priors, labels_of(saved.state.classes))
     return replace(saved, state=saved.state.with_priors(_completed(shares, saved.state.priors)))
 

@@ -33,7 +33,7 @@ Priors = Annotated[
     Option(
         "--prior",
         metavar="CLASS=P",
-        help="A class's share of this population (Gaussian models). Other classes divide the rest.",
+        help="A class's share of this population. Other classes divide the rest.",
     ),
 ]
 

@@ -1,10 +1,13 @@
 """Logistic regression, fitted exactly."""
 
+import copy
 import numbers
 import sys
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, Self
+from functools import wraps
+from typing import Any, ClassVar, Concatenate, Literal, ParamSpec, Self, TypeVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -19,8 +22,12 @@ from fastclf.logistic.features import with_holes_filled, with_references
 from fastclf.logistic.problem import Problem
 from fastclf.logistic.solution import Limits, Outcome
 from fastclf.logistic.state import LogisticState
+from fastclf.priors import Priors
 from fastclf.rows.labelled import Dataset
 
+Estimator = TypeVar("Estimator", bound=Classifier[LogisticState])
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 # A factor on the weights for each label.
 ClassWeight = dict[Any, float] | Literal["balanced"] | None
 _ADVICE = {
@@ -78,6 +85,15 @@ class LogisticClassifier(Classifier[LogisticState]):
     def converged_(self) -> bool:
         return bool(self._fit.converged)
 
+    def with_priors(self, priors: Priors) -> Self:
+        """A copy of the fitted model, for a population with another mix of classes.
+
+        Each class's intercept gains log(prior / training share). None restores the training shares.
+        """
+        other = copy.copy(self)
+        other._state = self._fit.with_priors(priors)
+        return other
+
     def _features(self, data: Dataset, earlier: LogisticState | None = None) -> Dataset:
         if self.missing == "indicator" or (earlier and earlier.columns.fills):
             data = with_holes_filled(data, earlier, self.n_jobs)
@@ -103,6 +119,17 @@ class LogisticClassifier(Classifier[LogisticState]):
             advice = _ADVICE[fit.outcome].format(max_iter=self.max_iter, gap=estimate, columns=fit.separating)
             warnings.warn(advice, ConvergenceWarning, stacklevel=3)
         return self._adopt(fit.state)
+
+
+def _on_own_priors(
+    method: Callable[Concatenate[Estimator, Parameters], Result],
+) -> Callable[Concatenate[Estimator, Parameters], Result]:
+    @wraps(method)
+    def checked(self: Estimator, /, *arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+        self._fit.check_has_own_priors(method.__name__)
+        return method(self, *arguments, **keywords)
+
+    return checked
 
 
 class LogisticRegression(LogisticClassifier, Summarising):
@@ -166,6 +193,8 @@ class LogisticRegression(LogisticClassifier, Summarising):
     def n_iter_(self) -> Array:
         """The steps taken, in an array of one, as in scikit-learn."""
         return np.array([self._fit.n_iter], np.int32)
+
+    summary = _on_own_priors(Summarising.summary)
 
     def _problem(self) -> Problem:
         return Problem(

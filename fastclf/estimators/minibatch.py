@@ -117,6 +117,8 @@ class MiniBatchLogisticRegression(LogisticClassifier):
     def partial_fit(self, X: object, y: object, classes: object = None, sample_weight: object = None) -> Self:
         """One epoch on these rows. Name the `classes` if the first chunk has only one."""
         earlier = self._fit if self.__sklearn_is_fitted__() else None
+        if earlier:
+            earlier.check_has_own_priors("partial_fit")
         data = self._features(
             self._training_data(X, y, sample_weight, earlier.columns if earlier else None), earlier
         )

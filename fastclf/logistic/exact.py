@@ -37,7 +37,7 @@ def fit_exactly(
     if earlier and not (earlier.is_penalised or earlier.converged or earlier.n_iter >= limits.max_steps):
         earlier = None
     if earlier and earlier.columns == data.columns and np.array_equal(earlier.classes, classes):
-        given = earlier.coef, earlier.intercept
+        given = earlier.coef, earlier.fitted_intercept
         start = prepared.theta_of(*(mapped(*given, design.to_solver) if design else given))
     solution = solve(prepared, penalty, start, limits)
     return fit_of(name, data.columns, solution, penalty, statistics, design)
@@ -53,16 +53,21 @@ def fit_of(
 ) -> Fit:
     coef, intercept, centre = user_parameters(solution, penalty, design)
     centre = centre if centre.any() else statistics.mean
+    layout = solution.data.layout
+    counts, means = statistics.population(layout.n_jobs)
+    weights = counts[np.isin(statistics.classes, layout.classes)] * layout.factors
     state = LogisticState(
         name,
         columns,
-        solution.data.layout.classes,
+        layout.classes,
         coef,
         intercept,
         centre=scoring_centre(columns, centre, statistics.mean, not penalty.is_none),
         n_iter=solution.n_steps,
         converged=solution.outcome is Outcome.CONVERGED,
         is_penalised=not penalty.is_none,
+        shares=weights / weights.sum(),
+        means=means,
     )
     if solution.escape is None:
         return Fit(state, solution.outcome, solution.gap)

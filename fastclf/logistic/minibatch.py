@@ -96,9 +96,10 @@ def fit_by_ascent(name: str, rows: Dataset, problem: Problem, settings: Settings
         data, penalty, settings, limits
     )
     fit = fit_of(name, rows.columns, solution, penalty, statistics, design)
-    counts = statistics.counts[np.isin(statistics.classes, data.layout.classes)]
+    counts, mean = statistics.population(problem.n_jobs)
+    counts = counts[np.isin(statistics.classes, data.layout.classes)]
     iterate = np.column_stack([fit.state.intercept, fit.state.coef])
-    stream = Stream(iterate, statistics.n_rows, counts, statistics.mean, counts.sum() * statistics.variance)
+    stream = Stream(iterate, statistics.n_rows, counts, mean, counts.sum() * statistics.variance)
     curve = tuple(value / data.n_rows for value in values)
     return fit._replace(state=replace(fit.state, n_iter=len(curve), stream=stream, loss_curve=curve))
 

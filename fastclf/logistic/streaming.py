@@ -114,7 +114,12 @@ def continue_on(
     curve = (*(earlier.loss_curve if earlier else ()), mean_value)
     centre = scoring_centre(rows.columns, stream.mean, stream.mean, not penalty.is_none)
     fitted = coef, intercept, centre, len(curve), False, not penalty.is_none
-    return LogisticState(name, rows.columns, classes, *fitted, stream, curve)
+    state = LogisticState(name, rows.columns, classes, *fitted, stream, curve)
+    # A stream of format 1 may have begun with a sample's counts and mean.
+    if earlier and earlier.shares is None:
+        return state
+    weights = stream.counts * data.layout.factors
+    return replace(state, shares=weights / weights.sum(), means=stream.mean)
 
 
 def _with_chunk(stream: Stream | None, chunk: Statistics, counts: Array, start: Array) -> Stream:

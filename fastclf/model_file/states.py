@@ -1,5 +1,6 @@
 """The fields and arrays that stand for each kind of fitted state."""
 
+import math
 from typing import TypeVar, cast
 
 from fastclf.arrays import Array
@@ -113,7 +114,14 @@ def put_logistic(contents: Contents, state: LogisticState) -> None:
         penalised=bool(state.is_penalised),
         loss_curve=[float(loss) for loss in state.loss_curve],
     )
-    contents.put_arrays("model", coef=state.coef, intercept=state.intercept, centre=state.centre)
+    contents.put_arrays(
+        "model",
+        coef=state.coef,
+        intercept=state.fitted_intercept,
+        centre=state.centre,
+        priors=state.given_priors,
+    )
+    contents.put_arrays("training", shares=state.shares, means=state.means)
     if stream := state.stream:
         contents.put(n_rows=int(stream.n_rows))
         contents.put_arrays(
@@ -134,6 +142,10 @@ def logistic_state(contents: Contents, name: str, columns: Columns, classes: Arr
             contents.array("stream.mean", (d,)),
             contents.array("stream.scatter", (d, d), (d,)),
         )
+    shares = _shares(contents, "training.shares", len(classes))
+    priors = _shares(contents, "model.priors", len(classes))
+    if priors is not None and (shares is None or priors[shares == 0].any()):
+        raise ValueError("it has priors for classes that have no training shares")
     return LogisticState(
         name,
         columns,
@@ -146,4 +158,16 @@ def logistic_state(contents: Contents, name: str, columns: Columns, classes: Arr
         contents.value("penalised", bool),
         stream,
         tuple(map(float, contents.value("loss_curve", list))),
+        shares,
+        contents.array("training.means", (d,)) if "training.means" in contents.arrays else None,
+        priors,
     )
+
+
+def _shares(contents: Contents, name: str, n_classes: int) -> Array | None:
+    if name not in contents.arrays:
+        return None
+    shares = contents.array(name, (n_classes,), least=0)
+    if not math.isclose(shares.sum(), 1):
+        raise ValueError(f"array {name!r} does not add up to 1")
+    return shares

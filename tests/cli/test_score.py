@@ -84,6 +84,13 @@ def test_unnamed_classes_share_the_rest_of_the_priors(command, trees, oracle, X)
     assert_allclose(scores[:, 1:].cast(pl.Float64), expected.predict_proba(X), atol=1e-9)
 
 
+def test_priors_of_a_logistic_model(command, trees, binary):
+    scores = command("score binary.npz trees.csv --prior 1=0.02 -o -").table()
+    share = (trees["kind"] == "oak").mean()
+    odds = np.exp(binary.decision_function(trees)) * (0.02 / 0.98) / (share / (1 - share))
+    assert_allclose(scores["proba_1"], odds / (1 + odds), atol=1e-9)
+
+
 def test_threshold(command, trees, binary):
     scores = command("score binary.npz trees.csv --threshold 0.2 -o -").table()
     assert scores["prediction"].to_list() == (binary.predict_proba(trees)[:, 1] >= 0.2).tolist()
@@ -154,7 +161,6 @@ def test_model_without_names_takes_columns_in_order(command, refusal, trees, X):
         ("model.npz trees.csv -o - --prior oak=0.7 --prior NA=0.7", "add up to 1.4"),
         ("binary.npz trees.csv -o - --threshold nan", "from 0 to 1"),
         ("binary.npz trees.csv -o - --log-density", "not a LogisticRegression"),
-        ("binary.npz trees.csv -o - --prior 1=0.5", "not a LogisticRegression"),
     ],
 )
 def test_mistakes_get_one_line(refusal, oracle, binary, line, message):
