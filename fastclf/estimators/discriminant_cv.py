@@ -1,10 +1,9 @@
 """Regularised discriminant analysis, with its two settings chosen by cross-validation."""
 
 import copy
-import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, ClassVar, Self, cast
+from typing import ClassVar, Self, cast
 
 import numpy as np
 
@@ -12,17 +11,15 @@ from fastclf.arrays import Array
 from fastclf.estimators.base import CategoricalFeatures, fitted
 from fastclf.estimators.discriminant import SHRINKAGE_TARGETS, QuadraticDiscriminantAnalysis
 from fastclf.estimators.gaussian import GaussianScoring
-from fastclf.estimators.sklearn_private import Constraints, HasMethods, Interval, StrOptions
-from fastclf.folds import Split
+from fastclf.estimators.penalties import shares_of
+from fastclf.estimators.sklearn_private import Constraints, StrOptions
+from fastclf.estimators.splitting import CV, Cv, splits_of
 from fastclf.gaussian.candidates import Grid
 from fastclf.gaussian.search import Search
 from fastclf.gaussian.search_results import Candidate, SearchResults
 from fastclf.priors import Priors
-from fastclf.rows.labelled import Batch, Dataset
+from fastclf.rows.labelled import Batch
 from fastclf.rows.named import split_named
-
-if TYPE_CHECKING:
-    from sklearn.model_selection import BaseCrossValidator
 
 # Both settings act on a covariance's smallest variances first, so the steps are finest near the ends.
 # A tie goes to the earlier candidate, and so to the one nearer to LDA.
@@ -46,7 +43,7 @@ class DiscriminantAnalysisCV(GaussianScoring):
     shrinkages : the shares, from 0 to 1, by which to try moving toward the target. More cost little.
     shrinkage_target : "diagonal", with which units do not matter, or "identity".
     cv : a number of stratified folds, a scikit-learn splitter, or pairs of training and test indexes.
-        Files and Dask collections take only a number, and each of their batches is stratified by itself.
+        Files and Dask collections take only a number, and one more pass counts their labels.
     scoring : "neg_log_loss" or "accuracy". Either is weighted by `sample_weight`.
     priors, unbiased, categorical_features, unseen, n_jobs : as in `QuadraticDiscriminantAnalysis`.
     missing : "error", or "marginalize" to score a row with NaN. The rows of a fit must be complete.
@@ -57,7 +54,7 @@ class DiscriminantAnalysisCV(GaussianScoring):
         "poolings": ["array-like"],
         "shrinkages": ["array-like"],
         "shrinkage_target": SHRINKAGE_TARGETS,
-        "cv": [Interval(numbers.Integral, 2, None, closed="left"), HasMethods(["split"]), Iterable],
+        "cv": CV,
         "scoring": [StrOptions({"neg_log_loss", "accuracy"})],
     }
 
@@ -67,7 +64,7 @@ class DiscriminantAnalysisCV(GaussianScoring):
         poolings: Sequence[float] | Array = POOLINGS,
         shrinkages: Sequence[float] | Array = SHRINKAGES,
         shrinkage_target: str = "diagonal",
-        cv: "int | BaseCrossValidator | Iterable[Split]" = 5,
+        cv: Cv = 5,
         scoring: str = "neg_log_loss",
         priors: Priors = None,
         unbiased: bool = False,
@@ -92,33 +89,18 @@ class DiscriminantAnalysisCV(GaussianScoring):
         """Score each candidate on each fold, and fit the best on all rows. `groups` goes to the splitter."""
         X, y, sample_weight, groups = split_named(X, None, y=y, sample_weight=sample_weight, groups=groups)
         data = self._training_data(X, y, sample_weight)
-        poolings, shrinkages = _shares("poolings", self.poolings), _shares("shrinkages", self.shrinkages)
+        poolings, shrinkages = shares_of("poolings", self.poolings), shares_of("shrinkages", self.shrinkages)
         grid = Grid(poolings, shrinkages, self.shrinkage_target, self.unbiased)
         search = Search(grid, self.priors, self.scoring, self.n_jobs, _NAN_ADVICE)
-        if not isinstance(self.cv, numbers.Integral):
-            moments, checked, results = search.on_splits(*self._splits(data, X, groups))
-        elif groups is None:
-            moments, checked, results = search.on_stratified_folds(data, int(self.cv))
+        if isinstance(splits := splits_of(self.cv, data, X, groups), int):
+            moments, checked, results = search.on_stratified_folds(data, splits)
         else:
-            raise ValueError(f"cv={self.cv} would ignore groups; pass a splitter such as GroupKFold as cv")
+            moments, checked, results = search.on_splits(cast(Batch, data), splits)
         state = self._quadratic(results, self.priors)._state_for(moments, lambda: checked)
         state.name, state.search = type(self).__name__, results
         _ = state.predictor
         self._state = state
         return self
-
-    def _splits(self, data: Dataset, X: object, groups: object) -> tuple[Batch, list[Split]]:
-        if not isinstance(data, Batch):
-            raise ValueError("a splitter needs all rows in memory; for files or Dask, pass a number as cv")
-        if hasattr(self.cv, "split") and not isinstance(self.cv, str | bytes):
-            return data, list(self.cv.split(X, data.classes[data.codes], groups))
-        try:
-            return data, [(train, test) for train, test in cast(Iterable[Split], self.cv)]
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"cv does not hold pairs of training and test indexes ({error}); "
-                "pass those, a splitter or a number"
-            ) from error
 
     def _quadratic(self, results: SearchResults, priors: Priors) -> QuadraticDiscriminantAnalysis:
         return QuadraticDiscriminantAnalysis(
@@ -173,10 +155,3 @@ class DiscriminantAnalysisCV(GaussianScoring):
             "std_test_score": results.scores.std(axis=1),
             "rank_test_score": results.ranks(),
         }
-
-
-def _shares(name: str, values: Sequence[float] | Array) -> Array:
-    are_shares = all(isinstance(each, numbers.Real) and 0 <= float(each) <= 1 for each in values)
-    if not (len(values) and are_shares):
-        raise ValueError(f"{name} is {values!r}; pass a list of one or more numbers from 0 to 1")
-    return np.array(values, np.float64)

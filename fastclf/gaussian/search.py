@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf.arrays import Array
-from fastclf.folds import Split, folds_of, stratified_folds
+from fastclf.folds import Split, StratifiedFolds, empty_split, folds_of
 from fastclf.gaussian.basis import Checked, find_basis
 from fastclf.gaussian.candidates import Grid, families_of
 from fastclf.gaussian.fold_moments import complements, fold_moments, moments_of_rows
@@ -37,30 +37,19 @@ class Search(NamedTuple):
     nan_advice: str
 
     def on_stratified_folds(self, data: Dataset, n_folds: int) -> Searched:
-        """Each batch is divided by itself, so that all passes agree on a row's fold and nothing is kept."""
+        check_size("full", 1, data.columns.n_features)
+        folds = StratifiedFolds(data, n_folds)
 
         def measure(data: Dataset) -> tuple[ClassMoments, Iterable[ClassMoments]]:
-            parts = data.total(partial(self._measure_folds, n_folds))
-            whole = parts.sum()
-            require_two_classes(whole.classes)
-            if not all(part.n_rows for part in parts):
-                raise ValueError(
-                    f"cv={n_folds} needs that many rows with weight in some batch, and there are only "
-                    f"{whole.n_rows} in all; lower cv or add rows"
-                )
-            return whole, complements(parts)
+            parts = data.total(partial(self._measure_folds, folds))
+            return parts.sum(), complements(parts)
 
-        check_size("full", 1, data.columns.n_features)
         whole, checked, fits = self._fits(data, measure)
-        judge = partial(self._judge_folds, n_folds, data.for_each_batch(fits))
+        judge = partial(self._judge_folds, folds, data.for_each_batch(fits))
         return Searched(whole, checked, self._results(data.total(judge)))
 
     def on_splits(self, batch: Batch, splits: Sequence[Split]) -> Searched:
-        if not splits:
-            raise ValueError("cv gave no splits; pass a splitter or a list, since a generator is used up")
-        every_row = np.arange(batch.rows.n_rows)
-        splits = [(every_row[train], every_row[test]) for train, test in splits]
-        folds = folds_of(splits, len(every_row)) if len(splits) > 1 else None
+        folds = folds_of(splits, batch.rows.n_rows) if len(splits) > 1 else None
 
         def measure(batch: Batch) -> tuple[ClassMoments, Iterable[ClassMoments]]:
             if folds is None:
@@ -72,8 +61,8 @@ class Search(NamedTuple):
         whole, checked, fits = self._fits(batch, measure)
         return Searched(whole, checked, self._results(self._judge(fits, batch, (test for _, test in splits))))
 
-    def _measure_folds(self, n_folds: int, batch: Batch) -> Array:
-        return fold_moments(batch, stratified_folds(batch, n_folds), n_folds, self.n_jobs, self.nan_advice)
+    def _measure_folds(self, folds: StratifiedFolds, batch: Batch) -> Array:
+        return fold_moments(batch, folds.of(batch), len(folds), self.n_jobs, self.nan_advice)
 
     def _fits(
         self, data: Data, measure: Callable[[Data], tuple[ClassMoments, Iterable[ClassMoments]]]
@@ -97,7 +86,7 @@ class Search(NamedTuple):
         def fits() -> Iterator[Candidates]:
             for split, (moments, rotated_moments) in enumerate(pairs):
                 if not moments.n_rows:
-                    raise _empty_split(split, "training")
+                    raise empty_split(split, "training")
                 own = None if self.priors is None else given[whole.classes.searchsorted(moments.classes)]
                 priors = resolve_priors(own, moments.classes, moments.counts)
                 checked = basis.applied(rotated_moments) if basis else None
@@ -105,9 +94,8 @@ class Search(NamedTuple):
 
         return whole, basis.applied(rotated_whole) if basis else None, fits()
 
-    def _judge_folds(self, n_folds: int, fits: Iterable[Candidates], batch: Batch) -> Array:
-        folds = stratified_folds(batch, n_folds)
-        return self._judge(fits, batch, (np.flatnonzero(folds == fold) for fold in range(n_folds)))
+    def _judge_folds(self, folds: StratifiedFolds, fits: Iterable[Candidates], batch: Batch) -> Array:
+        return self._judge(fits, batch, folds.held_out(batch))
 
     def _judge(self, fits: Iterable[Candidates], batch: Batch, held_out: Iterable[Array]) -> Array:
         pairs = zip(fits, held_out, strict=True)
@@ -118,11 +106,7 @@ class Search(NamedTuple):
     def _results(self, totals: Array) -> SearchResults:
         sums, weights = totals[:-1], totals[-1]
         if not weights.all():
-            raise _empty_split(int(weights.argmin()), "held-out")
+            raise empty_split(int(weights.argmin()), "held-out")
         poolings, shrinkages = np.meshgrid(self.grid.poolings, self.grid.shrinkages, indexing="ij")
         toward_diagonal = np.full(len(sums), self.grid.target == "diagonal")
         return SearchResults(poolings.ravel(), shrinkages.ravel(), sums / weights, toward_diagonal)
-
-
-def _empty_split(split: int, side: str) -> ValueError:
-    return ValueError(f"split {split} of cv has no {side} rows with any weight; use other splits")

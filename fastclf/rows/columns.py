@@ -7,7 +7,7 @@ import numpy as np
 
 from fastclf.rows.arrays import ArrayRows, array_rows, as_matrix
 from fastclf.rows.base import Rows
-from fastclf.rows.coded import MatchedRows, matched, no_numbers
+from fastclf.rows.coded import CodedRows, MatchedRows, matched, no_numbers
 from fastclf.rows.codes import without_tables
 from fastclf.rows.declaring import Named, check_count, declared
 from fastclf.rows.dictionary import codes_for, of_array
@@ -77,7 +77,7 @@ def read_as(rows: Rows, columns: Columns, n_jobs: int | None) -> Rows:
     """Rows that were read with no fills, as they would be with these fills and perhaps more levels."""
     numbers = filled(rows.numbers, columns)
     if not isinstance(rows, MatchedRows):
-        return numbers
+        return CodedRows(numbers, rows.codes, columns.places) if isinstance(rows, CodedRows) else numbers
     if rows.columns.levels is columns.levels:
         return MatchedRows(numbers, rows.codes, columns, rows.unseen)
     # A fit may read them many times, so the levels are looked up once.

@@ -266,7 +266,8 @@ def _on_batch(
         if not X.shape[0]:
             return None
         rows = as_rows(X, columns, model)
-        return measure(Batch(columns, rows, labels.classes, labels.codes, as_weights(weights, rows.n_rows)))
+        weights = as_weights(weights, rows.n_rows)
+        return measure(Batch(columns, rows, labels.classes, labels.codes, weights, index))
 
 
 def _add(*totals: Any) -> Any:

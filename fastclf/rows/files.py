@@ -91,7 +91,8 @@ class FileDataset(Dataset):
 
     def mixed(self, random: np.random.Generator | None) -> Iterator[Batch]:
         if random is None:
-            yield from map(self._batch_of, self._frames())
+            batches = map(self._batch_of, self._frames())
+            yield from (replace(batch, number=number) for number, batch in enumerate(batches))
             return
         with closing(self.table.mixed_chunks(self._wanted, seed=int(random.integers(2**63)))) as rounds:
             for chunks in rounds:

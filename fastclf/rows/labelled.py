@@ -41,6 +41,11 @@ class Dataset(ABC):
     reading_work: ClassVar[int] = 2000
 
     @property
+    def n_sharing(self) -> int:
+        """The fits that share each reading of these data, and so its cost, and the memory."""
+        return 1
+
+    @property
     @abstractmethod
     def real(self) -> Real:
         """float32 if every column is, and otherwise float64."""
@@ -103,6 +108,10 @@ class _Changed(Dataset):
         self._data, self._change, self.columns, self._real = data, change, columns, real
 
     @property
+    def n_sharing(self) -> int:
+        return self._data.n_sharing
+
+    @property
     def real(self) -> Real:
         return self._real
 
@@ -146,6 +155,8 @@ class Batch(Dataset):
     classes: Array
     codes: Array
     weights: Array
+    # It rises from one batch of a `total` to the next, and is the same in every pass.
+    number: int = 0
     reading_work: ClassVar[int] = 0
 
     @property

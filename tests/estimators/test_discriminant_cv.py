@@ -1,9 +1,6 @@
 """The two-pass search gives the scores of fitting every candidate on every training set."""
 
-import pickle
 import tracemalloc
-from functools import reduce
-from operator import add
 
 import numpy as np
 import pandas as pd
@@ -15,10 +12,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, log_loss
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
-from fastclf.folds import NO_FOLD, stratified_folds
-from fastclf.rows.labelled import Dataset, as_batch
+from fastclf.folds import NO_FOLD, StratifiedFolds
+from fastclf.rows.labelled import as_batch
 from tests import datasets, reference
 from tests.lineup import CV, LDA, QDA, build
+from tests.pieces import Pieces
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 X, y = datasets.correlated()
@@ -181,38 +179,23 @@ def test_folds_are_scikit_learns_without_the_weightless_rows(seed):
     rng = np.random.default_rng(seed)
     labels, n_folds = rng.choice(9, 120, p=rng.dirichlet(np.ones(9))), int(rng.integers(2, 8))
     kept = rng.random(120) < 0.8
-    folds = stratified_folds(as_batch(X[:120], labels, kept), n_folds)
+    batch = as_batch(X[:120], labels, kept)
+    folds = StratifiedFolds(batch, n_folds).of(batch)
     assert (folds[~kept] == NO_FOLD).all()
     for fold, (_, test) in enumerate(StratifiedKFold(n_folds).split(labels[kept], labels[kept])):
         assert_array_equal(np.flatnonzero(folds[kept] == fold), test)
 
 
-class Pieces(Dataset):
-    """Batches that are given each measure by pickle, as a cluster's are."""
-
-    real = np.float64
-
-    def __init__(self, batches):
-        self.batches, self.columns, self.n_passes = batches, batches[0].columns, 0
-
-    def total(self, measure):
-        self.n_passes += 1
-        return reduce(add, map(pickle.loads(pickle.dumps(measure)), self.batches))
-
-    def mixed(self, random):
-        raise NotImplementedError
-
-
 @pytest.mark.parametrize("kind", ["plain", "sorted labels"])
-def test_batches_are_stratified_one_by_one_in_two_passes(kind):
+def test_batches_have_the_folds_of_all_rows_in_three_passes(kind):
     X, y = HARD[kind]
     pieces, weights = np.split(np.arange(len(y)), [100, 150, 420, 598]), datasets.weights(len(y))
     weights[100:150] = 0
     data = Pieces([as_batch(X[rows], y[rows], weights[rows]) for rows in pieces])
     model = build(CV, cv=3, **GRID).fit(data, None)
-    folds = np.concatenate([stratified_folds(batch, 3) for batch in data.batches])
-    splits = list(model_selection.PredefinedSplit(folds).split())
-    assert data.n_passes == 2
+    (kept,) = np.nonzero(weights)
+    splits = [(kept[train], kept[test]) for train, test in StratifiedKFold(3).split(X[kept], y[kept])]
+    assert data.n_passes == 3
     assert_allclose(fold_scores(model), brute_force(model, X, y, splits, weights), rtol=1e-9)
     with pytest.raises(ValueError, match="pass a number"):
         build(CV, cv=StratifiedKFold()).fit(data, None)
