@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from fastclf.estimators.gaussian import SingularCovarianceWarning as SingularCovarianceWarning
     from fastclf.estimators.loading import load as load
     from fastclf.estimators.logistic import LogisticRegression as LogisticRegression
+    from fastclf.estimators.logistic_cv import LogisticRegressionCV as LogisticRegressionCV
+    from fastclf.estimators.logistic_path import logistic_path as logistic_path
     from fastclf.estimators.minibatch import MiniBatchLogisticRegression as MiniBatchLogisticRegression
     from fastclf.estimators.naive_bayes import GaussianNB as GaussianNB
     from fastclf.estimators.warming import warm_up as warm_up
@@ -34,6 +36,7 @@ _MODULES = {
     "UnseenLevelWarning": "errors",
     "from_sklearn": "estimators.conversion",
     "load": "estimators.loading",
+    "logistic_path": "estimators.logistic_path",
     "score_row": "kernels.single_row",
     "warm_up": "estimators.warming",
 }

@@ -21,6 +21,7 @@ ESTIMATORS = {
     "GaussianNB": Entry("naive_bayes", "nb", "gaussian", "diagonal"),
     "DiscriminantAnalysisCV": Entry("discriminant_cv", "rda", "gaussian", "full", has_search=True),
     "LogisticRegression": Entry("logistic", "logistic", "logistic"),
+    "LogisticRegressionCV": Entry("logistic_cv", "logistic-cv", "logistic", has_search=True),
     "MiniBatchLogisticRegression": Entry("minibatch", "minibatch", "logistic"),
 }
 NAMES_BY_OPTION = {entry.option: name for name, entry in ESTIMATORS.items()}

@@ -14,6 +14,7 @@ LAYERS = [
     ["cli"],
     ["estimators"],
     ["model_file"],
+    ["tuning"],
     ["logistic"],
     ["gaussian"],
     ["scoring", "folds"],
@@ -100,7 +101,7 @@ def names_in(node):
         yield getattr(inner, "id", None) or getattr(inner, "attr", None) or getattr(inner, "name", "")
 
 
-@pytest.mark.parametrize("part", ["logistic", "gaussian", "scoring"])
+@pytest.mark.parametrize("part", ["tuning", "logistic", "gaussian", "scoring"])
 def test_models_do_not_ask_how_or_where_rows_are_kept(part):
     kinds = re.compile(r"(?i)sparse|csr|dask(?!\.)|in_memory|FileDataset|FrameRows|VectorRows")
     containers = {"Batch", "Dataset", "Rows", "ArrayRows", "Segment", "Dense"}

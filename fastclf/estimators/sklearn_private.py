@@ -1,13 +1,14 @@
-"""All that is taken from scikit-learn's private parts: how it lists and checks an estimator's parameters."""
+"""All that is taken from scikit-learn's private parts: its checks of parameters, and its taking of rows."""
 
 from collections.abc import Sequence
 from functools import cache
 from typing import ClassVar, TypeAlias
 
 from sklearn.base import BaseEstimator
+from sklearn.utils import _safe_indexing as safe_indexing
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
-__all__ = ["CheckedEstimator", "Constraints", "HasMethods", "Interval", "StrOptions"]
+__all__ = ["CheckedEstimator", "Constraints", "HasMethods", "Interval", "StrOptions", "safe_indexing"]
 
 # For each parameter, the kinds of value that it may have.
 Constraints: TypeAlias = dict[str, Sequence[object]]

@@ -40,10 +40,15 @@ class Labels:
     lookup: View
 
 
-@routine
+@inline
 def read_labels(given: Labels, first: int, n_rows: int, per_row: View) -> None:
-    """Note each row's LABEL and WEIGHT. The padding gets no weight."""
-    codes, weights, lookup, panel = given.codes, given.weights, given.lookup, PANEL * lanes(per_row)
+    note_labels(given.codes, given.weights, given.lookup, first, n_rows, per_row)
+
+
+@routine
+def note_labels(codes: View, weights: View, lookup: View, first: int, n_rows: int, per_row: View) -> None:
+    """Note each row's LABEL and WEIGHT, from the fields of `Labels`. The padding gets no weight."""
+    panel = PANEL * lanes(per_row)
     labels, row_weights, factors = at(per_row, LABEL, 0), at(per_row, WEIGHT, 0), at(lookup, 1, 0)
     store(per_row, WEIGHT, (n_rows - 1) // panel * panel, broadcast(per_row, 0.0, PANEL))
     if lookup.stride == 1:

@@ -13,7 +13,7 @@ from fastclf.logistic.plans import FEWEST_STEPS, PATIENCE, Effort, Plan, next_pl
 from fastclf.logistic.position import Position
 from fastclf.logistic.prepared import Point, Prepared
 from fastclf.logistic.products import thinning_pays
-from fastclf.logistic.solution import Limits, Outcome, Solution, Start
+from fastclf.logistic.solution import Limits, Measured, Outcome, Solution, Start
 from fastclf.logistic.steps import Step
 from fastclf.logistic.stiff import stiff_columns
 
@@ -101,8 +101,11 @@ class Newton:
 
     def _solution(self, outcome: Outcome, n_steps: int, gap: float) -> Solution:
         position = self.position
-        point, curvature = position.point, position.measured.curvature
-        return Solution(position.data, point.theta, point.value, outcome, n_steps, gap, curvature)
+        point, measured = position.point, Measured(position.measured, position.plan, position.uses_products)
+        solution = Solution(
+            position.data, point.theta, point.value, outcome, n_steps, gap, measured.point.curvature
+        )
+        return solution._replace(point=point, measured=measured, sample=self._sample)
 
     def _last_gap(self, gap: float) -> float:
         """Of a fit that ends early. One that looks close may be taken as done, so it is examined too."""

@@ -105,6 +105,18 @@ def is_small(data: Prepared) -> bool:
     return work + matrices_work(1, count) < _STEP_WORK / 4
 
 
+def is_brief(data: Prepared) -> bool:
+    """Whether a pass takes less than Python does around it."""
+    return data.pass_work < _STEP_WORK
+
+
+def bytes_of_a_fit(data: Prepared, penalty: Penalty) -> int:
+    """About the most that it holds: a quasi-Newton memory, other vectors, and copies of its matrices."""
+    shapes = [data.layout.matrix_shape(plan.kind, data.shape[1]) for plan in plans_for(data, penalty)]
+    cells = max(count * width**2 for count, width in shapes if count * width**2 <= _MOST_CELLS)
+    return 8 * (3 * PATIENCE * math.prod(data.shape) + 5 * cells)
+
+
 def best_plan(plans: list[Plan], most_cost: float) -> Plan:
     return next((plan for plan in plans if plan.cost <= most_cost), plans[-1])
 

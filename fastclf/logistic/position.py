@@ -32,7 +32,12 @@ class Position:
         self.data, self.penalty, self.plan = data, penalty, first_plan(data, penalty)
         self.uses_products, self.damping = bool(penalty.l1) and not self.plan.is_whole, 0.0
         self._quasi_newton: QuasiNewton | None = None
-        self.restart(start.theta, start.curvature)
+        if not start.measured:
+            self.restart(start.theta, start.curvature)
+            return
+        self.measured, self.plan, self.uses_products = start.measured
+        self.point = start.point or self.evaluate(start.theta, None, start.curvature)
+        self.rebuild()
 
     @property
     def is_exact(self) -> bool:

@@ -16,6 +16,7 @@ import numpy as np
 
 from fastclf.arrays import Array
 from fastclf.kernels import residuals
+from fastclf.kernels.logistic import NO_HESSIAN
 from fastclf.logistic.census import Census, Population
 from fastclf.logistic.curvature import Curvature, curvature_of
 from fastclf.logistic.passes import BatchPass, Kept, Layout, Request, Sums
@@ -40,8 +41,22 @@ class Point(NamedTuple):
     separates: bool
     kept: Kept | None
 
+    def under(self, penalty: Penalty, before: Penalty) -> "Point":
+        """The same point with another penalty, which takes no pass."""
+        gradient = self.gradient.copy()
+        gradient[:, 1:] += (penalty.ridge - before.ridge) * self.theta[:, 1:]
+        return self._replace(value=self.loss + penalty.value(self.theta), gradient=gradient)
+
     def is_finite(self) -> bool:
         return math.isfinite(self.value + self.gradient.sum() + self.curvature.sums.sum())
+
+
+class SharedPass(NamedTuple):
+    """Gives the sums of a gradient beside other fits' own, for just these rows at this centre."""
+
+    rows: Dataset
+    centre: Array
+    run: Callable[[Layout, Array], Sums]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +70,7 @@ class Prepared:
     spread: Array
     is_free: Array
     census: Census | None = None
+    shared: SharedPass | None = None
 
     @cached_property
     def n_rows(self) -> int:
@@ -66,9 +82,8 @@ class Prepared:
 
     @cached_property
     def pass_work(self) -> float:
-        return self.n_rows * (
-            self.layout.row_work + self.rows.reading_work * self.layout.segment.cells_per_row
-        )
+        reading = self.rows.reading_work * self.layout.segment.cells_per_row / self.rows.n_sharing
+        return self.n_rows * (self.layout.row_work + reading)
 
     def start(self) -> Array:
         """The best fit of the intercepts alone."""
@@ -96,10 +111,13 @@ class Prepared:
 
     def evaluate(self, theta: Array, penalty: Penalty, request: Request = Request()) -> Point:  # noqa: B008
         """One pass."""
+        shared, is_plain = self.shared, request.kind == NO_HESSIAN and not request.keeps_probabilities
         if self.census and self.census.is_due(self.rows):
             sums = self._sums(theta, request._replace(takes_census=True))
             counts, columns = np.split(sums.census, [len(self.counts)])
             self.census.note(Population(counts * self.unit, self.layout.centre + columns / counts.sum()))
+        elif shared and is_plain and shared.rows is self.rows and shared.centre is self.layout.centre:
+            sums = shared.run(self.layout, theta)
         else:
             sums = self._sums(theta, request)
         gradient, totals = sums.gradient, sums.totals
@@ -160,11 +178,14 @@ class Prepared:
             rows, layout, self.counts, self.unit, self.spread[entries], self.is_free[entries]
         ).held_if_small()
 
+    @property
+    def is_worth_holding(self) -> bool:
+        """Whether the rows come from files or a cluster, and are few enough to bring into memory."""
+        n_cells = self.n_rows * (1 + self.layout.segment.cells_per_row)
+        return bool(self.rows.reading_work) and n_cells * self.rows.n_sharing <= _HELD_CELLS
+
     def held_if_small(self) -> "Prepared":
-        """One pass brings rows from files or a cluster into memory, if they are few."""
-        if not self.rows.reading_work or self.n_rows * (1 + self.layout.segment.cells_per_row) > _HELD_CELLS:
-            return self
-        return replace(self, rows=thinned(self.rows, 1))
+        return replace(self, rows=thinned(self.rows, 1)) if self.is_worth_holding else self
 
     def theta_of(self, coef: Array, intercept: Array) -> Array:
         coef = coef * self.is_free[1:]

@@ -19,6 +19,7 @@ from fastclf.kernels.row_products import RowProductAreas, RowProducts, add_row_p
 from fastclf.logistic.penalty import Penalty
 from fastclf.logistic.plans import step_work
 from fastclf.logistic.prepared import Prepared
+from fastclf.logistic.solution import Solution
 from fastclf.machinery import target
 from fastclf.machinery.parts import part_count, zeroed_parts
 from fastclf.machinery.records import scratch
@@ -54,11 +55,15 @@ class RowSpace(NamedTuple):
     centre: Array
     scales: Array | float
 
-    def on_user_columns(self, coef: Array, centre: Array) -> tuple[Array, Array]:
-        both, rank = np.vstack([coef, centre]), len(centre) - len(self.kept)
+    def lifted(self, solution: Solution, data: Prepared) -> Solution:
+        """On the columns of the `data` that this is the row space of."""
+        theta, centre = solution.theta, solution.data.layout.centre
+        both, rank = np.vstack([theta[:, 1:], centre]), len(centre) - len(self.kept)
         expanded = self.expand(both[:, :rank])
         expanded[:, self.kept] = both[:, rank:]
-        return expanded[:-1] / self.scales, self.centre + expanded[-1] * self.scales
+        coef = expanded[:-1] / self.scales * data.is_free[1:]
+        data = data.in_double().centred_at(self.centre + expanded[-1] * self.scales)
+        return solution.on(data, np.column_stack([theta[:, 0], coef]))
 
 
 def row_space_cost(data: Prepared) -> float:
@@ -82,7 +87,9 @@ def row_space_cost(data: Prepared) -> float:
 
 def row_space(data: Prepared, penalty: Penalty) -> RowSpace:
     (batch,) = data.rows.mixed(None)
-    batch = batch if batch.weights.all() else batch.take(np.flatnonzero(batch.weights))
+    # A few rows with no weight only widen the space, which costs less than a copy of the others.
+    if 2 * np.count_nonzero(batch.weights) < len(batch.weights):
+        batch = batch.take(np.flatnonzero(batch.weights))
     array = batch.rows.free_array()
     array = readable(array if type(array) is np.ndarray else batch.rows.dense(), np.float64)
     kept, rest = _far_columns(data, penalty), penalty

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from fastclf.arrays import Array
 from fastclf.logistic.curvature import Curvature
-from fastclf.logistic.prepared import Prepared
+from fastclf.logistic.plans import Plan
+from fastclf.logistic.prepared import Point, Prepared
 
 # Told of each step's number, its objective in the user's units, and its estimated gap.
 Progress = Callable[[int, float, float], None]
@@ -22,12 +23,23 @@ class Limits(NamedTuple):
     is_rough: bool = False
 
 
+class Measured(NamedTuple):
+    """The latest point whose curvature was measured, and how steps were found from it."""
+
+    point: Point
+    plan: Plan
+    uses_products: bool
+
+
 class Start(NamedTuple):
     theta: Array
     # Something like that at theta. It decides which rows are picked for the first Hessian.
     curvature: Curvature
     # Some of the rows, if they have been drawn already.
     sample: Prepared | None = None
+    # What a fit with another penalty left, under this one. The point is at theta.
+    point: Point | None = None
+    measured: Measured | None = None
 
 
 class Outcome(Enum):
@@ -51,3 +63,11 @@ class Solution(NamedTuple):
     curvature: Curvature | None = None
     # If some rows are separable: a move, shaped as theta, along which the objective never rises.
     escape: Array | None = None
+    # The last that were evaluated and measured, if they were on `data` itself, and any sample of that.
+    point: Point | None = None
+    measured: Measured | None = None
+    sample: Prepared | None = None
+
+    def on(self, data: Prepared, theta: Array) -> "Solution":
+        """The same result, for the data that these were derived from."""
+        return self._replace(data=data, theta=theta, point=None, measured=None, sample=None)

@@ -22,30 +22,28 @@ _SAMPLE_LIMITS = Limits(tolerance=1e-4, max_steps=12)
 _SAMPLE_ROWS_PER_COEFFICIENT, _LEAST_SAMPLE_ROWS = 40, 2000
 
 
-def solve(data: Prepared, penalty: Penalty, theta: Array | None, limits: Limits) -> Solution:
+def solve(data: Prepared, penalty: Penalty, start: Array | Start | None, limits: Limits) -> Solution:
     """The optimum, from any theta or none."""
     solution = _solve(
-        data, penalty, theta, limits._replace(tolerance=sought_gap(data, penalty, limits.tolerance))
+        data, penalty, start, limits._replace(tolerance=sought_gap(data, penalty, limits.tolerance))
     )
     is_close = solution.gap <= limits.tolerance and solution.escape is None
     return solution._replace(outcome=Outcome.CONVERGED) if is_close else solution
 
 
-def _solve(data: Prepared, penalty: Penalty, theta: Array | None, limits: Limits) -> Solution:
-    if theta is not None and len(theta) > 1 and not penalty.l1:
-        theta = theta - theta.mean(axis=0)
+def _solve(data: Prepared, penalty: Penalty, start: Array | Start | None, limits: Limits) -> Solution:
     # A fit on the whole Hessian takes only a few passes anyway.
     if data.rows.reading_work and plans_for(data, penalty)[0].cost > 1:
         data = data.held_if_small()
     # Only full precision shows whether there is an optimum. And people read the coefficients of small fits.
     if penalty.is_none or is_small(data):
-        return _to_full_precision(*_start(data.in_double(), penalty, theta), limits)
+        return _to_full_precision(*_start(data.in_double(), penalty, start), limits)
     cost = math.inf if penalty.l1 else row_space_cost(data)
     if cost < 2 * PATIENCE:
         return _in_row_space(data, penalty, limits)
     # A row space that costs more than an easy fit would is kept for one that proves hard.
     patience = min(limits.max_steps, 2 * PATIENCE) if cost < math.inf else limits.max_steps
-    solution = _descend(*_start(data, penalty, theta), limits._replace(max_steps=patience))
+    solution = _descend(*_start(data, penalty, start), limits._replace(max_steps=patience))
     if solution.outcome is Outcome.CONVERGED or patience == limits.max_steps:
         return solution
     return _in_row_space(data, penalty, limits._replace(steps_before=solution.n_steps))
@@ -57,33 +55,39 @@ def _descend(data: Prepared, penalty: Penalty, start: Start, limits: Limits) -> 
     return Newton(data, penalty, start).run(limits)
 
 
-def _start(data: Prepared, penalty: Penalty, theta: Array | None) -> tuple[Prepared, Penalty, Start]:
-    """At theta, or the optimum of a sample, or else the intercepts alone. A sample may move the centre."""
-    start = Start(data.start() if theta is None else theta, data.curvature_at_start())
+def _start(data: Prepared, penalty: Penalty, given: Array | Start | None) -> tuple[Prepared, Penalty, Start]:
+    """Where given, or at the optimum of a sample, or else with the intercepts alone."""
+    if isinstance(given, Start):
+        return data, penalty, given
+    if given is None:
+        return start_from(starting_sample(data), data, penalty)
+    if len(given) > 1 and not penalty.l1:
+        given = given - given.mean(axis=0)
+    return data, penalty, Start(given, data.curvature_at_start())
+
+
+def starting_sample(data: Prepared) -> Prepared | None:
     needed = _LEAST_SAMPLE_ROWS + _SAMPLE_ROWS_PER_COEFFICIENT * math.prod(data.shape)
-    if theta is None and needed <= data.most_sampled:
-        sample = data.on_sample(max(needed, data.n_rows // 128))
-        scale = data.n_rows / sample.n_rows
-        # A bad cell is left for the pass over all rows, which can say where it is.
-        with suppress(ValueError):
+    return data.on_sample(max(needed, data.n_rows // 128)) if needed <= data.most_sampled else None
+
+
+def start_from(sample: Prepared | None, data: Prepared, penalty: Penalty) -> tuple[Prepared, Penalty, Start]:
+    """A sample may move the centre."""
+    # A bad cell is left for the pass over all rows, which can say where it is.
+    with suppress(ValueError):
+        if sample:
+            scale = data.n_rows / sample.n_rows
             found = _descend(*_start(sample, penalty.over(scale), None), _SAMPLE_LIMITS)
             assert found.curvature
             data = data.in_double() if found.data.layout.real is np.float64 else data
-            data, start = (
-                data.centred_at(found.data.layout.centre),
-                Start(found.theta, found.curvature.times(scale), sample),
-            )
-    return data, penalty, start
+            start = Start(found.theta, found.curvature.times(scale), sample)
+            return data.centred_at(found.data.layout.centre), penalty, start
+    return data, penalty, Start(data.start(), data.curvature_at_start())
 
 
 def _in_row_space(data: Prepared, penalty: Penalty, limits: Limits) -> Solution:
     space = row_space(data, penalty)
-    solution = _descend(*_start(space.data, penalty._replace(scales=1.0), None), limits)
-    coef, centre = space.on_user_columns(solution.theta[:, 1:], solution.data.layout.centre)
-    data = data.in_double().centred_at(centre)
-    return solution._replace(
-        data=data, theta=np.column_stack([solution.theta[:, 0], coef * data.is_free[1:]])
-    )
+    return space.lifted(_descend(*_start(space.data, penalty._replace(scales=1.0), None), limits), data)
 
 
 def _to_full_precision(data: Prepared, penalty: Penalty, start: Start, limits: Limits) -> Solution:

@@ -41,7 +41,7 @@ def solve_on_working_sets(data: Prepared, penalty: Penalty, start: Start, limits
     theta, stage_l1, tolerance, solution = start.theta, math.inf, _STAGE_TOLERANCE, None
     is_inside, is_final = np.zeros(data.shape[1] - 1, bool), False
     while True:
-        point = data.evaluate(theta, penalty)
+        point = (not solution and start.point) or data.evaluate(theta, penalty)
         if not point.is_finite():
             data = data.checked()
             point = data.evaluate(theta, penalty)
@@ -53,7 +53,7 @@ def solve_on_working_sets(data: Prepared, penalty: Penalty, start: Start, limits
             # From here the set only grows, so that it cannot cycle.
             columns = columns[~is_inside[columns]]
             if solution and not len(columns):
-                return solution._replace(data=data, theta=theta, curvature=point.curvature)
+                return solution._replace(data=data, theta=theta, curvature=point.curvature, point=point)
         else:
             # At the true penalty, each stage must go further than the last, or it might not move.
             tolerance /= _STAGE_TIGHTENING if stage_l1 <= penalty.l1 else 1
@@ -89,4 +89,4 @@ def _on_columns(data: Prepared, penalty: Penalty, start: Start, limits: Limits, 
     layout = solution.data.layout
     theta[:, entries], centre[columns] = solution.theta, layout.centre
     data = data.in_double() if layout.real is np.float64 else data
-    return solution._replace(data=data.centred_at(centre), theta=theta, curvature=start.curvature)
+    return solution.on(data.centred_at(centre), theta)._replace(curvature=start.curvature)

@@ -1,0 +1,1 @@
+"""Many logistic fits of one table, which share their passes over it: paths, and searches for a penalty."""

@@ -1,0 +1,152 @@
+"""The two jobs: the path of all rows, and the search for the penalty that does best on held-out ones."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf.arrays import Array
+from fastclf.blas import serial_blas
+from fastclf.folds import Split
+from fastclf.logistic.exact import Fit
+from fastclf.logistic.problem import Problem
+from fastclf.logistic.solution import Limits, Outcome
+from fastclf.logistic.state import LogisticState
+from fastclf.logistic.tuned import Tuned
+from fastclf.rows.labelled import Dataset
+from fastclf.tuning.fits import Fits
+from fastclf.tuning.grid import AutoGrid, Range, ranges_of
+from fastclf.tuning.judging import LOG_LOSS, Judge
+from fastclf.tuning.training import Candidate, Model, TrainingSet
+
+# Given a split's number and its model, the score of its held-out rows.
+Scorer = Callable[[int, LogisticState], float]
+# Told of each candidate and its mean score.
+Progress = Callable[[Candidate, float], None]
+# After the likely end of a grid, files are read for this many more Cs at a time.
+_LATER_STEPS = 9
+
+
+class Task(NamedTuple):
+    """`Cs` is None for those that suit the data."""
+
+    name: str
+    problem: Problem
+    fills_holes: bool
+    limits: Limits
+    Cs: Array | None
+    l1_ratios: Sequence[float]
+
+    def ranges(self, fits: Fits) -> list[Range]:
+        return ranges_of(fits.whole.data, fits.whole.penalty(Candidate(1, 0)).scales, self.l1_ratios)
+
+
+@serial_blas
+@np.errstate(all="ignore")
+def fit_path(data: Dataset, task: Task) -> tuple[Array, list[Model]]:
+    fits = Fits(data, [], task.problem, task.fills_holes)
+    Cs = task.ranges(fits)[0].for_a_path() if task.Cs is None else task.Cs
+    ascending, places = np.unique(Cs, return_inverse=True)
+    models = fits.of([Candidate(C, task.l1_ratios[0]) for C in ascending.tolist()], task.limits)
+    return Cs, [models[place][0] for place in places]
+
+
+class Searched(NamedTuple):
+    fit: Fit
+    tuned: Tuned
+    outcomes: Counter[Outcome]
+
+
+class _Step(NamedTuple):
+    """Of one C. Arrays start (splits, ratios), and `scores` is the log-probability's and the scoring's."""
+
+    scores: Array
+    n_steps: Array
+    paths: Array
+    outcomes: list[Outcome]
+
+
+@serial_blas
+@np.errstate(all="ignore")
+def search(
+    data: Dataset, cv: int | Sequence[Split], task: Task, scoring: str | Scorer, progress: Progress
+) -> Searched:
+    fits = Fits(data, cv, task.problem, task.fills_holes)
+    judge = Judge(fits.shared, fits.splits, scoring if isinstance(scoring, str) else LOG_LOSS)
+    if task.Cs is None:
+        grid = AutoGrid(task.ranges(fits))
+        Cs, steps = grid.Cs, list[_Step]()
+    else:
+        grid, Cs, steps = None, np.unique(task.Cs), []
+    while len(steps) < len(Cs):
+        count = 1 if fits.follows else _LATER_STEPS if steps else grid.n_likely if grid else len(Cs)
+        for step in _steps(fits, judge, Cs[len(steps) :][:count].tolist(), task, scoring):
+            for ratio, score in zip(task.l1_ratios, step.scores[1].mean(axis=0), strict=True):
+                progress(Candidate(float(Cs[len(steps)]), ratio), score)
+            steps.append(step)
+            if grid and grid.has_ended(np.stack([each.scores.mean(axis=1) for each in steps], axis=-1)):
+                Cs = Cs[: len(steps)]
+                break
+
+    outcomes = Counter(outcome for step in steps for outcome in step.outcomes)
+    if task.Cs is not None:
+        Cs, steps = task.Cs, [steps[place] for place in Cs.searchsorted(task.Cs)]
+    by_step = [(step.scores[1], step.n_steps, step.paths) for step in steps]
+    tuned = Tuned(
+        Cs, np.array(task.l1_ratios), *(np.stack(each, axis=2) for each in zip(*by_step, strict=True))
+    )
+    near = tuned.paths[:, *tuned.best()].mean(axis=0)
+    return Searched(
+        fits.whole.refit(task.name, Candidate(**tuned.chosen()), near, task.limits), tuned, outcomes
+    )
+
+
+def _steps(fits: Fits, judge: Judge, Cs: list[float], task: Task, scoring: str | Scorer) -> list[_Step]:
+    candidates = [Candidate(*pair) for pair in product(Cs, task.l1_ratios)]
+    by_split = list(zip(*fits.of(candidates, task.limits), strict=True))
+    classes = fits.whole.classes
+    paths = np.array(
+        [
+            [_for_all(classes, own, model) for model in models]
+            for own, models in zip(fits.sets, by_split, strict=True)
+        ]
+    )
+    # With the intercepts first, they are a theta for rows that are not centred.
+    origins = [own.coordinates(np.zeros(paths.shape[-1] - 1)) for own in fits.sets]
+    thetas = [
+        [origin.to_shared(each) for each in np.roll(own, 1, axis=-1)]
+        for origin, own in zip(origins, paths, strict=True)
+    ]
+    scores = judge(np.array(thetas))
+    if not isinstance(scoring, str):
+        scores[1] = [
+            [scoring(split, fits.sets[split].state_of(task.name, classes, each)) for each in own]
+            for split, own in enumerate(paths)
+        ]
+    n_steps = np.array([[model.n_steps for model in models] for models in by_split])
+    spans = [
+        slice(start, start + len(task.l1_ratios)) for start in range(0, len(candidates), len(task.l1_ratios))
+    ]
+    return [
+        _Step(
+            scores[:, :, span],
+            n_steps[:, span],
+            paths[:, span],
+            [model.outcome for models in by_split for model in models[span]],
+        )
+        for span in spans
+    ]
+
+
+def _for_all(classes: Array, own: TrainingSet, model: Model) -> Array:
+    """The coefficients and then the intercepts, with a logit for each of all the rows' classes."""
+    parameters = np.column_stack([model.coef, model.intercept])
+    if len(own.classes) == len(classes):
+        return parameters
+    widened, positions = np.zeros((len(classes), parameters.shape[1])), classes.searchsorted(own.classes)
+    widened[:, -1] = -np.inf
+    widened[positions, -1] = 0
+    widened[positions[-len(parameters) :]] = parameters
+    return widened

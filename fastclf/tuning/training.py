@@ -1,0 +1,126 @@
+"""`TrainingSet`: one set of rows, with what is learnt from them alone, and its fits."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf.arrays import Array
+from fastclf.logistic.exact import Fit, fit_exactly, fit_of
+from fastclf.logistic.features import scoring_centre, with_holes_filled, with_references
+from fastclf.logistic.passes import Layout, Sums
+from fastclf.logistic.penalty import Penalty
+from fastclf.logistic.prepared import Prepared, SharedPass
+from fastclf.logistic.problem import Problem, prepared_of
+from fastclf.logistic.solution import Limits, Outcome, Solution
+from fastclf.logistic.solver import solve, start_from, starting_sample
+from fastclf.logistic.state import LogisticState
+from fastclf.logistic.statistics import Statistics
+from fastclf.tuning.coordinates import Coordinates
+from fastclf.tuning.following import Path
+from fastclf.tuning.sharing import SharedRows
+from fastclf.tuning.stacks import Stacked
+
+
+class Candidate(NamedTuple):
+    C: float
+    l1_ratio: float
+
+
+class Model(NamedTuple):
+    """Its parameters are for the training set's own classes and fills."""
+
+    coef: Array
+    intercept: Array
+    n_steps: int
+    outcome: Outcome
+
+
+class TrainingSet:
+    def __init__(
+        self, shared: SharedRows, index: int, problem: Problem, statistics: Statistics | None = None
+    ) -> None:
+        """Only a set of all the rows is given its `statistics`."""
+        self._shared, self._index, self._problem, columns = shared, index, problem, shared.columns
+        if columns.marked and not statistics:
+            unfilled = shared.training_set(index, shared.data.columns)
+            # The marks stay those of all rows. One that is constant here gets no coefficient.
+            columns = replace(columns, fills=with_holes_filled(unfilled, None, problem.n_jobs).columns.fills)
+        rows = shared.training_set(index, columns)
+        self.statistics = statistics or problem.statistics(rows)._replace(census=None)
+        self.data = prepared_of(rows, self.statistics, problem)
+        self._paths: dict[float, Path] = {}
+        self._sample: Prepared | None = None
+
+    @property
+    def classes(self) -> Array:
+        return self.data.layout.classes
+
+    def coordinates(self, centre: Array) -> Coordinates:
+        assert self._shared.layout
+        return Coordinates.between(
+            self.data.rows.columns, centre, self._shared.columns, self._shared.layout.centre
+        )
+
+    def join_stacks(self) -> None:
+        """Unless the shared centre is far from these rows, as another set's outlier can put it."""
+        data = self.data
+        coordinates = self.coordinates(data.layout.centre)
+        if (coordinates.offset**2 <= data.spread[1:])[data.is_free[1:]].all():
+            run = partial(self._gradient, coordinates)
+            self.data = replace(data, shared=SharedPass(data.rows, data.layout.centre, run))
+
+    def _gradient(self, coordinates: Coordinates, layout: Layout, theta: Array) -> Sums:
+        sums = self._shared.gradient(Stacked(self._index, layout, coordinates.to_shared(theta)))
+        return replace(sums, gradient=coordinates.from_shared(sums.gradient))
+
+    def draw_sample(self) -> None:
+        self._sample = starting_sample(self.data)
+
+    def penalty(self, candidate: Candidate) -> Penalty:
+        return self._problem._replace(**candidate._asdict()).penalty(self.data, self.statistics)
+
+    def fit(self, candidate: Candidate, limits: Limits, follows: bool) -> Model:
+        """One that `follows` starts from the last with its L1 ratio, and any other from the sample."""
+        if math.isinf(candidate.C):
+            return self._unpenalised(limits)
+        penalty = self.penalty(candidate)
+        if follows:
+            solution = self._paths.setdefault(candidate.l1_ratio, Path(self.data)).solve(penalty, limits)
+        else:
+            solution = solve(*start_from(self._sample, self.data, penalty), limits)
+        return Model(
+            *solution.data.parameters_of(solution.theta, penalty), solution.n_steps, solution.outcome
+        )
+
+    def _fit_unpenalised(self, name: str, limits: Limits) -> Fit:
+        rows = with_references(self.data.rows, self._problem.fit_intercept)
+        return fit_exactly(name, rows, self._problem._replace(C=math.inf), limits, None)
+
+    def _unpenalised(self, limits: Limits) -> Model:
+        state, outcome, *_ = self._fit_unpenalised("", limits)
+        coef = state.coef.copy()
+        for span in state.columns.places.spans():
+            # A level that only held-out rows have gets the mean effect, as any unseen one does.
+            of_levels = coef[:, span]
+            of_levels[:, self.statistics.mean[span] == 0] = (of_levels @ state.centre[span])[:, None]
+        return Model(coef, state.intercept, state.n_iter, outcome)
+
+    def state_of(self, name: str, classes: Array, parameters: Array) -> LogisticState:
+        """For scoring alone, from the coefficients and then the intercepts."""
+        columns, centre = self.data.rows.columns, self.data.layout.centre
+        centre = scoring_centre(columns, centre, centre, is_penalised=True)
+        return LogisticState(
+            name, columns, classes, parameters[:, :-1], parameters[:, -1], centre, 0, True, True
+        )
+
+    def refit(self, name: str, candidate: Candidate, near: Array, limits: Limits) -> Fit:
+        """From the coefficients, and then the intercepts, in `near`."""
+        if math.isinf(candidate.C):
+            return self._fit_unpenalised(name, limits)
+        data, penalty = replace(self.data, shared=None), self.penalty(candidate)
+        start = data.theta_of(near[:, :-1], near[:, -1]) if np.isfinite(near).all() else None
+        solution: Solution = solve(data, penalty, start, limits)
+        return fit_of(name, data.rows.columns, solution, penalty, self.statistics, None)
