@@ -42,8 +42,8 @@ class LogisticRegressionCV(LogisticClassifier):
     scoring : "neg_log_loss", "accuracy", "roc_auc" or "neg_brier_score", weighted by `sample_weight`.
         For rows in memory, any other scikit-learn scorer or its name works too, more slowly.
     verbose : print each candidate's mean score to standard error.
-    tol : as in `LogisticRegression`. A held-out score is off by about the square root of the gap.
-    fit_intercept, class_weight, max_iter, missing, standardize : as in `LogisticRegression`.
+    tol : as in `LogisticRegression`. Training sets with few rows for each coefficient are fitted more
+    closely. fit_intercept, class_weight, max_iter, missing, standardize : as in `LogisticRegression`.
     categorical_features, unseen, n_jobs : likewise.
     """
 
@@ -66,7 +66,7 @@ class LogisticRegressionCV(LogisticClassifier):
         scoring: str | Callable[..., float] = "neg_log_loss",
         fit_intercept: bool = True,
         class_weight: ClassWeight = None,
-        tol: float = 1e-10,
+        tol: float = 1e-8,
         max_iter: int = 1000,
         verbose: int = 0,
         missing: str = "error",
@@ -108,14 +108,13 @@ class LogisticRegressionCV(LogisticClassifier):
         splits = splits_of(self.cv, data, X, groups)
         is_own = isinstance(self.scoring, str) and self.scoring in SCORINGS
         scoring = str(self.scoring) if is_own else scorer_of(self.scoring, X, data, splits, self.n_jobs)
-        fit, tuned, outcomes = search(data, splits, task, scoring, self._show_score)
+        fit, tuned, outcomes = search(data, splits, task, scoring, self._show_score if self.verbose else None)
         warn_of(outcomes)
         return self._finish(fit._replace(state=TunedState.of(fit.state, tuned)))
 
     def _show_score(self, candidate: Candidate, score: float) -> None:
-        if self.verbose:
-            settings = f"C {candidate.C:<10.4g}  l1_ratio {candidate.l1_ratio:<5.3g}"
-            print(f"{type(self).__name__}  {settings}  mean score {score:.6g}", file=sys.stderr)
+        settings = f"C {candidate.C:<10.4g}  l1_ratio {candidate.l1_ratio:<5.3g}"
+        print(f"{type(self).__name__}  {settings}  mean score {score:.6g}", file=sys.stderr)
 
     @property
     def _tuned(self) -> Tuned:

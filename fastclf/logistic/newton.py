@@ -13,7 +13,7 @@ from fastclf.logistic.plans import FEWEST_STEPS, PATIENCE, Effort, Plan, next_pl
 from fastclf.logistic.position import Position
 from fastclf.logistic.prepared import Point, Prepared
 from fastclf.logistic.products import thinning_pays
-from fastclf.logistic.solution import Limits, Measured, Outcome, Solution, Start
+from fastclf.logistic.solution import Limits, Outcome, Solution, Start
 from fastclf.logistic.steps import Step
 from fastclf.logistic.stiff import stiff_columns
 
@@ -29,6 +29,8 @@ _WITNESS_ROWS, _WITNESS_COST = 2048, 1 / 16
 _SLOW_GAIN = 3e-3
 # One that proves too short, and still gains less than this, is being held back by its damping.
 _CRAWLING_GAIN = 1e-6
+# The cost of a gradient in a stack of five, measured on tall rows, as a share of one alone.
+_SHARED_PASS = 0.3
 
 
 class Newton:
@@ -101,7 +103,7 @@ class Newton:
 
     def _solution(self, outcome: Outcome, n_steps: int, gap: float) -> Solution:
         position = self.position
-        point, measured = position.point, Measured(position.measured, position.plan, position.uses_products)
+        point, measured = position.point, position.knowledge
         solution = Solution(
             position.data, point.theta, point.value, outcome, n_steps, gap, measured.point.curvature
         )
@@ -174,14 +176,17 @@ class Newton:
     def _next_plan(self, step: Step, wanted: float) -> Plan | None:
         """What to measure at the end of this step, if the gap that steps see must fall to `wanted`."""
         position, gaps = self.position, self._gaps
-        self._spent, self._since_measured = self._spent + step.cost + 1, self._since_measured + step.cost + 1
+        # Measuring takes a pass of this fit's own, which is dearer than its part in a shared one.
+        of_pass = _SHARED_PASS if position.data.shared and not position.uses_products else 1
+        self._spent += step.cost + of_pass
+        self._since_measured += step.cost + of_pass
         steps_left = stopping.steps_left(gaps, max(wanted, _NO_GAP))
         gained = (position.measured.value - position.point.value) / position.point.value + gaps[-1]
         # With products the steps are Newton's already, and a better Hessian can only save the products.
         ahead = (
             min(steps_left, FEWEST_STEPS + len(gaps) / 2) * step.cost
             if position.uses_products
-            else steps_left
+            else steps_left * of_pass
         )
         effort = Effort(self._spent, self._since_measured, ahead)
         is_slow = min(len(gaps), steps_left / 2) > PATIENCE

@@ -23,6 +23,9 @@ _ROWS_PER_COLUMN, _BASE_ROWS = 12, 300
 _STEP_WORK, _COEFFICIENT_WORK = 6e7, 1200
 # Picking a row; clearing, adding up and copying a cell; and serial LAPACK, for each cubed column.
 _PICKING_WORK, _CELL_WORK, _FACTOR_WORK = 400, 1500, 3
+# With r rows for each, unrelated columns have a condition number of ((sqrt(r) + 1) / (sqrt(r) - 1))^2: here
+# 9.
+_AMPLE_ROWS = 4
 # No fit takes fewer steps than this, so a Hessian of that cost is never a large loss.
 FEWEST_STEPS = 5.0
 # Conjugate gradients spend about this many passes on Newton's steps alone. Quasi-Newton gets as many first.
@@ -93,9 +96,7 @@ def plans_for(data: Prepared, penalty: Penalty, uses_products: bool = False) -> 
     diagonal changes too much from step to step for quasi-Newton ones to learn from.
     """
     kinds = [POOLED] if data.layout.n_logits == 1 else [CROSSED, PER_CLASS] + [POOLED] * (not penalty.l1)
-    return [
-        plan_for(data, kind) for kind in [*kinds, DIAGONAL if uses_products or penalty.l1 else NO_HESSIAN]
-    ]
+    return [plan_for(data, kind) for kind in [*kinds, DIAGONAL if uses_products else NO_HESSIAN]]
 
 
 def is_small(data: Prepared) -> bool:
@@ -103,6 +104,12 @@ def is_small(data: Prepared) -> bool:
     count, layout = math.prod(data.shape), data.layout
     work = data.pass_work + data.n_rows * layout.matrix_work(layout.whole_kind, data.shape[1])
     return work + matrices_work(1, count) < _STEP_WORK / 4
+
+
+def is_nearly_diagonal(data: Prepared) -> bool:
+    """Of the Hessian, whose signs then settle early: one logit, columns that seldom meet, and ample rows."""
+    n_logits, size = data.shape
+    return n_logits == 1 and not data.layout.segment.reads_every_cell and data.n_rows >= _AMPLE_ROWS * size
 
 
 def is_brief(data: Prepared) -> bool:
@@ -130,9 +137,10 @@ class Effort(NamedTuple):
 
 
 def first_plan(data: Prepared, penalty: Penalty) -> Plan:
-    """With an L1 penalty, steps on anything but the whole Hessian each take several products."""
-    plans = plans_for(data, penalty)
-    return plans[0] if penalty.l1 and plans[0].cost <= 2 * PATIENCE else best_plan(plans, FEWEST_STEPS)
+    """Where signs are in doubt, steps on anything but the whole Hessian each take several products."""
+    uses_products = bool(penalty.l1) and not is_nearly_diagonal(data)
+    plans = plans_for(data, penalty, uses_products)
+    return plans[0] if uses_products and plans[0].cost <= 2 * PATIENCE else best_plan(plans, FEWEST_STEPS)
 
 
 def next_plan(

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastclf.arrays import Array
-from fastclf.kernels.logistic import DIAGONAL
+from fastclf.kernels.logistic import DIAGONAL, NO_HESSIAN
 from fastclf.logistic.conjugate import NewtonCG
 from fastclf.logistic.curvature import Curvature, drift
 from fastclf.logistic.orthants import OrthantCG
@@ -16,7 +16,7 @@ from fastclf.logistic.preconditioners import floor_of, preconditioner_of, summin
 from fastclf.logistic.prepared import Point, Prepared
 from fastclf.logistic.proximal import ProximalNewton
 from fastclf.logistic.quasi_newton import QuasiNewton
-from fastclf.logistic.solution import Start
+from fastclf.logistic.solution import Measured, Start
 from fastclf.logistic.steps import Method, Step
 
 
@@ -30,14 +30,26 @@ class Position:
 
     def __init__(self, data: Prepared, penalty: Penalty, start: Start) -> None:
         self.data, self.penalty, self.plan = data, penalty, first_plan(data, penalty)
-        self.uses_products, self.damping = bool(penalty.l1) and not self.plan.is_whole, 0.0
+        self.uses_products, self.damping = (
+            bool(penalty.l1) and self.plan.kind > NO_HESSIAN and not self.plan.is_whole,
+            0.0,
+        )
         self._quasi_newton: QuasiNewton | None = None
         if not start.measured:
             self.restart(start.theta, start.curvature)
             return
-        self.measured, self.plan, self.uses_products = start.measured
-        self.point = start.point or self.evaluate(start.theta, None, start.curvature)
+        self.measured, self.plan, self.uses_products, self._quasi_newton = start.measured
+        is_there = start.point and start.point.theta is start.theta
+        self.point = (
+            start.point if start.point and is_there else self.evaluate(start.theta, None, start.curvature)
+        )
         self.rebuild()
+        if start.point and not is_there:
+            self.method.learn(start.point, self.point)
+
+    @property
+    def knowledge(self) -> Measured:
+        return Measured(self.measured, self.plan, self.uses_products, self._quasi_newton)
 
     @property
     def is_exact(self) -> bool:
@@ -124,7 +136,7 @@ class Position:
     def rebuild(self) -> None:
         data, penalty, measured, is_whole = self.data, self.penalty, self.measured, self.plan.is_whole
         floor = floor_of(data, penalty, self.damping)
-        if penalty.l1:
+        if penalty.l1 and self.plan.kind > NO_HESSIAN:
             self.uses_products = not is_whole
             self.method = (ProximalNewton if is_whole else OrthantCG)(data, penalty, measured, floor)
             return
@@ -133,13 +145,12 @@ class Position:
             if preconditioner.is_doubtful and data.layout.real is np.float32:
                 self.use_double()
                 return
+            solve = preconditioner if penalty.l1 else summing_to_zero(preconditioner)
             # Products hold twice the digits that a matrix does.
             self.uses_products = preconditioner.is_doubtful
         if self.uses_products:
             self.method = NewtonCG(data, penalty, measured, floor)
         elif self._quasi_newton and not is_whole:
-            self._quasi_newton.solve = summing_to_zero(preconditioner)
+            self.method, self._quasi_newton.solve = self._quasi_newton, solve
         else:
-            self.method = self._quasi_newton = QuasiNewton(
-                data, summing_to_zero(preconditioner), not is_whole
-            )
+            self.method = self._quasi_newton = QuasiNewton(data, penalty, solve, not is_whole)

@@ -8,6 +8,7 @@ from fastclf.arrays import Array
 from fastclf.logistic.curvature import Curvature
 from fastclf.logistic.plans import Plan
 from fastclf.logistic.prepared import Point, Prepared
+from fastclf.logistic.quasi_newton import QuasiNewton
 
 # Told of each step's number, its objective in the user's units, and its estimated gap.
 Progress = Callable[[int, float, float], None]
@@ -29,6 +30,7 @@ class Measured(NamedTuple):
     point: Point
     plan: Plan
     uses_products: bool
+    memory: QuasiNewton | None
 
 
 class Start(NamedTuple):
@@ -37,7 +39,7 @@ class Start(NamedTuple):
     curvature: Curvature
     # Some of the rows, if they have been drawn already.
     sample: Prepared | None = None
-    # What a fit with another penalty left, under this one. The point is at theta.
+    # What a fit with another penalty left, under this one. The point need not be at theta.
     point: Point | None = None
     measured: Measured | None = None
 

@@ -11,6 +11,7 @@ import numpy as np
 from fastclf.arrays import Array
 from fastclf.logistic.newton import Newton
 from fastclf.logistic.penalty import Penalty
+from fastclf.logistic.plans import is_nearly_diagonal
 from fastclf.logistic.prepared import Point, Prepared
 from fastclf.logistic.solution import Limits, Outcome, Solution, Start
 
@@ -19,6 +20,8 @@ from fastclf.logistic.solution import Limits, Outcome, Solution, Start
 _LEAST_ROOM = 64
 # The slopes fall as a stage fits, so its penalty is this share of the first slope that finds no room.
 _STAGE_PENALTY = 0.3
+# This many times the room is four stages off. Where steps on a diagonal do well, those cost more than a fit.
+_FAR_OFF = 16
 # A stage is mostly one step.
 _STAGE_TOLERANCE, _STAGE_TIGHTENING = 0.5, 10
 
@@ -41,7 +44,7 @@ def solve_on_working_sets(data: Prepared, penalty: Penalty, start: Start, limits
     theta, stage_l1, tolerance, solution = start.theta, math.inf, _STAGE_TOLERANCE, None
     is_inside, is_final = np.zeros(data.shape[1] - 1, bool), False
     while True:
-        point = (not solution and start.point) or data.evaluate(theta, penalty)
+        point = start.point if start.point and start.point.theta is theta else data.evaluate(theta, penalty)
         if not point.is_finite():
             data = data.checked()
             point = data.evaluate(theta, penalty)
@@ -49,6 +52,8 @@ def solve_on_working_sets(data: Prepared, penalty: Penalty, start: Start, limits
             point = data.evaluate(theta := data.start(), penalty)
         room = max(_LEAST_ROOM, int(np.count_nonzero(theta)))
         columns, slopes = entering(data, penalty, point, room)
+        if len(columns) > _FAR_OFF * room and not solution and is_nearly_diagonal(data):
+            return Newton(data, penalty, start._replace(theta=theta, point=None, measured=None)).run(limits)
         if is_final:
             # From here the set only grows, so that it cannot cycle.
             columns = columns[~is_inside[columns]]

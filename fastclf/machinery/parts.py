@@ -1,5 +1,7 @@
 """Sums that are cut into parts, so that each task adds into a copy of its own."""
 
+import math
+
 import numpy as np
 
 from fastclf.arrays import Array
@@ -28,9 +30,14 @@ def zeroed_parts(n_parts: int, rows: int, width: int) -> Array:
     if n_parts == 1 or not rows:
         return np.zeros((n_parts, rows, width))
     rows += -(-_GAP_BYTES // (8 * width))
-    cells = np.zeros(n_parts * rows * width + CACHE_LINE // 8)
+    return aligned_zeros(n_parts, rows, width)
+
+
+def aligned_zeros(*shape: int) -> Array:
+    """float64, from the start of a cache line, so that a register's worth lies in one."""
+    cells = np.zeros(math.prod(shape) + CACHE_LINE // 8)
     start = -cells.ctypes.data % CACHE_LINE // 8
-    return cells[start : start + n_parts * rows * width].reshape(n_parts, rows, width)
+    return cells[start : start + math.prod(shape)].reshape(shape)
 
 
 def total_of(parts: Array, rows: int) -> Array:

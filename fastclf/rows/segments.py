@@ -18,6 +18,7 @@ from fastclf.kernels.hessians import Centring, centre_matrices
 from fastclf.kernels.scoring import Stage, from_csr, from_linear
 from fastclf.kernels.segment import LayingOut, SegmentKernels, laying_kernel
 from fastclf.machinery import target
+from fastclf.machinery.parts import aligned_zeros
 from fastclf.machinery.records import NO_SCRATCH
 from fastclf.machinery.threads import CELL_WORK
 
@@ -86,7 +87,7 @@ class Segment(ABC):
         """theta (logits, 1 + d), which is for rows less that `kernel_centre`, as its kernels take it."""
 
     def _laid_out(self, theta: Array, centre: Array, shape: tuple[int, int]) -> Array:
-        weights = np.zeros(shape)
+        weights = aligned_zeros(*shape)
         given = LayingOut(
             theta=np.ascontiguousarray(theta), centre=centre, places=self.number_places, weights=weights
         )

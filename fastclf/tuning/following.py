@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from fastclf.arrays import Array
 from fastclf.logistic.penalty import Penalty
 from fastclf.logistic.plans import PATIENCE
@@ -13,11 +15,18 @@ from fastclf.logistic.solver import solve
 
 # A row space serves a whole path, which takes about as many steps as this many fits.
 _FITS_IN_A_PATH = 5
+_FORECAST_FROM = 3
 
 
-class _Reached(NamedTuple):
+class _Last(NamedTuple):
     penalty: Penalty
     solution: Solution
+
+
+class _Optimum(NamedTuple):
+    place: float
+    centre: Array
+    theta: Array
 
 
 class Path:
@@ -26,10 +35,11 @@ class Path:
     def __init__(self, data: Prepared) -> None:
         self._data = data
         self._space: RowSpace | None = None
-        self._reached: list[_Reached] = []
+        self._last: _Last | None = None
+        self._optima: list[_Optimum] = []
 
     def solve(self, penalty: Penalty, limits: Limits) -> Solution:
-        if not (self._reached or penalty.l1) and row_space_cost(self._data) < 2 * PATIENCE * _FITS_IN_A_PATH:
+        if not (self._last or penalty.l1) and row_space_cost(self._data) < 2 * PATIENCE * _FITS_IN_A_PATH:
             self._space = row_space(self._data, penalty)
         if not self._space:
             return self._solve(self._data, penalty, limits)
@@ -38,41 +48,44 @@ class Path:
         )
 
     def _solve(self, data: Prepared, penalty: Penalty, limits: Limits) -> Solution:
-        if self._reached:
-            solution = solve(self._reached[-1].solution.data, penalty, self._start(penalty), limits)
+        if self._last:
+            solution = solve(self._last.solution.data, penalty, self._start(penalty, *self._last), limits)
         else:
             solution = solve(data, penalty, None, limits)
-        # Only the latest needs its curvature, which may be large.
-        earlier = [
-            each._replace(
-                solution=each.solution.on(each.solution.data, each.solution.theta)._replace(curvature=None)
-            )
-            for each in self._reached[-2:]
-        ]
-        self._reached = [*earlier, _Reached(penalty, solution)]
+        self._last = _Last(penalty, solution)
+        centre = solution.data.layout.centre
+        earlier = [each for each in self._optima[1 - _FORECAST_FROM :] if each.centre is centre]
+        self._optima = [*earlier, _Optimum(_log_strength(penalty), centre, solution.theta)]
         return solution
 
-    def _start(self, penalty: Penalty) -> Start:
-        before, last = self._reached[-1]
+    def _start(self, penalty: Penalty, before: Penalty, last: Solution) -> Start:
         point, measured = last.point and last.point.under(penalty, before), last.measured
         if measured:
             is_here = measured.point is last.point
             measured = measured._replace(
                 point=point if point and is_here else measured.point.under(penalty, before)
             )
-        # A step on the whole Hessian is the best forecast, and a working set needs the slopes of all columns.
-        if not point or (measured and not measured.plan.is_whole and len(self._reached) > 1):
-            return Start(self._forecast(penalty), last.data.curvature_at_start(), last.sample, None, measured)
-        return Start(point.theta, point.curvature, last.sample, point, measured)
+            if measured.memory:
+                measured.memory.adopt(penalty, last.data.shape)
+        # A working set needs the slopes of all columns, and a step on the whole Hessian is the best forecast.
+        if point and (not measured or measured.plan.is_whole or len(self._optima) < 2):
+            return Start(point.theta, point.curvature, last.sample, point, measured)
+        return Start(self._forecast(penalty), last.data.curvature_at_start(), last.sample, point, measured)
 
     def _forecast(self, penalty: Penalty) -> Array:
-        """Straight on, in the penalty's logarithm."""
-        (*_, first, second), theta = [self._reached[0], *self._reached], self._reached[-1].solution.theta
-        strengths = [each.l1 + each.l2 for each in (first.penalty, second.penalty, penalty)]
-        if (
-            first.solution.data.layout.centre is not second.solution.data.layout.centre
-            or strengths[0] == strengths[1]
-        ):
-            return theta
-        share = min(1.0, math.log(strengths[1] / strengths[2]) / math.log(strengths[0] / strengths[1]))
-        return penalty.along(first.solution.theta, theta - first.solution.theta, 1 + share)[0]
+        """By the polynomial through the latest optima, no further than the last step.
+
+        Signs stay as they are.
+        """
+        places, last = np.array([each.place for each in self._optima]), self._optima[-1].theta
+        if len(np.unique(places)) < max(2, len(places)):
+            return last
+        place = max(_log_strength(penalty), 2 * places[-1] - places[-2])
+        powers = np.vander(places - place)
+        shares = np.linalg.solve(powers.T, np.eye(len(places))[-1])
+        move = np.tensordot(shares, [each.theta - last for each in self._optima], 1)
+        return penalty.along(last - move, move, 2)[0]
+
+
+def _log_strength(penalty: Penalty) -> float:
+    return math.log(penalty.l1 + penalty.l2)

@@ -18,7 +18,7 @@ from fastclf.tuning.stacks import StackScorer
 
 LOG_LOSS, ACCURACY, BRIER, AUC = SCORINGS = "neg_log_loss", "accuracy", "neg_brier_score", "roc_auc"
 # The scores of a block should stay in cache, but each block costs some Python.
-_BLOCK_CELLS, _LEAST_ROWS = 2**17, 1024
+_BLOCK_CELLS, _LEAST_ROWS, _MOST_ROWS = 2**17, 2**10, 2**14
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class _BatchJudge:
         sums, margins = np.zeros((n_splits, 2, n_candidates)), [list[Array]() for _ in thetas]
         # scikit-learn's log loss clips probabilities by the rounding of their dtype.
         clip = float(np.finfo(self._batch.real).eps)
-        most_rows = max(_BLOCK_CELLS // (n_candidates * n_logits), _LEAST_ROWS)
+        most_rows = min(max(_BLOCK_CELLS // (n_candidates * n_logits), _LEAST_ROWS), _MOST_ROWS)
         for block in StackScorer.blocks(self._layout, self._batch, most_rows):
             for split, (rows, labels, weights) in enumerate(self._held_out):
                 own = slice(*rows.searchsorted([block.start, block.stop]))
@@ -127,17 +127,19 @@ class _BatchJudge:
 
 def _by_row(logits: Array, labels: Array, scoring: str, clip: float) -> tuple[Array, Array]:
     """The log-probability of each row's class, and its score, (candidates, rows) each."""
-    scores = np.concatenate([np.zeros_like(logits), logits], axis=1) if logits.shape[1] == 1 else logits
-    best = scores.argmax(axis=1) if scoring == ACCURACY else None
-    terms = np.exp(scores - scores.max(axis=1, keepdims=True))
-    total, (n_candidates, n_classes, n_rows) = terms.sum(axis=1), terms.shape
-    own = (
-        terms.reshape(n_candidates, -1).take(labels * n_rows + np.arange(n_rows), axis=1)
-        * (labels >= 0)
-        / total
-    )
+    n_candidates, n_logits, n_rows = logits.shape
+    if n_logits == 1:
+        own = 1 / (1 + np.exp(logits[:, 0] * (1 - 2.0 * labels)))
+    else:
+        terms = np.exp(logits - logits.max(axis=1, keepdims=True))
+        terms /= terms.sum(axis=1, keepdims=True)
+        own = terms.reshape(n_candidates, -1).take(labels * n_rows + np.arange(n_rows), axis=1)
+    own[:, labels < 0] = 0
     logs = np.log(own.clip(clip, 1 - clip))
+    if scoring == ACCURACY:
+        return logs, labels == (logits[:, 0] > 0 if n_logits == 1 else logits.argmax(axis=1))
     if scoring == BRIER:
-        errors = np.einsum("ckn,ckn->cn", terms, terms) / total**2 - 2 * own + 1
-        return logs, errors / (-2 if n_classes == 2 else -1)
-    return logs, logs if best is None else best == labels
+        return logs, -((1 - own) ** 2) if n_logits == 1 else 2 * own - 1 - np.einsum(
+            "ckn,ckn->cn", terms, terms
+        )
+    return logs, logs

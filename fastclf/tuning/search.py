@@ -1,5 +1,6 @@
 """The two jobs: the path of all rows, and the search for the penalty that does best on held-out ones."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import product
@@ -11,6 +12,7 @@ from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.folds import Split
 from fastclf.logistic.exact import Fit
+from fastclf.logistic.prepared import Prepared
 from fastclf.logistic.problem import Problem
 from fastclf.logistic.solution import Limits, Outcome
 from fastclf.logistic.state import LogisticState
@@ -27,6 +29,9 @@ Scorer = Callable[[int, LogisticState], float]
 Progress = Callable[[Candidate, float], None]
 # After the likely end of a grid, files are read for this many more Cs at a time.
 _LATER_STEPS = 9
+# With this many rows for each coefficient, the default gap leaves about 1e-6 in a score. Beyond ten
+# coefficients for each row, the penalty sets their effective number.
+_AMPLE_ROWS, _LEAST_SHARE = 100, 1e-3
 
 
 class Task(NamedTuple):
@@ -71,7 +76,7 @@ class _Step(NamedTuple):
 @serial_blas
 @np.errstate(all="ignore")
 def search(
-    data: Dataset, cv: int | Sequence[Split], task: Task, scoring: str | Scorer, progress: Progress
+    data: Dataset, cv: int | Sequence[Split], task: Task, scoring: str | Scorer, progress: Progress | None
 ) -> Searched:
     fits = Fits(data, cv, task.problem, task.fills_holes)
     judge = Judge(fits.shared, fits.splits, scoring if isinstance(scoring, str) else LOG_LOSS)
@@ -81,10 +86,15 @@ def search(
     else:
         grid, Cs, steps = None, np.unique(task.Cs), []
     while len(steps) < len(Cs):
-        count = 1 if fits.follows else _LATER_STEPS if steps else grid.n_likely if grid else len(Cs)
+        if fits.follows:
+            # Scoring many at once reads the rows less often, unless someone is waiting for each score.
+            count = 1 if grid or progress else len(Cs)
+        else:
+            count = len(Cs) if not grid else _LATER_STEPS if steps else grid.n_likely
         for step in _steps(fits, judge, Cs[len(steps) :][:count].tolist(), task, scoring):
             for ratio, score in zip(task.l1_ratios, step.scores[1].mean(axis=0), strict=True):
-                progress(Candidate(float(Cs[len(steps)]), ratio), score)
+                if progress:
+                    progress(Candidate(float(Cs[len(steps)]), ratio), score)
             steps.append(step)
             if grid and grid.has_ended(np.stack([each.scores.mean(axis=1) for each in steps], axis=-1)):
                 Cs = Cs[: len(steps)]
@@ -105,7 +115,7 @@ def search(
 
 def _steps(fits: Fits, judge: Judge, Cs: list[float], task: Task, scoring: str | Scorer) -> list[_Step]:
     candidates = [Candidate(*pair) for pair in product(Cs, task.l1_ratios)]
-    by_split = list(zip(*fits.of(candidates, task.limits), strict=True))
+    by_split = list(zip(*fits.of(candidates, _for_scoring(task.limits, fits.whole.data)), strict=True))
     classes = fits.whole.classes
     paths = np.array(
         [
@@ -138,6 +148,12 @@ def _steps(fits: Fits, judge: Judge, Cs: list[float], task: Task, scoring: str |
         )
         for span in spans
     ]
+
+
+def _for_scoring(limits: Limits, data: Prepared) -> Limits:
+    """Held-out rows are not at an optimum, so their score is off by sqrt(gap coefficients / rows)."""
+    share = data.n_rows / (_AMPLE_ROWS * math.prod(data.shape))
+    return limits._replace(tolerance=limits.tolerance * min(max(share, _LEAST_SHARE), 1))
 
 
 def _for_all(classes: Array, own: TrainingSet, model: Model) -> Array:
