@@ -17,7 +17,7 @@ from fastclf.logistic.solution import Limits, Outcome, Solution, Start
 
 # A stage adds as many coefficients as are in use, or this many, whose Hessian costs less than a step's
 # overhead.
-_LEAST_ROOM = 64
+LEAST_ROOM = 64
 # The slopes fall as a stage fits, so its penalty is this share of the first slope that finds no room.
 _STAGE_PENALTY = 0.3
 # This many times the room is four stages off. Where steps on a diagonal do well, those cost more than a fit.
@@ -50,7 +50,7 @@ def solve_on_working_sets(data: Prepared, penalty: Penalty, start: Start, limits
             point = data.evaluate(theta, penalty)
         if not solution and not point.value <= data.value_at_start():
             point = data.evaluate(theta := data.start(), penalty)
-        room = max(_LEAST_ROOM, int(np.count_nonzero(theta)))
+        room = max(LEAST_ROOM, int(np.count_nonzero(theta)))
         columns, slopes = entering(data, penalty, point, room)
         if len(columns) > _FAR_OFF * room and not solution and is_nearly_diagonal(data):
             return Newton(data, penalty, start._replace(theta=theta, point=None, measured=None)).run(limits)
@@ -87,11 +87,14 @@ def solve_on_working_sets(data: Prepared, penalty: Penalty, start: Start, limits
 def _on_columns(data: Prepared, penalty: Penalty, start: Start, limits: Limits, is_inside: Array) -> Solution:
     # Kernels need one column at least.
     columns = np.flatnonzero(is_inside) if is_inside.any() else np.zeros(1, np.intp)
-    entries, theta, centre = np.append(0, 1 + columns), np.zeros(data.shape), data.layout.centre.copy()
-    solution = Newton(
-        data.on_columns(columns), penalty.on_columns(columns), Start(start.theta[:, entries], start.curvature)
-    ).run(limits)
-    layout = solution.data.layout
-    theta[:, entries], centre[columns] = solution.theta, layout.centre
+    here = Start(start.theta[:, np.append(0, 1 + columns)], start.curvature)
+    solution = Newton(data.on_columns(columns), penalty.on_columns(columns), here).run(limits)
+    return on_all_columns(solution, data, columns)._replace(curvature=start.curvature)
+
+
+def on_all_columns(solution: Solution, data: Prepared, columns: Array) -> Solution:
+    """Of a fit to those columns of the data."""
+    layout, theta, centre = solution.data.layout, np.zeros(data.shape), data.layout.centre.copy()
+    theta[:, np.append(0, 1 + columns)], centre[columns] = solution.theta, layout.centre
     data = data.in_double() if layout.real is np.float64 else data
-    return solution.on(data.centred_at(centre), theta)._replace(curvature=start.curvature)
+    return solution.on(data.centred_at(centre), theta)

@@ -87,14 +87,15 @@ class Fits:
         finally:
             self.shared.n_fits = 1
 
-    def of(self, candidates: Sequence[Candidate], limits: Limits) -> list[list[Model]]:
-        """For each candidate, each split's model, or with no splits that of all rows.
-
-        Each ratio's C rises.
-        """
-        models: list[Model] = []
-        for together in [[each] for each in candidates] if self.follows else [list(candidates)]:
-            pairs = product(together, self._fitted)
-            models += self._run([partial(own.fit, each, limits, self.follows) for each, own in pairs])
-        step = len(self._fitted)
-        return [models[start : start + step] for start in range(0, len(models), step)]
+    def of(self, Cs: Sequence[float], l1_ratios: Sequence[float], limits: Limits) -> list[list[Model]]:
+        """For each split, or else for all rows: the models of the first C's ratios, then the next C's."""
+        if not self.follows:
+            candidates = [Candidate(*pair) for pair in product(Cs, l1_ratios)]
+            models = self._run(
+                [partial(own.fit, each, limits) for each in candidates for own in self._fitted]
+            )
+            return [models[at :: len(self._fitted)] for at in range(len(self._fitted))]
+        paths = [
+            self._run([partial(own.follow, Cs, ratio, limits) for own in self._fitted]) for ratio in l1_ratios
+        ]
+        return [[path[step] for step in range(len(Cs)) for path in own] for own in zip(*paths, strict=True)]

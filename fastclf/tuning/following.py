@@ -52,11 +52,27 @@ class Path:
             solution = solve(self._last.solution.data, penalty, self._start(penalty, *self._last), limits)
         else:
             solution = solve(data, penalty, None, limits)
+        self.note(penalty, solution)
+        return solution
+
+    def note(self, penalty: Penalty, solution: Solution) -> None:
+        """Go on from this optimum."""
         self._last = _Last(penalty, solution)
         centre = solution.data.layout.centre
         earlier = [each for each in self._optima[1 - _FORECAST_FROM :] if each.centre is centre]
         self._optima = [*earlier, _Optimum(_log_strength(penalty), centre, solution.theta)]
-        return solution
+
+    def on_columns(self, columns: Array) -> "Path":
+        """The same path so far, on a copy of some columns, which include those in use."""
+        assert self._last
+        penalty, last = self._last
+        data, entries = last.data.on_columns(columns), np.append(0, 1 + columns)
+        inner = Path(data)
+        inner._last = _Last(penalty.on_columns(columns), last.on(data, last.theta[:, entries]))
+        inner._optima = [
+            _Optimum(each.place, data.layout.centre, each.theta[:, entries]) for each in self._optima
+        ]
+        return inner
 
     def _start(self, penalty: Penalty, before: Penalty, last: Solution) -> Start:
         point, measured = last.point and last.point.under(penalty, before), last.measured
@@ -67,8 +83,8 @@ class Path:
             )
             if measured.memory:
                 measured.memory.adopt(penalty, last.data.shape)
-        # A working set needs the slopes of all columns, and a step on the whole Hessian is the best forecast.
-        if point and (not measured or measured.plan.is_whole or len(self._optima) < 2):
+        # A step on the whole Hessian is the best forecast.
+        if point and ((measured and measured.plan.is_whole) or len(self._optima) < 2):
             return Start(point.theta, point.curvature, last.sample, point, measured)
         return Start(self._forecast(penalty), last.data.curvature_at_start(), last.sample, point, measured)
 

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ from fastclf.logistic.tuned import Tuned
 from fastclf.rows.labelled import Dataset
 from fastclf.tuning.fits import Fits
 from fastclf.tuning.grid import AutoGrid, Range, ranges_of
-from fastclf.tuning.judging import LOG_LOSS, Judge
+from fastclf.tuning.judging import BRIER, LOG_LOSS, Judge
 from fastclf.tuning.training import Candidate, Model, TrainingSet
 
 # Given a split's number and its model, the score of its held-out rows.
@@ -29,9 +28,9 @@ Scorer = Callable[[int, LogisticState], float]
 Progress = Callable[[Candidate, float], None]
 # After the likely end of a grid, files are read for this many more Cs at a time.
 _LATER_STEPS = 9
-# With this many rows for each coefficient, the default gap leaves about 1e-6 in a score. Beyond ten
-# coefficients for each row, the penalty sets their effective number.
-_AMPLE_ROWS, _LEAST_SHARE = 100, 1e-3
+# Shares of the tolerance, which by default leave under 1e-5 in a score. The squared slope goes as the
+# coefficients for each row, and is kept between these by the penalty.
+_AMPLE_ROWS, _LEAST_SHARE, _MOST_SHARE = 100, 1e-3, 0.05
 
 
 class Task(NamedTuple):
@@ -54,8 +53,8 @@ def fit_path(data: Dataset, task: Task) -> tuple[Array, list[Model]]:
     fits = Fits(data, [], task.problem, task.fills_holes)
     Cs = task.ranges(fits)[0].for_a_path() if task.Cs is None else task.Cs
     ascending, places = np.unique(Cs, return_inverse=True)
-    models = fits.of([Candidate(C, task.l1_ratios[0]) for C in ascending.tolist()], task.limits)
-    return Cs, [models[place][0] for place in places]
+    (models,) = fits.of(ascending.tolist(), task.l1_ratios, task.limits)
+    return Cs, [models[place] for place in places]
 
 
 class Searched(NamedTuple):
@@ -114,8 +113,7 @@ def search(
 
 
 def _steps(fits: Fits, judge: Judge, Cs: list[float], task: Task, scoring: str | Scorer) -> list[_Step]:
-    candidates = [Candidate(*pair) for pair in product(Cs, task.l1_ratios)]
-    by_split = list(zip(*fits.of(candidates, _for_scoring(task.limits, fits.whole.data)), strict=True))
+    by_split = fits.of(Cs, task.l1_ratios, _for_scoring(task.limits, fits.whole.data, scoring))
     classes = fits.whole.classes
     paths = np.array(
         [
@@ -137,7 +135,7 @@ def _steps(fits: Fits, judge: Judge, Cs: list[float], task: Task, scoring: str |
         ]
     n_steps = np.array([[model.n_steps for model in models] for models in by_split])
     spans = [
-        slice(start, start + len(task.l1_ratios)) for start in range(0, len(candidates), len(task.l1_ratios))
+        slice(start, start + len(task.l1_ratios)) for start in range(0, len(by_split[0]), len(task.l1_ratios))
     ]
     return [
         _Step(
@@ -150,10 +148,13 @@ def _steps(fits: Fits, judge: Judge, Cs: list[float], task: Task, scoring: str |
     ]
 
 
-def _for_scoring(limits: Limits, data: Prepared) -> Limits:
-    """Held-out rows are not at an optimum, so their score is off by sqrt(gap coefficients / rows)."""
-    share = data.n_rows / (_AMPLE_ROWS * math.prod(data.shape))
-    return limits._replace(tolerance=limits.tolerance * min(max(share, _LEAST_SHARE), 1))
+def _for_scoring(limits: Limits, data: Prepared, scoring: str | Scorer) -> Limits:
+    """Held-out rows are not at an optimum, so their score is off by the gap's square root, times their slope.
+
+    Other scores than losses do not shrink with the coefficients, which a strong penalty leaves tiny.
+    """
+    share = data.n_rows / (_AMPLE_ROWS * math.prod(data.shape)) if scoring in (LOG_LOSS, BRIER) else 0
+    return limits._replace(tolerance=limits.tolerance * min(max(share, _LEAST_SHARE), _MOST_SHARE))
 
 
 def _for_all(classes: Array, own: TrainingSet, model: Model) -> Array:

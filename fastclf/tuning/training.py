@@ -1,6 +1,7 @@
 """`TrainingSet`: one set of rows, with what is learnt from them alone, and its fits."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from fastclf.logistic.state import LogisticState
 from fastclf.logistic.statistics import Statistics
 from fastclf.tuning.coordinates import Coordinates
 from fastclf.tuning.following import Path
+from fastclf.tuning.screening import follow
 from fastclf.tuning.sharing import SharedRows
 from fastclf.tuning.stacks import Stacked
 
@@ -82,18 +84,21 @@ class TrainingSet:
     def penalty(self, candidate: Candidate) -> Penalty:
         return self._problem._replace(**candidate._asdict()).penalty(self.data, self.statistics)
 
-    def fit(self, candidate: Candidate, limits: Limits, follows: bool) -> Model:
-        """One that `follows` starts from the last with its L1 ratio, and any other from the sample."""
+    def follow(self, Cs: Sequence[float], l1_ratio: float, limits: Limits) -> list[Model]:
+        """For ascending Cs, each from the last that this ratio had."""
+        penalties = [self.penalty(Candidate(C, l1_ratio)) for C in Cs if math.isfinite(C)]
+        solutions = follow(self._paths.setdefault(l1_ratio, Path(self.data)), penalties, limits)
+        return [
+            *map(_model_of, solutions, penalties),
+            *(self._unpenalised(limits) for _ in Cs[len(penalties) :]),
+        ]
+
+    def fit(self, candidate: Candidate, limits: Limits) -> Model:
+        """From the sample."""
         if math.isinf(candidate.C):
             return self._unpenalised(limits)
         penalty = self.penalty(candidate)
-        if follows:
-            solution = self._paths.setdefault(candidate.l1_ratio, Path(self.data)).solve(penalty, limits)
-        else:
-            solution = solve(*start_from(self._sample, self.data, penalty), limits)
-        return Model(
-            *solution.data.parameters_of(solution.theta, penalty), solution.n_steps, solution.outcome
-        )
+        return _model_of(solve(*start_from(self._sample, self.data, penalty), limits), penalty)
 
     def _fit_unpenalised(self, name: str, limits: Limits) -> Fit:
         rows = with_references(self.data.rows, self._problem.fit_intercept)
@@ -122,5 +127,9 @@ class TrainingSet:
             return self._fit_unpenalised(name, limits)
         data, penalty = replace(self.data, shared=None), self.penalty(candidate)
         start = data.theta_of(near[:, :-1], near[:, -1]) if np.isfinite(near).all() else None
-        solution: Solution = solve(data, penalty, start, limits)
+        solution = solve(data, penalty, start, limits)
         return fit_of(name, data.rows.columns, solution, penalty, self.statistics, None)
+
+
+def _model_of(solution: Solution, penalty: Penalty) -> Model:
+    return Model(*solution.data.parameters_of(solution.theta, penalty), solution.n_steps, solution.outcome)

@@ -78,11 +78,13 @@ def test_scores_are_those_of_separate_fits(case, is_stacked, request, monkeypatc
     weights = some_zero_weights(len(y)) + 0.1 if is_stacked else None
     if is_stacked:
         request.getfixturevalue("stacked")
-    search = LogisticRegressionCV(Cs=CS, l1_ratios=RATIOS, cv=3, **settings).fit(X, y, weights)
+    # A lasso has many optima on a full set of levels, and they differ on a level that it never saw.
+    ratios = [0, 0.5, 0.9] if case.startswith("raw") else RATIOS
+    search = LogisticRegressionCV(Cs=CS, l1_ratios=ratios, cv=3, **settings).fit(X, y, weights)
     monkeypatch.undo()
     assert_allclose(search.scores_, separate_scores(search, X, y, folds(y), weights), rtol=0, atol=1e-5)
     ratio, step = np.unravel_index(search.scores_.mean(axis=0).argmax(), (3, 3))
-    assert (search.C_, search.l1_ratio_, search.alpha_) == (CS[step], RATIOS[ratio], 1 / CS[step])
+    assert (search.C_, search.l1_ratio_, search.alpha_) == (CS[step], ratios[ratio], 1 / CS[step])
     refit = LogisticRegression(C=search.C_, l1_ratio=search.l1_ratio_, tol=1e-12, **settings).fit(
         X, y, weights
     )
