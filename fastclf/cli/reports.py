@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
+from fastclf.cli.deciles import Decile
 from fastclf.cli.metrics import Evaluation
 from fastclf.cli.models import labels_of
 from fastclf.cli.terminal import printable
@@ -41,6 +42,7 @@ def describe_evaluation(evaluation: Evaluation) -> str:
         ["rows", f"{evaluation.rows:,}"],
         ["accuracy", _figure(evaluation.accuracy)],
         ["log loss", _figure(evaluation.log_loss)],
+        ["Brier score", _figure(evaluation.brier_score)],
     ]
     labels = list(map(printable, evaluation.classes))
     if len(labels) == 2:
@@ -56,7 +58,16 @@ def describe_evaluation(evaluation: Evaluation) -> str:
     counts = [
         [label, *(f"{n:,}" for n in row)] for label, row in zip(labels, evaluation.confusion, strict=True)
     ]
-    return "\n\n".join([*parts, _aligned([["true \\ predicted", *labels], *counts])])
+    parts.append(_aligned([["true \\ predicted", *labels], *counts]))
+    if deciles := evaluation.deciles():
+        parts.append(f"By probability of {labels[1]}, from the highest\n{_decile_table(deciles)}")
+    return "\n\n".join(parts)
+
+
+def _decile_table(deciles: Sequence[Decile]) -> str:
+    titles = ["decile", "rows", "mean probability", "observed rate", "captured", "cumulative", "lift"]
+    lines = [[str(decile), f"{rows:,}", *map(_figure, figures)] for decile, rows, *figures in deciles]
+    return _aligned([titles, *lines])
 
 
 def _joined(values: Iterable[object]) -> str:

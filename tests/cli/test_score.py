@@ -168,10 +168,12 @@ def test_evaluation_matches_scikit_learn(command, refusal, trees, binary):
     assert figures["confusion_matrix"] == metrics.confusion_matrix(truth, proba > 0.5).tolist()
     assert figures["log_loss"] == pytest.approx(metrics.log_loss(truth, proba))
     assert figures["roc_auc"] == pytest.approx(metrics.roc_auc_score(truth, proba))
+    assert figures["brier_score"] == pytest.approx(metrics.brier_score_loss(truth, proba))
+    assert sum(decile["rows"] for decile in figures["deciles"]) == len(truth)
     assert Path("report.png").read_bytes().startswith(b"\x89PNG")
     trees.with_columns(kind=truth).write_parquet("truths.parquet")
     assert (
-        f"accuracy  {figures['accuracy']:.4f}"
+        f"accuracy     {figures['accuracy']:.4f}"
         in command("evaluate binary.npz truths.parquet --label kind").out
     )
 
