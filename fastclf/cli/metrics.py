@@ -178,7 +178,7 @@ class Evaluation:
 
 def _probability(log_odds: Floats) -> Floats:
     with np.errstate(over="ignore"):
-        return 1 / (1 + np.exp(-log_odds))
+        return np.asarray(1 / (1 + np.exp(-log_odds)))
 
 
 def _log_odds(log_proba: NDArray[np.floating[Any]]) -> Floats:
