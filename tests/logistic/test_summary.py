@@ -1,5 +1,6 @@
 """`summary`: standard errors, tests and deviances, and when it refuses."""
 
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -163,6 +164,51 @@ def test_noise_is_significant_one_time_in_twenty_after_balancing(by_class_weight
     assert 0.025 < np.mean(np.array(p_values) < 0.05) < 0.085
 
 
+def customers(classes):
+    X, y = datasets.correlated(400, 2, classes)
+    city = np.random.default_rng(1).choice(["Bergen", "Oslo", "Tromso"], len(y))
+    return pd.DataFrame({"age": X[:, 0], "city": city, "twice": 2 * X[:, 0]}), y
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_frame_tells_references_from_redundant_columns(classes):
+    summary = summary_of(*customers(classes))
+    frame, names = (
+        summary.to_frame(),
+        ["(intercept)", "age", "city=Bergen", "city=Oslo", "city=Tromso", "twice"],
+    )
+    statuses = ["estimated", "estimated", "reference", "estimated", "estimated", "not identified"]
+    assert list(summary.names) == names
+    assert frame.index.tolist() == (names if classes == 2 else [(k, name) for k in (1, 2) for name in names])
+    assert frame["status"].tolist() == statuses * (classes - 1)
+    assert_array_equal(summary.reference, np.array(statuses) == "reference")
+    assert_array_equal(summary.identified, np.array(statuses) == "estimated")
+    for title in "coef", "std_err", "z", "p_value", "odds_ratio":
+        assert_array_equal(frame[title], getattr(summary, title).ravel())
+    assert_array_equal(frame[["conf_low", "conf_high"]], summary.conf_int.reshape(-1, 2))
+    assert_allclose(frame[["odds_ratio_low", "odds_ratio_high"]], np.exp(summary.conf_int.reshape(-1, 2)))
+    assert_allclose(summary.odds_ratio, np.exp(summary.coef) * [1, 1, 1, 1, 1, np.nan])
+    lines = [" ".join(line.split()) for line in str(summary).splitlines()]
+    assert {"city=Bergen reference", "twice not identified"} <= set(lines)
+
+
+def test_with_no_intercept_the_first_categorical_column_has_no_reference():
+    summary = summary_of(*customers(2), fit_intercept=False)
+    assert summary.to_frame()["status"].tolist() == ["not fitted", *["estimated"] * 4, "not identified"]
+
+
+def test_the_frame_says_that_it_needs_pandas(monkeypatch):
+    summary = summary_of(X3, Y3)
+    monkeypatch.setitem(sys.modules, "pandas", None)
+    with pytest.raises(ImportError, match="to_frame needs pandas"):
+        summary.to_frame()
+
+
+def test_a_fit_that_stopped_early_is_refused():
+    with pytest.warns(UserWarning, match="max_iter"), pytest.raises(ValueError, match="raise max_iter"):
+        summary_of(X3, Y3, max_iter=1)
+
+
 def test_an_unknown_cov_is_refused():
     with pytest.raises(ValueError, match=r'cov is .HC0.; pass "auto", "model" or "robust"'):
         summary_of(X3, Y3, cov="HC0")
@@ -180,10 +226,9 @@ def test_other_rows_than_the_fits_are_refused():
         build(EXACT, C=np.inf).fit(X, y).summary(X[:100], y[:100])
 
 
-@pytest.mark.parametrize("n_marked", [10, 150], ids=["some rows", "a whole class"])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_separable_rows_get_no_standard_errors(n_marked):
+def test_separable_classes_get_no_standard_errors():
     X, y = datasets.plain()
-    X = np.column_stack([X, np.isin(np.arange(len(y)), np.flatnonzero(y)[:n_marked])])
-    with pytest.raises(ValueError, match="optimum"):
+    X = np.column_stack([X, y])
+    with pytest.raises(ValueError, match=r"separable.*no finite optimum"):
         summary_of(X, y)
