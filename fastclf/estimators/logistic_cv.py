@@ -42,7 +42,8 @@ class LogisticRegressionCV(LogisticClassifier):
     scoring : "neg_log_loss", "accuracy", "roc_auc" or "neg_brier_score", weighted by `sample_weight`.
         For rows in memory, any other scikit-learn scorer or its name works too, more slowly.
     verbose : print each candidate's mean score to standard error.
-    tol : as in `LogisticRegression`. Training sets are fitted more closely, to give their scores to 1e-5. fit_intercept, class_weight, max_iter, missing, standardize : as in `LogisticRegression`.
+    tol : as in `LogisticRegression`. Training sets are fitted more closely, to give their scores to 1e-5.
+    fit_intercept, class_weight, max_iter, missing, standardize : as in `LogisticRegression`.
     categorical_features, unseen, n_jobs : likewise.
     """
 

@@ -9,10 +9,15 @@ import numpy as np
 
 from fastclf.arrays import Array
 from fastclf.kernels import residuals
-from fastclf.kernels.hessians import Assembly, assemble_hessian
+from fastclf.kernels.hessians import Assembly, Centring, assemble_hessian, centre_matrices
 from fastclf.kernels.logistic import CROSSED, DIAGONAL, NO_HESSIAN
+from fastclf.linalg import diagonal_of
 from fastclf.logistic.passes import Layout, Request, Sums
 from fastclf.machinery.records import NO_SCRATCH
+
+# Centring sums leaves this share of what cancels. It is added back, or a column whose other rows have become
+# certain would have a curvature of mere rounding, and a step of any length.
+_LATE_ROUNDING = 1e-14
 
 
 class Curvature(NamedTuple):
@@ -48,12 +53,21 @@ def curvature_of(layout: Layout, request: Request, sums: Sums) -> Curvature:
     if request.kind == DIAGONAL:
         measured = layout.segment.powers(measured, totals, layout.centre)
     elif request.kind != NO_HESSIAN:
-        columns = slice(None) if request.columns is None else request.columns
-        layout.segment.centre_matrices(measured, layout.centre, columns)
+        late = np.append(
+            0,
+            layout.segment.late_centre(layout.centre)[
+                slice(None) if request.columns is None else request.columns
+            ],
+        )
+        if is_late := late.any():
+            centre_matrices.run(NO_SCRATCH, Centring(matrices=measured, centre=late), n_tasks=len(measured))
         if request.kind == CROSSED:
             crossed, measured = measured, np.empty(measured.shape)
-            assemble_hessian.run(
-                NO_SCRATCH, Assembly(crossed=crossed, size=1 + len(layout.centre[columns]), out=measured)
+            assemble_hessian.run(NO_SCRATCH, Assembly(crossed=crossed, size=len(late), out=measured))
+        if is_late:
+            diagonal = diagonal_of(measured)
+            diagonal += _LATE_ROUNDING * (diagonal.reshape(-1, len(late))[:, :1] * late**2).reshape(
+                diagonal.shape
             )
     return Curvature(totals, request.kind, measured)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastclf.arrays import Array
 from fastclf.gaussian.moments import ClassMoments, moments_of
+from fastclf.logistic.references import References
 from fastclf.logistic.state import LogisticState
 from fastclf.rows.errors import check_finite
 from fastclf.rows.labelled import ONE_CLASS, Batch, Dataset
@@ -81,16 +82,7 @@ def _observed_moments(batch: Batch, n_jobs: int | None) -> ClassMoments:
 
 def with_references(data: Dataset, fit_intercept: bool) -> Dataset:
     """With no penalty, each column's first level is a constant 0. With no intercept, one column keeps it."""
-    places = data.columns.places
-    is_reference = np.zeros(places.n_features, bool)
-    is_reference[places.starts[places.sizes > 0][0 if fit_intercept else 1 :]] = True
-    return (
-        data.changed(partial(_without, is_reference), data.columns, data.real) if is_reference.any() else data
-    )
-
-
-def _without(is_dropped: Array, batch: Batch) -> Batch:
-    return replace(batch, rows=batch.rows.without_levels(is_dropped))
+    return References.of_fit(data.columns.places, fit_intercept).dropped_from(data)
 
 
 def scoring_centre(columns: Columns, centre: Array, mean: Array, is_penalised: bool) -> Array:

@@ -22,7 +22,7 @@ class References(NamedTuple):
 
     @classmethod
     def of_fit(cls, places: Places, fit_intercept: bool) -> Self:
-        """Those of `fastclf.logistic.features.with_references`."""
+        """The first levels, which a fit uses."""
         spans = [range(1 + span.start, 1 + span.stop) for span in places.spans() if span.stop > span.start]
         constant = spans.pop(0) if spans and not fit_intercept else range(1)
         return cls(tuple(spans), tuple(span[0] for span in spans), constant, 1 + places.n_features)

@@ -7,10 +7,8 @@ import numpy as np
 from fastclf.arrays import Array, Real
 from fastclf.kernels import coded_segment
 from fastclf.kernels.codes import slot_width
-from fastclf.kernels.hessians import Centring, centre_matrices
 from fastclf.kernels.segment import SegmentKernels
 from fastclf.machinery import target
-from fastclf.machinery.records import NO_SCRATCH
 from fastclf.machinery.threads import CELL_WORK
 from fastclf.rows.segments import Dense, Segment
 from fastclf.schema import Columns, Places
@@ -53,14 +51,14 @@ class Coded(Segment):
         """The lookups cost the same in float64, and a rare level's sums need its digits."""
         return np.float64
 
-    def _of_levels(self, centre: Array) -> Array:
+    def late_centre(self, centre: Array) -> Array:
         centre = centre.copy()
         centre[self.places.numbers] = 0
         return centre
 
     def kernel_centre(self, centre: Array, real: Real) -> Array:
         of_numbers = Dense(self.tile_columns).kernel_centre(centre[self.places.numbers], real)
-        return np.concatenate([of_numbers, self._of_levels(centre)])
+        return np.concatenate([of_numbers, self.late_centre(centre)])
 
     def _flat_shape(self, height: int, width: int, n_logits: int) -> tuple[int, int]:
         size = coded_segment.slots_start(height, width) + (self.n_columns + 1) * slot_width(n_logits)
@@ -88,10 +86,6 @@ class Coded(Segment):
         of_numbers = flat[: 3 * n_logits * width].reshape(3, n_logits, width)
         powers[:, :, self.places.numbers] = of_numbers[:, :, : self.tile_columns]
         return powers
-
-    def centre_matrices(self, matrices: Array, centre: Array, columns: Array | slice) -> None:
-        given = Centring(matrices=matrices, centre=np.append(0, self._of_levels(centre)[columns]))
-        centre_matrices.run(NO_SCRATCH, given, n_tasks=len(matrices))
 
     def outer_work(self, size: int, n_factors: int, itemsize: int) -> float:
         return (n_factors * (2 + min(size, self.cells_per_row))) ** 2 / 2 * _CODE_CELLS * CELL_WORK

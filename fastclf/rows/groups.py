@@ -5,7 +5,7 @@ import numpy as np
 from fastclf.arrays import Array
 from fastclf.errors import BadRowError
 from fastclf.rows.base import is_numpy_like
-from fastclf.rows.labels import _is_missing
+from fastclf.rows.labels import is_missing_value
 
 
 def encode_groups(groups: object, n_rows: int) -> Array:
@@ -26,7 +26,7 @@ def encode_groups(groups: object, n_rows: int) -> Array:
     except TypeError as error:
         raise ValueError(f"groups holds an {error}; give each row one number, text or date") from error
     codes = np.fromiter(map(code_of.__getitem__, items), np.intp, n_rows)
-    _refuse_missing(np.array([_is_missing(group) for group in code_of])[codes])
+    _refuse_missing(np.array([is_missing_value(group) for group in code_of])[codes])
     return codes
 
 

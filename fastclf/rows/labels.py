@@ -81,8 +81,8 @@ def _look_up(labels: Array, classes: Array, n_jobs: int | None) -> tuple[Array, 
 def _encode_objects(labels: Array) -> tuple[Array, Array]:
     items = labels.tolist()
     distinct = set(items)
-    if any(map(_is_missing, distinct)):
-        _refuse_missing(np.array([_is_missing(item) for item in items]))
+    if any(map(is_missing_value, distinct)):
+        _refuse_missing(np.array([is_missing_value(item) for item in items]))
     if all(isinstance(item, numbers.Real | np.bool_ | Decimal) for item in distinct):
         classes = _exact_array(sorted(distinct))
     elif all(isinstance(item, str) for item in distinct) or all(isinstance(item, bytes) for item in distinct):
@@ -134,7 +134,7 @@ def _encode_series(y: Any, n_jobs: int | None) -> tuple[Array, Array] | None:
     return classes, codes.take(positions)
 
 
-def _is_missing(label: Any) -> bool:
+def is_missing_value(label: Any) -> bool:
     # Comparing pandas.NA gives pandas.NA, which is neither true nor false.
     is_itself = label == label
     return label is None or not (isinstance(is_itself, bool | np.bool_) and is_itself)

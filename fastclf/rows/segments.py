@@ -14,7 +14,6 @@ from fastclf.arrays import Array, Real
 from fastclf.kernels import csr_segment, dense_segment
 from fastclf.kernels.csr import by_column_width
 from fastclf.kernels.csr_curvature import N_POWERS
-from fastclf.kernels.hessians import Centring, centre_matrices
 from fastclf.kernels.scoring import Stage, from_csr, from_linear
 from fastclf.kernels.segment import LayingOut, SegmentKernels, laying_kernel
 from fastclf.machinery import target
@@ -106,8 +105,8 @@ class Segment(ABC):
         """Those sums as (3, logits, d). `curvatures` are the same sums of 1, for each logit."""
 
     @abstractmethod
-    def centre_matrices(self, matrices: Array, centre: Array, columns: Array | slice) -> None:
-        """Finish what its kernels' `add_outer` added up for these columns, in place."""
+    def late_centre(self, centre: Array) -> Array:
+        """The part of the centre that is not taken off the rows, but off their sums."""
 
     @abstractmethod
     def outer_work(self, size: int, n_factors: int, itemsize: int) -> float:
@@ -167,8 +166,8 @@ class Dense(Segment):
     def powers(self, sums: Array, curvatures: Array, centre: Array) -> Array:
         return sums.reshape(3, len(curvatures), -1)[:, :, : self.n_columns]
 
-    def centre_matrices(self, matrices: Array, centre: Array, columns: Array | slice) -> None:
-        """Its rows were centred already."""
+    def late_centre(self, centre: Array) -> Array:
+        return np.zeros(len(centre))
 
     def outer_work(self, size: int, n_factors: int, itemsize: int) -> float:
         # Tiles on the diagonal are computed whole, and gathering the rows takes a third of the time.
@@ -227,9 +226,8 @@ class Csr(Segment):
         at_zero = -centre, centre**2, np.abs(centre) * centre**2
         return np.array([total + of_zeros * zero for total, zero in zip(powers, at_zero, strict=True)])
 
-    def centre_matrices(self, matrices: Array, centre: Array, columns: Array | slice) -> None:
-        given = Centring(matrices=matrices, centre=np.append(0, centre[columns]))
-        centre_matrices.run(NO_SCRATCH, given, n_tasks=len(matrices))
+    def late_centre(self, centre: Array) -> Array:
+        return centre
 
     def outer_work(self, size: int, n_factors: int, itemsize: int) -> float:
         n_entries = 2 + self.n_entries / self.n_rows * size / (1 + self.n_columns)
