@@ -119,6 +119,12 @@ class LinearScorer(Scorer):
             terms[:, span] -= np.einsum("kj,j->k", terms[:, span], self.centre[span])[:, None]
         return terms
 
+    def expansion(self, origin: Array) -> tuple[Array, Array, Array]:
+        """(a, b, c), each (K, d): a feature at z from `origin` adds a z^2 + b z + c to a class's score."""
+        slopes = np.zeros((len(self.offsets), len(origin)))
+        slopes[-len(self.coef) :] = self.coef
+        return np.zeros_like(slopes), slopes, slopes * (origin - self.centre)
+
 
 class DiagonalScorer(Scorer):
     """f_k = -|slopes[k] * z + shifts[k]|^2 / 2."""
@@ -142,6 +148,17 @@ class DiagonalScorer(Scorer):
         single = replace(self, weights=self.weights.astype(np.float32))
         single.shifts[:] = self.shifts + self.slopes * moved
         return single.weights
+
+    def log_heights(self) -> Array:
+        """(K, d): each column's log-density at its mean. The offsets hold their sums."""
+        # A constant column has no slope, and no part in the density.
+        slopes = self.slopes
+        return np.asarray(np.log(slopes / np.sqrt(2 * np.pi), where=slopes > 0, out=np.zeros(slopes.shape)))
+
+    def expansion(self, origin: Array) -> tuple[Array, Array, Array]:
+        """As a `LinearScorer`'s. It is the feature's whole log-density, all of which a hole leaves out."""
+        shifts = self.shifts + self.slopes * (origin - self.centre)
+        return -(self.slopes**2) / 2, -self.slopes * shifts, self.log_heights() - shifts**2 / 2
 
 
 class CountedScorer(DiagonalScorer):

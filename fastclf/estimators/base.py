@@ -23,6 +23,7 @@ from fastclf.registry import ESTIMATORS
 from fastclf.rows.labelled import Dataset
 from fastclf.rows.sources import as_dataset, is_dask, training_data, unwrapped
 from fastclf.schema import Columns
+from fastclf.scoring.explainer import Explainer
 from fastclf.scoring.predictor import Predictor
 
 Value = TypeVar("Value")
@@ -139,9 +140,13 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
         )
 
     def _apply(
-        self, method: Callable[..., Scores], X: object, *arguments: object, predictor: Predictor | None = None
+        self,
+        method: Callable[..., Scores],
+        X: object,
+        *arguments: object,
+        predictor: Predictor | Explainer | None = None,
     ) -> Scores:
-        """Call a method of `Predictor`, lazily if X is a Dask collection."""
+        """Call a method of the `Predictor` or `Explainer`, lazily if X is a Dask collection."""
         predictor = predictor or self._fit.predictor
         if type(X) is not np.ndarray and is_dask(X):
             from fastclf.scoring.lazy import apply_lazily
@@ -168,6 +173,16 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
     def predict_top_k(self, X: object, k: int) -> tuple[Array, Array]:
         """The labels and probabilities, (n, k) each, of each row's k most probable classes, best first."""
         return self._apply(Predictor.predict_top_k, X, k)
+
+    def explain(self, X: object, k: int | None = None, towards: object = None) -> tuple[Array, Array]:
+        """The columns and their contributions, (n, k) each, from the most positive down. QDA has none.
+
+        A contribution is what a column adds to the score of the class `towards`, against the mean of the
+        other classes' scores, less its average over the training rows. `towards` defaults to the second of
+        two classes, and otherwise to each row's predicted one. Columns are given by name if the model has
+        names, and otherwise by position. With no `k`, all are given.
+        """
+        return self._apply(Explainer.explain, X, k, towards, predictor=self._fit.explainer)
 
     def score(self, X: object, y: object, sample_weight: object = None) -> float:
         """The weighted share of rows whose class is predicted correctly."""

@@ -17,6 +17,7 @@ from fastclf.scorers import Density, DiagonalScorer, LinearScorer, PooledScorer,
 # These load Numba, which reading a model file must not.
 if TYPE_CHECKING:
     from fastclf.gaussian.projection import Projection
+    from fastclf.scoring.explainer import Explainer
     from fastclf.scoring.predictor import Predictor
 
 # The classes of the `Likelihoods`' scorer and density, for each kind of moments.
@@ -93,6 +94,26 @@ class GaussianState:
             density.check()
             return Predictor(self.name, self.columns, self.classes, scorer, decision_level=level)
         return Predictor(self.name, self.columns, self.classes, scorer, density, self.marginalize, level)
+
+    @cached_property
+    def explainer(self) -> "Explainer":
+        from fastclf.scoring.contributions import Training
+        from fastclf.scoring.explainer import Explainer
+
+        moments = self.moments
+        if moments.covariance == "full":
+            raise ValueError(
+                f"the scores of a {self.name} have products of columns, so no column has a contribution "
+                "of its own; fit a logistic model, LDA or naive Bayes"
+            )
+        if not moments.scatter.size:
+            raise ValueError(
+                f"this {self.name} lacks the columns' training means, from which contributions are reckoned, "
+                "because it was converted from scikit-learn; fit it again"
+            )
+        predictor, (mean, variance) = self.predictor, moments.overall()
+        observed = moments.cell_counts.sum(axis=0) / moments.counts.sum()
+        return Explainer(predictor, Training(moments.counts > 0, mean, variance, observed))
 
     @cached_property
     def projection(self) -> "Projection":

@@ -11,8 +11,9 @@ from fastclf.priors import Priors, log_priors_of, resolve_priors
 from fastclf.schema import Columns
 from fastclf.scorers import LinearScorer
 
-# It loads Numba, which reading a model file must not.
+# These load Numba, which reading a model file must not.
 if TYPE_CHECKING:
+    from fastclf.scoring.explainer import Explainer
     from fastclf.scoring.predictor import Predictor
 
 
@@ -123,3 +124,12 @@ class LogisticState:
 
         scorer = LinearScorer.of(self.coef, self.fitted_intercept, self.centre)
         return Predictor(self.name, self.columns, self.classes, scorer.with_log_priors(self._prior_offsets()))
+
+    @cached_property
+    def explainer(self) -> "Explainer":
+        from fastclf.scoring.contributions import Training
+        from fastclf.scoring.explainer import Explainer
+
+        if self.means is None:
+            raise self._lacking("the columns' training means, from which contributions are reckoned")
+        return Explainer(self.predictor, Training(np.ones(len(self.classes), bool), self.means))

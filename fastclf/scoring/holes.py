@@ -12,10 +12,7 @@ from fastclf.scoring.marginal_density import log_masses
 def marginal_terms(density: Density) -> Array:
     d, n_classes = len(density.centre), len(density.offsets)
     if isinstance(density, DiagonalScorer):
-        slopes = density.slopes
-        # A constant column has no slope, and no part in the density.
-        log_slopes = np.log(slopes / np.sqrt(2 * np.pi), where=slopes > 0, out=np.zeros_like(slopes))
-        return np.asarray(density.shifts**2 / 2 - log_slopes)
+        return np.asarray(density.shifts**2 / 2 - density.log_heights())
     with serial_blas:
         products = density.factors.mT @ density.blocks
         redundancy = density.redundancies.T @ density.redundancies

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastclf.arrays import Array
 from fastclf.rows.partitions import in_partition, no_rows, whole_rows
+from fastclf.scoring.explainer import Explainer
 from fastclf.scoring.predictor import Predictor
 
 if TYPE_CHECKING:
@@ -27,9 +28,9 @@ _ONE_COLUMN_PER_CLASS = (
 
 
 def apply_lazily(
-    method: Method, predictor: Predictor, X: Collection, *arguments: object
+    method: Method, predictor: Predictor | Explainer, X: Collection, *arguments: object
 ) -> "Collection | tuple[Collection, ...]":
-    """A method of `Predictor`. An array gives arrays, and a DataFrame gives a Series or DataFrames."""
+    """A method of `predictor`. An array gives arrays, and a DataFrame gives a Series or DataFrames."""
     if method is Predictor.predict_proba and arguments[0] is not None:
         raise ValueError("out cannot be filled lazily; leave it out, and store the Dask result instead")
     score = partial(_score, method, predictor, arguments)
@@ -41,7 +42,9 @@ def apply_lazily(
     return _mapped(cast(Callable[[object], Array], score), X, empty, names)
 
 
-def _score(method: Method, predictor: Predictor, arguments: tuple[object, ...], X: object) -> Scores:
+def _score(
+    method: Method, predictor: Predictor | Explainer, arguments: tuple[object, ...], X: object
+) -> Scores:
     return method(predictor, X, *arguments, n_jobs=1)
 
 

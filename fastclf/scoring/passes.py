@@ -66,6 +66,11 @@ class Results(NamedTuple):
         return self._replace(values=values, labels=labels)
 
 
+def task_rows(n_rows: int, row_work: int, tile_rows: int) -> int:
+    """The rows of each task: whole tiles, and enough of them to be worth a thread."""
+    return target.round_up(max(THREAD_WORK // (2 * row_work), n_rows // _MOST_TASKS, 1), tile_rows)
+
+
 def _by_slot(terms: Array) -> Array:
     """The last slot is that of an unseen level, which adds nothing."""
     n_scores, n_features = terms.shape
@@ -164,13 +169,11 @@ class ScoringPass:
                 stop - start,
                 self._long_tile_rows if source[0, BY_COLUMNS] else self._tile_rows,
             )
-            task_rows = target.round_up(
-                max(THREAD_WORK // (2 * row_work), n_rows // _MOST_TASKS, 1), tile_rows
-            )
+            step = task_rows(n_rows, row_work, tile_rows)
             unreliable, shape = np.zeros(n_rows + 1, np.uint8), (values.shape[1], labels.shape[1], tile_rows)
             given = Scoring(
                 source=source,
-                task_rows=task_rows,
+                task_rows=step,
                 model=self._model,
                 output=output,
                 level=self._level + level,
@@ -180,9 +183,7 @@ class ScoringPass:
                 unreliable=unreliable,
             )
             areas = self._scratches.get(shape) or self._scratch(*shape)
-            self._kernel.run(
-                areas, given, n_tasks=-(-n_rows // task_rows), work=n_rows * row_work, n_jobs=n_jobs
-            )
+            self._kernel.run(areas, given, n_tasks=-(-n_rows // step), work=n_rows * row_work, n_jobs=n_jobs)
             if unreliable[-1]:
                 failed = np.concatenate([failed, start + np.flatnonzero(unreliable[:-1])])
         return failed

@@ -65,9 +65,12 @@ class Predictor:
         kind = _PACKED_KINDS[type(scorer)]
         return PackedScorer(kind, scorer.centre, scorer.weights, scorer.offsets, scorer.redundancies)
 
+    @property
+    def nan_advice(self) -> str:
+        return f', or fit with missing="{"marginalize" if self.density else "indicator"}"'
+
     def _engine_for(self, scorer: Scorer) -> Engine:
-        advice = f', or fit with missing="{"marginalize" if self.density else "indicator"}"'
-        return Engine(scorer, self.density if self.marginalize else None, advice)
+        return Engine(scorer, self.density if self.marginalize else None, self.nan_advice)
 
     @cached_property
     def _engine(self) -> Engine:
@@ -98,10 +101,10 @@ class Predictor:
             else None
         )
 
-    def rows_of(self, X: object, n_jobs: int | None) -> Rows:
+    def rows_of(self, X: object, n_jobs: int | None, reports_unseen: bool = True) -> Rows:
         """Whoever passes `Rows` has told of their unseen levels."""
         rows = few_rows(X, self.columns) or as_rows(X, self.columns, self.name, n_jobs=n_jobs)
-        return rows if rows is X else self._reported(rows)
+        return rows if rows is X or not reports_unseen else self._reported(rows)
 
     def _reported(self, rows: Rows) -> Rows:
         (refuse_unseen if self.columns.refuses_unseen else warn_of_unseen)(rows)
@@ -152,13 +155,14 @@ class Predictor:
     def _labelled(self, indexes: Array) -> Array:
         return indexes if self._classes_are_indexes else self.classes.take(indexes)
 
-    def _best(self, X: object, n_jobs: int | None) -> Array:
+    def best_classes(self, X: object, n_jobs: int | None) -> Array:
+        """As indexes."""
         if few := self._score_few(X := self._array_or_rows(X, n_jobs)):
             return few[1]
         return self._run(self._engine, X, n_jobs, outputs.LABELS, 0, 1).labels[:, 0]
 
     def predict(self, X: object, *, n_jobs: int | None = None) -> Array:
-        return self._labelled(self._best(X, n_jobs))
+        return self._labelled(self.best_classes(X, n_jobs))
 
     def predict_proba(self, X: object, out: Array | None = None, *, n_jobs: int | None = None) -> Array:
         if out is None:
@@ -204,7 +208,7 @@ class Predictor:
     def count_correct(self, batch: Batch, n_jobs: int | None = None) -> Array:
         """The weight of the rows whose class is predicted, and that of all rows."""
         classes = merged_classes(self.classes, batch.classes)
-        best = self._best(self._reported(batch.rows), n_jobs)
+        best = self.best_classes(self._reported(batch.rows), n_jobs)
         predicted = best if len(classes) == len(self.classes) else classes.searchsorted(self.classes)[best]
         is_correct = predicted == batch.recoded(classes).codes
         if len(batch.weights):
