@@ -101,6 +101,10 @@ def score(
     log_density: Annotated[
         bool, Option("--log-density", help="Add each row's log-density, which is low for an unusual row.")
     ] = False,
+    reasons: Annotated[
+        int | None,
+        Option(metavar="K", min=1, help="Add each row's K leading columns, and their contributions."),
+    ] = None,
     verbatim: Annotated[
         bool, Option("--verbatim", help="In CSV and TSV, leave text that a spreadsheet would run as it is.")
     ] = False,
@@ -112,9 +116,11 @@ def score(
     """Write each row's prediction and probabilities."""
     from fastclf.cli.inputs import Files
     from fastclf.cli.models import open_model
-    from fastclf.cli.scoring import Outputs, score_files
+    from fastclf.cli.scoring import LeadingColumns, Outputs, score_files
 
-    outputs = Outputs(open_model(model, priors or []).state.predictor, top_k, threshold, log_density)
+    state = open_model(model, priors or []).state
+    leading = LeadingColumns(state.explainer, reasons) if reasons else None
+    outputs = Outputs(state.predictor, top_k, threshold, log_density, leading)
     files = Files(data, encoding, decimal)
     score_files(outputs, files, keep or [], bad_rows == "flag", verbatim, output, model)
 

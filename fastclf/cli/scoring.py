@@ -9,15 +9,43 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from fastclf.arrays import Array
 from fastclf.cli.inputs import Files, opened_for
 from fastclf.cli.models import labels_of
 from fastclf.cli.terminal import progress, tell
 from fastclf.errors import listed
 from fastclf.rows.base import Rows
+from fastclf.scoring.explainer import Explainer
 from fastclf.scoring.predictor import Predictor
 from fastclf.tables import Chunk, FormulaGuard, writing
 
 _REASON = "reason"
+
+
+@dataclass(frozen=True)
+class LeadingColumns:
+    """What `--reasons` adds: each row's `count` leading columns, as text, and their contributions."""
+
+    explainer: Explainer
+    count: int
+
+    def __post_init__(self) -> None:
+        if self.count > (n_columns := self.explainer.predictor.columns.count):
+            raise ValueError(f"--reasons is {self.count}, but the model has only {n_columns} columns")
+
+    @property
+    def names(self) -> list[str]:
+        ranks = range(1, self.count + 1)
+        return [f"reason{rank}_{what}" for rank in ranks for what in ("column", "contribution")]
+
+    def of(self, rows: Rows, column_names: pl.Series) -> list[pl.Series]:
+        return _interleaved(column_names, *self.explainer.explain_by_position(rows, self.count))
+
+
+def _interleaved(keys: pl.Series, ranked: Array, values: Array) -> list[pl.Series]:
+    """For each rank, the keys that have it, and then their values."""
+    pairs = zip(ranked.T, values.T, strict=True)
+    return [column for indexes, own in pairs for column in (keys.gather(indexes), pl.Series(own))]
 
 
 @dataclass(frozen=True)
@@ -28,6 +56,7 @@ class Outputs:
     top_k: int | None
     threshold: float | None
     log_density: bool
+    leading: LeadingColumns | None = None
 
     def __post_init__(self) -> None:
         n_classes = len(self.predictor.classes)
@@ -48,12 +77,21 @@ class Outputs:
             scores = [f"top{rank}_{what}" for rank in ranks for what in ("class", "proba")]
         else:
             scores = [f"proba_{label}" for label in labels_of(self.predictor.classes)]
-        return ["prediction", *scores, *["log_density"] * self.log_density]
+        return [
+            "prediction",
+            *scores,
+            *["log_density"] * self.log_density,
+            *(self.leading.names if self.leading else ()),
+        ]
 
     @cached_property
     def _labels(self) -> pl.Series:
         classes = self.predictor.classes
         return pl.Series(labels_of(classes) if classes.dtype.kind in "OSU" else classes)
+
+    @cached_property
+    def _column_names(self) -> pl.Series:
+        return pl.Series(self.predictor.columns.names, dtype=pl.String)
 
     @cached_property
     def _indexed(self) -> Predictor:
@@ -63,12 +101,7 @@ class Outputs:
     def of(self, rows: Rows) -> pl.DataFrame:
         if self.top_k:
             ranked, proba = self._indexed.predict_top_k(rows, k=self.top_k)
-            best = ranked[:, 0]
-            scores = [
-                column
-                for indexes, values in zip(ranked.T, proba.T, strict=True)
-                for column in (self._labels.gather(indexes), pl.Series(values))
-            ]
+            best, scores = ranked[:, 0], _interleaved(self._labels, ranked, proba)
         else:
             best, proba = self._indexed.predict_with_proba(rows)
             scores = [pl.Series(values) for values in proba.T]
@@ -77,6 +110,8 @@ class Outputs:
             best = (second >= self.threshold).astype(np.intp)
         if self.log_density:
             scores.append(pl.Series(self._indexed.score_samples(rows)))
+        if self.leading:
+            scores += self.leading.of(rows, self._column_names)
         return pl.DataFrame(dict(zip(self.names, [self._labels.gather(best), *scores], strict=True)))
 
 
@@ -98,6 +133,8 @@ def score_files(
         progress("scoring", scored.table.size, beside_output=output == "-") as advance,
         closing(scored.chunks(advance, kept)) as chunks,
     ):
+        # A model whose columns had no names now has the file's.
+        outputs = replace(outputs, predictor=scored.predictor)
         for chunk in chunks:
             for part, results in scored.scored(chunk, outputs.of):
                 columns = _with_reasons(part, results) if flag else results

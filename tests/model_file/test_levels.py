@@ -74,3 +74,22 @@ def test_levels_of_format_1_go_on_with_partial_fit(name):
     model.partial_fit(pd.DataFrame(rows), np.arange(12) % 3, sample_weight=np.full(12, 1e-6))
     tolerance = 0.3 if name == lineup.MINIBATCH else 1e-4
     assert_allclose(model.predict_proba(pd.DataFrame(rows)), expected, atol=tolerance)
+
+
+@pytest.mark.parametrize("name", lineup.LOGISTIC)
+def test_logistic_models_of_format_1_take_no_priors_and_give_no_reasons(name):
+    model, rows, _ = saved("version_1_levels", name)
+    with pytest.raises(ValueError, match=r"lacks the classes' training shares.*format 1"):
+        model.with_priors(None)
+    with pytest.raises(ValueError, match=r"lacks the columns' training means.*format 1"):
+        model.explain(pd.DataFrame(rows))
+
+
+@pytest.mark.parametrize("name", [lineup.LDA, "GaussianNB"])
+def test_gaussian_models_of_format_1_are_explained(name):
+    model, rows, _ = saved("version_1_levels", name)
+    table = pd.DataFrame(rows)
+    scores = model.predict_log_proba(table)
+    lead = scores[:, 0] - scores[:, 1:].mean(axis=1)
+    totals = model.explain(table, towards=model.classes_[0])[1].sum(axis=1)
+    assert_allclose(totals - totals[0], lead - lead[0], atol=1e-7)
