@@ -7,7 +7,7 @@ files take, so a fit fills them in place and a large model is never held twice.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -219,3 +219,29 @@ class PooledScorer(QuadraticScorer):
 
 # The scorers that can stand for a Gaussian density.
 Density = DiagonalScorer | QuadraticScorer
+
+
+class Contributions(NamedTuple):
+    """What each column contributes towards each class, under a linear or diagonal scorer.
+
+    A number at z from `centre` contributes squares z^2 + slopes z + constants.
+    """
+
+    centre: Array
+    # (K, numbers). A hole adds nothing to any score, which is `holes` more than the average.
+    squares: Array
+    slopes: Array
+    constants: Array
+    holes: Array
+    # (K, d), of which only the levels count, and (K, categorical columns).
+    levels: Array
+    unseen: Array
+
+    def about(self, centre: Array) -> "Contributions":
+        """The same functions, from another centre."""
+        step = centre - self.centre
+        return self._replace(
+            centre=centre,
+            slopes=self.slopes + 2 * self.squares * step,
+            constants=self.constants + (self.squares * step + self.slopes) * step,
+        )

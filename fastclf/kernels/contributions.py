@@ -6,9 +6,8 @@ import numpy as np
 
 from fastclf.kernels.centring import as_rows
 from fastclf.kernels.codes import NUMBERS, read_slots
-from fastclf.kernels.outputs import write_rows
-from fastclf.kernels.products import prefetch_step
-from fastclf.kernels.reading import fetch, table_at, upcoming
+from fastclf.kernels.products import clear, prefetch_step
+from fastclf.kernels.reading import BY_COLUMNS, fetch, table_at, upcoming
 from fastclf.machinery import target
 from fastclf.machinery.compiling import inline, routine
 from fastclf.machinery.launch import Kernel
@@ -17,9 +16,9 @@ from fastclf.machinery.shuffles import transpose_slab
 from fastclf.machinery.simd import (
     absolute,
     add_to,
-    any_lane,
     broadcast,
     fma,
+    lane_sum,
     lanes,
     load,
     load_up_to,
@@ -29,7 +28,7 @@ from fastclf.machinery.simd import (
     store,
 )
 from fastclf.machinery.target import PANEL
-from fastclf.machinery.views import View, as_integers, at, prefetch, rows_of
+from fastclf.machinery.views import View, as_integers, at, prefetch
 
 # A number that is z from its centre contributes SQUARE z^2 + SLOPE z + CONSTANT, and a NaN contributes HOLE.
 SQUARE, SLOPE, CONSTANT, HOLE = range(4)
@@ -38,7 +37,7 @@ N_TERMS = 4
 
 @record
 class Terms:
-    """`fastclf.scoring.contributions` says what they mean. The numbers end with the marks of holes."""
+    """`fastclf.scorers.Contributions`, as kernels take them. The numbers end with the marks of holes."""
 
     n_numbers: int
     # (padded numbers) and (K, N_TERMS, padded numbers).
@@ -75,19 +74,18 @@ class Explaining:
 
 @record
 class ExplainingAreas:
-    # The numbers as they are fetched; centred, and then their contributions, by rows; all by columns.
+    # The numbers as they are fetched, their contributions by rows, and all contributions by columns.
     staging: Area
     rows: Area
     tile: Area
     slots: Area
-    # The k greatest contributions, and then their columns.
+    # A centre that moves nothing.
+    zeros: Area
+    # Each row's greatest contribution that is left, and its column.
     leaders: Area
-    packed: Area
 
 
-def explaining_areas(
-    tile_rows: int, n_numbers: int, n_categorical: int, k: int, itemsize: int
-) -> ExplainingAreas:
+def explaining_areas(tile_rows: int, n_numbers: int, n_categorical: int, itemsize: int) -> ExplainingAreas:
     # Transposing reads and writes whole slabs.
     slab = target.VECTOR_BYTES // itemsize
     return ExplainingAreas(
@@ -95,8 +93,8 @@ def explaining_areas(
         rows=(tile_rows, target.staggered(n_numbers, itemsize)),
         tile=(n_numbers + n_categorical + slab, tile_rows),
         slots=(n_categorical, tile_rows),
-        leaders=(2 * k + slab, tile_rows),
-        packed=(k + slab, tile_rows),
+        zeros=(1, target.padded(n_numbers, itemsize)),
+        leaders=(2, tile_rows),
     )
 
 
@@ -106,14 +104,30 @@ def class_of(towards: View, row: int) -> int:
 
 
 @routine
-def _of_numbers(terms: Terms, towards: View, first: int, n_rows: int, rows: View, tile: View) -> None:
-    """From centred `rows` to tile[j, i]. Each row may have its own class, so the columns are in the lanes."""
+def _of_numbers(
+    terms: Terms, towards: View, first: int, n_rows: int, cells: View, rows: View, ahead: int, n_ahead: int
+) -> float:
+    """rows[i, j] = the contribution of cells[i, j]. Gives the sum of their sizes.
+
+    Each row may have its own class, so the columns are in the lanes.
+    """
+    n_numbers, span, sizes = terms.n_numbers, 2 * lanes(rows), broadcast(rows, 0.0, 2)
+    step = prefetch_step(n_ahead, n_rows * (n_numbers // span))
     for i in range(n_rows):
-        own = at(terms.of_numbers, N_TERMS * class_of(towards, first + i), 0)
-        for j in range(0, terms.n_numbers, 2 * lanes(rows)):
-            z = load(rows, i, j, 2)
+        own, j = at(terms.of_numbers, N_TERMS * class_of(towards, first + i), 0), 0
+        while j < n_numbers:
+            prefetch(ahead)
+            z = load_up_to(cells, i, j, n_numbers, 2) - load(terms.centre, 0, j, 2)
             value = fma(fma(load(own, SQUARE, j, 2), z, load(own, SLOPE, j, 2)), z, load(own, CONSTANT, j, 2))
-            store(rows, i, j, select(z == z, value, load(own, HOLE, j, 2)))
+            value = select(z == z, value, load(own, HOLE, j, 2))
+            store(rows, i, j, value)
+            sizes, ahead, j = sizes + absolute(value), ahead + step, j + span
+    return lane_sum(sizes)
+
+
+@routine
+def _by_columns(terms: Terms, rows: View, n_rows: int, tile: View) -> None:
+    """tile[j, i] = rows[i, j], and each mark's contribution is added to its number's."""
     for i in range(0, n_rows, lanes(tile)):
         for j in range(0, terms.n_numbers, piece_lanes(tile)):
             transpose_slab(at(tile, j, i), at(rows, i, j), None, None)
@@ -127,46 +141,53 @@ def _of_numbers(terms: Terms, towards: View, first: int, n_rows: int, rows: View
 def _of_levels(of_levels: View, towards: View, first: int, n_rows: int, slots: View, tile: View) -> None:
     """tile[c, i] = the contribution of slots[c, i]."""
     d = of_levels.stride - slots.rows
-    for i in range(n_rows):
-        own = at(of_levels, class_of(towards, first + i), 0)
-        for c in range(slots.rows):
-            tile[c, i] = own[slots[c, i] if slots[c, i] < d else d + c]
+    for c in range(slots.rows):
+        own, cells = at(slots, c, 0), at(tile, c, 0)
+        for i in range(n_rows):
+            cells[i] = of_levels[class_of(towards, first + i), own[i] if own[i] < d else d + c]
 
 
 @routine
-def _flag_unreliable(tile: View, height: int, first: int, n_rows: int, reasons: Reasons, sizes: View) -> None:
-    flags = broadcast(tile, 0.0, PANEL)
-    for i in range(0, n_rows, PANEL * lanes(tile)):
-        size = broadcast(tile, 0.0, PANEL)
-        for j in range(height):
-            size += absolute(load(tile, j, i, PANEL))
-        store(sizes, 0, i, select(size < reasons.limit, broadcast(tile, 0.0, PANEL), 1.0))
-        flags += load_up_to(sizes, 0, i, n_rows, PANEL)
-    for i in range(n_rows if any_lane(flags != 0.0) else 0):
-        if sizes[i]:
+def _flag_unreliable(rows: View, n_numbers: int, first: int, n_rows: int, reasons: Reasons) -> None:
+    for i in range(n_rows):
+        size = 0.0
+        for j in range(n_numbers):
+            size += abs(rows[i, j])
+        if not size < reasons.limit:
             reasons.unreliable[first + i] = reasons.unreliable[reasons.columns.rows] = 1
 
 
 @routine
-def _select_greatest(tile: View, entries: View, n_rows: int, leaders: View, ahead: int, n_ahead: int) -> None:
-    """leaders = the greatest contributions in order, and then their columns. Ties go to the first column.
+def _write_greatest(
+    tile: View,
+    entries: View,
+    n_rows: int,
+    reasons: Reasons,
+    first: int,
+    leaders: View,
+    ahead: int,
+    n_ahead: int,
+) -> None:
+    """Write the greatest contributions in order, and their columns. Ties go to the first column.
 
     Each place is a search with no branch, after which the winner is struck out with NaN.
     """
-    k, span = leaders.rows // 2, PANEL * lanes(tile)
-    step = prefetch_step(n_ahead, k * entries.stride * (n_rows // span) * 2)
+    k, span = reasons.columns.stride, PANEL * lanes(tile)
+    step = prefetch_step(n_ahead, k * entries.stride * (n_rows // span))
     for place in range(k):
-        for i in range(n_rows if place else 0):
-            tile[entries[np.int32(leaders[k + place - 1, i])], i] = math.nan
         for i in range(0, n_rows, span):
             top, best = broadcast(tile, -math.inf, PANEL), broadcast(tile, 0.0, PANEL)
             for column in range(entries.stride - 1, -1, -1):
                 prefetch(ahead)
-                prefetch(ahead + step)
-                rival, ahead = load(tile, entries[column], i, PANEL), ahead + 2 * step
+                rival, ahead = load(tile, entries[column], i, PANEL), ahead + step
                 best, top = select(rival >= top, column, best), maximum(rival, top)
-            store(leaders, place, i, top)
-            store(leaders, k + place, i, best)
+            store(leaders, 0, i, top)
+            store(leaders, 1, i, best)
+        columns, contributions = at(reasons.columns, first, place), at(reasons.contributions, first, place)
+        for i in range(n_rows):
+            winner = np.int32(leaders[1, i])
+            columns[i, 0], contributions[i, 0] = winner, leaders[0, i]
+            tile[entries[winner], i] = math.nan
 
 
 @Kernel
@@ -174,18 +195,20 @@ def explain_rows(task: int, scratch: ExplainingAreas, given: Explaining) -> None
     """Write the reasons for one task's rows, a tile at a time."""
     terms, reasons, tile, slots = given.terms, given.reasons, scratch.tile, as_integers(scratch.slots)
     numbers = table_at(given.source, NUMBERS) if slots.rows else given.source
-    k, stop = reasons.columns.stride, min((task + 1) * given.task_rows, reasons.columns.rows)
-    leaders = rows_of(scratch.leaders, 0, 2 * k)
+    rows, stop = scratch.rows, min((task + 1) * given.task_rows, reasons.columns.rows)
+    clear(scratch.zeros)
     for first in range(task * given.task_rows, stop, tile.stride):
         n_rows = min(tile.stride, stop - first)
-        fetched = fetch(numbers, first, n_rows, scratch.staging)
-        as_rows(numbers, fetched, n_rows, terms.n_numbers, terms.centre, scratch.rows)
-        _of_numbers(terms, reasons.towards, first, n_rows, scratch.rows, tile)
+        cells = fetch(numbers, first, n_rows, scratch.staging)
+        if numbers[BY_COLUMNS]:
+            as_rows(numbers, cells, n_rows, terms.n_numbers, scratch.zeros, rows)
+            cells = rows
+        ahead, n_ahead = upcoming(numbers, first + n_rows, n_rows)
+        share = n_ahead // 2
+        if not _of_numbers(terms, reasons.towards, first, n_rows, cells, rows, ahead, share) < reasons.limit:
+            _flag_unreliable(rows, terms.n_numbers, first, n_rows, reasons)
+        _by_columns(terms, rows, n_rows, tile)
         if slots.rows:
             read_slots(given.source, first, n_rows, slots)
             _of_levels(terms.of_levels, reasons.towards, first, n_rows, slots, at(tile, terms.n_numbers, 0))
-        _flag_unreliable(tile, terms.n_numbers + slots.rows, first, n_rows, reasons, scratch.packed)
-        ahead, n_ahead = upcoming(numbers, first + n_rows, n_rows)
-        _select_greatest(tile, terms.entries, n_rows, leaders, ahead, n_ahead)
-        write_rows(leaders, n_rows, scratch.packed, at(reasons.contributions, first, 0))
-        write_rows(at(leaders, k, 0), n_rows, scratch.packed, at(reasons.columns, first, 0))
+        _write_greatest(tile, terms.entries, n_rows, reasons, first, scratch.leaders, ahead + share, share)

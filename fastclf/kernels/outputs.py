@@ -194,7 +194,7 @@ def select_leaders(scores: View, n_rows: int, per_row: View, leaders: View) -> N
 
 
 @routine
-def write_rows(tile: View, n_rows: int, packed: View, out: View) -> None:
+def _write_rows(tile: View, n_rows: int, packed: View, out: View) -> None:
     """out[i, k] = tile[k, i]. A register's worth of rows must be readable past the last."""
     count, size = out.stride, lanes(tile)
     if count == 2:
@@ -245,6 +245,6 @@ def write_results(
             for k in range(scores.rows):
                 store(scores, k, i, load(scores, k, i, 2) - top - log_total)
     if out.stride:
-        write_rows(values, n_rows, packed, out)
+        _write_rows(values, n_rows, packed, out)
     if labels.stride:
-        write_rows(classes, n_rows, packed, labels)
+        _write_rows(classes, n_rows, packed, labels)

@@ -26,7 +26,11 @@ from fastclf.machinery.compiling import inline
 from fastclf.machinery.launch import Kernel
 from fastclf.machinery.records import Area, record
 from fastclf.machinery.simd import lanes
+from fastclf.machinery.threads import THREAD_WORK
 from fastclf.machinery.views import View, as_integers, at, itemsize, rows_of
+
+# So many tasks keep any number of threads evenly busy.
+_MOST_TASKS = 128
 
 
 @record
@@ -75,6 +79,11 @@ class ScoringAreas:
     packed: Area
     marginal: Area
     slots: Area
+
+
+def task_rows(n_rows: int, row_work: int, tile_rows: int) -> int:
+    """The rows of each task: whole tiles, and enough of them to be worth a thread."""
+    return target.round_up(max(THREAD_WORK // (2 * row_work), n_rows // _MOST_TASKS, 1), tile_rows)
 
 
 def scoring_areas(

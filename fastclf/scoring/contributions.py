@@ -10,7 +10,7 @@ import numpy as np
 
 from fastclf.arrays import Array
 from fastclf.schema import Places
-from fastclf.scorers import CountedScorer, DiagonalScorer, LinearScorer
+from fastclf.scorers import Contributions, CountedScorer, DiagonalScorer, LinearScorer
 
 
 class Training(NamedTuple):
@@ -22,29 +22,6 @@ class Training(NamedTuple):
     mean: Array
     variance: Array | float = 0.0
     observed: Array | float = 1.0
-
-
-class Contributions(NamedTuple):
-    """Towards each class. A number at z from `centre` contributes squares z^2 + slopes z + constants."""
-
-    centre: Array
-    # (K, numbers). A hole adds nothing to any score, which is `holes` more than the average.
-    squares: Array
-    slopes: Array
-    constants: Array
-    holes: Array
-    # (K, d), of which only the levels count, and (K, categorical columns).
-    levels: Array
-    unseen: Array
-
-    def about(self, centre: Array) -> "Contributions":
-        """The same functions, from another centre."""
-        step = centre - self.centre
-        return self._replace(
-            centre=centre,
-            slopes=self.slopes + 2 * self.squares * step,
-            constants=self.constants + (self.squares * step + self.slopes) * step,
-        )
 
 
 def contributions_of(

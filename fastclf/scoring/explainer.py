@@ -11,11 +11,11 @@ from fastclf.arrays import Array
 from fastclf.errors import BadRowError, listed
 from fastclf.rows.base import Rows
 from fastclf.rows.errors import check_finite
+from fastclf.rows.ranking import RankingPass
 from fastclf.rows.unseen import unseen_counts
 from fastclf.scorers import DiagonalScorer, LinearScorer
 from fastclf.scoring.contributions import Training, contributions_of
 from fastclf.scoring.predictor import Predictor
-from fastclf.scoring.ranking import RankingPass
 
 _MARGINALISED = "since LDA cannot explain a row that it scores without one of its columns"
 
@@ -26,6 +26,10 @@ class Explainer:
 
     predictor: Predictor
     training: Training
+
+    def __post_init__(self) -> None:
+        if np.count_nonzero(self.training.is_scored) < 2:
+            raise ValueError("only one class has had rows so far; pass partial_fit some of another class")
 
     def __reduce__(self) -> tuple[object, ...]:
         """Pickle without the cached pass, which is several times the model's size."""
@@ -48,8 +52,6 @@ class Explainer:
     def _pass(self) -> RankingPass:
         scorer, columns = self.predictor.scorer, self.predictor.columns
         assert isinstance(scorer, LinearScorer | DiagonalScorer)
-        if np.count_nonzero(self.training.is_scored) < 2:
-            raise ValueError("only one class has had rows so far; pass partial_fit some of another class")
         return RankingPass(
             contributions_of(scorer, columns.places, self.training), columns, self._allows_holes
         )
@@ -74,12 +76,12 @@ class Explainer:
             raise ValueError(
                 f"k is {k!r}; pass None, or a whole number from 1 to the model's {count} columns"
             )
-        ranking, given = self._pass, self._given_class(towards)
+        given = self._given_class(towards)
         rows = self.predictor.rows_of(X, n_jobs, reports_unseen=not self._is_correlated)
         if self._is_correlated and unseen_counts(rows):
             self._refuse_unseen(rows)
         classes = self.predictor.best_classes(rows, n_jobs) if given is None else given
-        positions, contributions, failed = ranking.run(rows, int(k), classes, n_jobs)
+        positions, contributions, failed = self._pass.run(rows, int(k), classes, n_jobs)
         if len(failed):
             self._refuse(rows, failed)
         return positions, contributions

@@ -17,11 +17,12 @@ from fastclf.kernels.scoring import (
     from_incomplete,
     scoring_areas,
     scoring_kernel,
+    task_rows,
     with_levels,
 )
 from fastclf.machinery import target
 from fastclf.machinery.records import Scratch, scratch
-from fastclf.machinery.threads import CALL_WORK, CELL_WORK, THREAD_WORK
+from fastclf.machinery.threads import CALL_WORK, CELL_WORK
 from fastclf.rows.base import Rows
 from fastclf.rows.segments import Dense, Segment, Use
 from fastclf.scorers import (
@@ -46,8 +47,6 @@ _TILE_SCORERS = {
 _OUTPUT_WORK = 64
 # Integrating out a row's holes costs about this many scorings.
 _HOLE_WORK = 4
-# So many tasks keep any number of threads evenly busy.
-_MOST_TASKS = 128
 _NO_ROWS = np.empty(0, np.intp)
 
 
@@ -64,11 +63,6 @@ class Results(NamedTuple):
         values = np.empty((n_rows, self.values.shape[1]), self.values.dtype)
         labels = np.empty((n_rows, self.labels.shape[1]), self.labels.dtype)
         return self._replace(values=values, labels=labels)
-
-
-def task_rows(n_rows: int, row_work: int, tile_rows: int) -> int:
-    """The rows of each task: whole tiles, and enough of them to be worth a thread."""
-    return target.round_up(max(THREAD_WORK // (2 * row_work), n_rows // _MOST_TASKS, 1), tile_rows)
 
 
 def _by_slot(terms: Array) -> Array:

@@ -16,7 +16,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests import datasets
-from tests.lineup import GAUSSIAN, build
+from tests.lineup import CV, GAUSSIAN, QDA, build
 
 pytestmark = [
     pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect"),
@@ -74,6 +74,8 @@ def test_scoring_stays_inside_its_arrays(name, dtype, order, edge):
             for method in methods:
                 assert_array_equal(getattr(model, method)(fenced), getattr(model, method)(free))
             assert_array_equal(model.predict_top_k(fenced, 2), model.predict_top_k(free, 2))
+            if name not in (QDA, CV):
+                assert_array_equal(model.explain(fenced, 1), model.explain(free, 1))
             out = guarded(np.full((rows, len(model.classes_)), np.nan, dtype), edge)
             model.predict_proba(fenced, out=out)
             assert_array_equal(out, model.predict_proba(free))

@@ -13,7 +13,7 @@ from sklearn import discriminant_analysis, linear_model, naive_bayes
 
 import fastclf
 from fastclf import GaussianNB, LinearDiscriminantAnalysis, LogisticRegression, MiniBatchLogisticRegression
-from fastclf.scoring import ranking
+from fastclf.rows import ranking
 
 KINDS = [LogisticRegression, MiniBatchLogisticRegression, LinearDiscriminantAnalysis, GaussianNB]
 

@@ -1,4 +1,4 @@
-"""One pass of `explain`: contributions laid out for the kernels, in one dtype, and the launch."""
+"""Finding each row's greatest contributions, with the kernel that suits how the rows are stored."""
 
 from functools import cached_property
 
@@ -7,22 +7,22 @@ import numpy as np
 from fastclf.arrays import Array, Real
 from fastclf.kernels.contributions import Explaining, Reasons, Terms, explain_rows, explaining_areas
 from fastclf.kernels.csr_contributions import CsrExplaining, CsrExplainingAreas, explain_csr_rows
+from fastclf.kernels.scoring import task_rows
 from fastclf.machinery import target
 from fastclf.machinery.records import scratch
 from fastclf.machinery.threads import CALL_WORK, CELL_WORK
-from fastclf.rows.base import Rows, readable
+from fastclf.rows.base import Rows
 from fastclf.rows.segments import Use
 from fastclf.rows.sparse import SparseRows
 from fastclf.schema import Columns
-from fastclf.scoring.contributions import Contributions
-from fastclf.scoring.passes import task_rows
+from fastclf.scorers import Contributions
 
 # The flops that it costs to try a column for one of the k places, in a vector's lane and by itself.
 _LANE_WORK, _ENTRY_WORK = 8, 64
 
 
 class _Ranking:
-    """Holds a row's k greatest contributions, and their columns' positions."""
+    """Holds each row's k greatest contributions, and their columns' positions."""
 
     def __init__(self, rows: Rows, k: int, towards: Array) -> None:
         self.columns, self._towards = np.empty((rows.n_rows, k), np.intp), towards
@@ -109,11 +109,11 @@ class RankingPass:
         return ranking.columns, ranking.contributions, ranking.failed()
 
     def _by_tiles(self, rows: Rows, k: int, ranking: _Ranking, n_jobs: int | None) -> None:
-        single = self._single if rows.real is np.float32 else None
+        single = self._single if rows.segment.arithmetic_for(rows.real) is np.float32 else None
         real: Real = np.float32 if single else np.float64
         itemsize, n_categorical = np.dtype(real).itemsize, len(self._columns.levels)
         tile_rows = target.tile_rows(self._n_numbers + n_categorical, itemsize)
-        areas = scratch(real, explaining_areas(tile_rows, self._n_numbers, n_categorical, k, itemsize))
+        areas = scratch(real, explaining_areas(tile_rows, self._n_numbers, n_categorical, itemsize))
         row_work = self._columns.count * (2 * CELL_WORK + _LANE_WORK * k)
         most_rows = target.round_up(CALL_WORK // row_work + 1, 2 * tile_rows)
         for start, stop, source, _ in rows.blocks_as(rows.segment, Use.PRODUCT, real, most_rows):
@@ -130,7 +130,7 @@ class RankingPass:
     def _by_entries(self, rows: SparseRows, k: int, ranking: _Ranking, n_jobs: int | None) -> None:
         matrix, (marks, at_zero, ranked) = rows.matrix, self._of_zeros
         starts, features, values = map(
-            np.ascontiguousarray, (matrix.indptr, matrix.indices, readable(matrix.data, rows.real))
+            np.ascontiguousarray, (matrix.indptr, matrix.indices, matrix.data.astype(rows.real, copy=False))
         )
         areas = CsrExplainingAreas(cells=(1, self._n_numbers), is_stored=(1, len(marks)), greatest=(1, k))
         row_work = (1 + rows.segment.cells_per_row) * (2 + k) * _ENTRY_WORK
