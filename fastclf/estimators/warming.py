@@ -27,6 +27,8 @@ from fastclf.rows.labelled import UNWEIGHTED
 from fastclf.rows.vectors import VectorRows
 from fastclf.schema import Columns
 from fastclf.scorers import LinearScorer, QuadraticScorer
+from fastclf.scoring.contributions import Training
+from fastclf.scoring.explainer import Explainer
 from fastclf.scoring.predictor import Predictor
 
 # Fits of float32 rows use float32 arithmetic only when there are enough of them.
@@ -92,6 +94,16 @@ def _stand_in(estimator: Classifier[FittedState]) -> Predictor:
     return Predictor(name, Columns(1), np.arange(2), scorer, density, estimator.missing == "marginalize")
 
 
+def _explainer_of(estimator: Classifier[FittedState], predictor: Predictor) -> Explainer | None:
+    """None for a model that cannot be explained."""
+    if estimator.__sklearn_is_fitted__():
+        with suppress(ValueError):
+            return estimator._fit.explainer
+    elif not isinstance(predictor.scorer, QuadraticScorer):
+        return Explainer(predictor, Training(np.ones(2, bool), np.zeros(1)))
+    return None
+
+
 def _forms(X: Array, sparse: bool) -> list[Array | csr_array]:
     """The same rows in each form that has code of its own. A table's columns are read as strided ones are."""
     forms: list[Array | csr_array] = [X, np.repeat(X, 2, axis=1)[:, ::2]]
@@ -105,9 +117,9 @@ def _forms(X: Array, sparse: bool) -> list[Array | csr_array]:
 def _warm_scoring(estimator: Classifier[FittedState], dtype: np.dtype[np.generic], sparse: bool) -> None:
     is_fitted = estimator.__sklearn_is_fitted__()
     predictor = estimator._fit.predictor if is_fitted else _stand_in(estimator)
-    given = np.zeros((2, predictor.columns.count), dtype)
+    given, explainer = np.zeros((2, predictor.columns.count), dtype), _explainer_of(estimator, predictor)
     if predictor.columns.levels:
-        _warm_levels(predictor, given)
+        _warm_levels(predictor, explainer, given)
         if isinstance(predictor.density, QuadraticScorer):
             # An unseen level sends its row to a quadratic model of the other columns.
             _warm_scoring(
@@ -126,11 +138,14 @@ def _warm_scoring(estimator: Classifier[FittedState], dtype: np.dtype[np.generic
         with suppress(BadRowError):
             if predictor.density is not None:
                 predictor.score_samples(X)
+        with suppress(BadRowError):
+            if explainer:
+                explainer.explain(X, 1)
     if is_fitted and isinstance(estimator, LinearDiscriminantAnalysis):
         _ = estimator.scalings_
 
 
-def _warm_levels(predictor: Predictor, given: Array) -> None:
+def _warm_levels(predictor: Predictor, explainer: Explainer | None, given: Array) -> None:
     """Tables bring indexes of any width, and a hole sends its row through the careful pass."""
     columns, real = predictor.columns, as_rows(given).real
     for cells, index in product((given, np.full(given.shape, np.nan, real)), _INDEX_DTYPES):
@@ -144,6 +159,8 @@ def _warm_levels(predictor: Predictor, given: Array) -> None:
             predictor.predict_log_proba(rows)
             if predictor.density is not None:
                 predictor.score_samples(rows)
+            if explainer:
+                explainer.explain(rows, 1)
 
 
 def _warm_fitting(

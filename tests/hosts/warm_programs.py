@@ -46,6 +46,8 @@ def serve(models, dtypes, with_holes=False, with_sparse=False):
     for X in requests(dtypes, with_holes, with_sparse):
         for model in models:
             model.predict_top_k(X, 2)
+            if type(model).__name__ not in (lineup.QDA, lineup.CV) and not with_holes:
+                model.explain(X, 2)
             for method in filter(None, (getattr(model, name, None) for name in names)):
                 method(X)
 
@@ -98,4 +100,5 @@ def serve_raw_tables(path):
     tables = table, coded, table[:1], pl.from_pandas(table), pl.from_pandas(coded)
     fastclf.warm_up(*models, dtypes=[np.float64])
     with warnings.catch_warnings(action="ignore", category=fastclf.UnseenLevelWarning):
-        return made_ready_by(lambda: [model.predict_proba(X) for model in models for X in tables])
+        methods = [model.predict_proba for model in models] + [models[0].explain, models[2].explain]
+        return made_ready_by(lambda: [method(X) for method in methods for X in tables])
