@@ -17,11 +17,12 @@ from fastclf.kernels.scoring import (
     from_incomplete,
     scoring_areas,
     scoring_kernel,
+    task_rows,
     with_levels,
 )
 from fastclf.machinery import target
 from fastclf.machinery.records import Scratch, scratch
-from fastclf.machinery.threads import CALL_WORK, CELL_WORK, THREAD_WORK
+from fastclf.machinery.threads import CALL_WORK, CELL_WORK
 from fastclf.rows.base import Rows
 from fastclf.rows.segments import Dense, Segment, Use
 from fastclf.scorers import (
@@ -46,8 +47,6 @@ _TILE_SCORERS = {
 _OUTPUT_WORK = 64
 # Integrating out a row's holes costs about this many scorings.
 _HOLE_WORK = 4
-# So many tasks keep any number of threads evenly busy.
-_MOST_TASKS = 128
 _NO_ROWS = np.empty(0, np.intp)
 
 
@@ -164,13 +163,11 @@ class ScoringPass:
                 stop - start,
                 self._long_tile_rows if source[0, BY_COLUMNS] else self._tile_rows,
             )
-            task_rows = target.round_up(
-                max(THREAD_WORK // (2 * row_work), n_rows // _MOST_TASKS, 1), tile_rows
-            )
+            step = task_rows(n_rows, row_work, tile_rows)
             unreliable, shape = np.zeros(n_rows + 1, np.uint8), (values.shape[1], labels.shape[1], tile_rows)
             given = Scoring(
                 source=source,
-                task_rows=task_rows,
+                task_rows=step,
                 model=self._model,
                 output=output,
                 level=self._level + level,
@@ -180,9 +177,7 @@ class ScoringPass:
                 unreliable=unreliable,
             )
             areas = self._scratches.get(shape) or self._scratch(*shape)
-            self._kernel.run(
-                areas, given, n_tasks=-(-n_rows // task_rows), work=n_rows * row_work, n_jobs=n_jobs
-            )
+            self._kernel.run(areas, given, n_tasks=-(-n_rows // step), work=n_rows * row_work, n_jobs=n_jobs)
             if unreliable[-1]:
                 failed = np.concatenate([failed, start + np.flatnonzero(unreliable[:-1])])
         return failed
