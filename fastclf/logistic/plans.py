@@ -106,10 +106,14 @@ def is_small(data: Prepared) -> bool:
     return work + matrices_work(1, count) < _STEP_WORK / 4
 
 
-def is_nearly_diagonal(data: Prepared) -> bool:
-    """Of the Hessian, whose signs then settle early: one logit, columns that seldom meet, and ample rows."""
+def is_nearly_diagonal(data: Prepared, curvature: Curvature) -> bool:
+    """Of the Hessian, whose signs then settle early: one logit, columns that seldom meet, and ample rows.
+
+    A row counts by its curvature, which is a quarter at most, and none once the model is sure of it.
+    """
     n_logits, size = data.shape
-    return n_logits == 1 and not data.layout.segment.reads_every_cell and data.n_rows >= _AMPLE_ROWS * size
+    is_ample = 4 * curvature.totals.sum() >= _AMPLE_ROWS * size
+    return n_logits == 1 and not data.layout.segment.reads_every_cell and bool(is_ample)
 
 
 def is_brief(data: Prepared) -> bool:
@@ -136,9 +140,9 @@ class Effort(NamedTuple):
     ahead: float
 
 
-def first_plan(data: Prepared, penalty: Penalty) -> Plan:
+def first_plan(data: Prepared, penalty: Penalty, recent: Curvature) -> Plan:
     """Where signs are in doubt, steps on anything but the whole Hessian each take several products."""
-    uses_products = bool(penalty.l1) and not is_nearly_diagonal(data)
+    uses_products = bool(penalty.l1) and not is_nearly_diagonal(data, recent)
     plans = plans_for(data, penalty, uses_products)
     return plans[0] if uses_products and plans[0].cost <= 2 * PATIENCE else best_plan(plans, FEWEST_STEPS)
 

@@ -29,7 +29,7 @@ class Position:
     method: Method
 
     def __init__(self, data: Prepared, penalty: Penalty, start: Start) -> None:
-        self.data, self.penalty, self.plan = data, penalty, first_plan(data, penalty)
+        self.data, self.penalty, self.plan = data, penalty, first_plan(data, penalty, start.curvature)
         self.uses_products, self.damping = (
             bool(penalty.l1) and self.plan.kind > NO_HESSIAN and not self.plan.is_whole,
             0.0,

@@ -52,8 +52,8 @@ def solve_on_working_sets(data: Prepared, penalty: Penalty, start: Start, limits
             point = data.evaluate(theta := data.start(), penalty)
         room = max(LEAST_ROOM, int(np.count_nonzero(theta)))
         columns, slopes = entering(data, penalty, point, room)
-        if len(columns) > _FAR_OFF * room and not solution and is_nearly_diagonal(data):
-            return Newton(data, penalty, start._replace(theta=theta, point=None, measured=None)).run(limits)
+        if len(columns) > _FAR_OFF * room and not solution and is_nearly_diagonal(data, point.curvature):
+            return Newton(data, penalty, Start(theta, point.curvature, start.sample)).run(limits)
         if is_final:
             # From here the set only grows, so that it cannot cycle.
             columns = columns[~is_inside[columns]]

@@ -37,7 +37,7 @@ def test_quasi_newton_steps_are_the_bfgs_update_of_the_latest(n_steps):
     data, random = prepared(), np.random.default_rng(0)
     point, scales = data.evaluate(data.start(), RIDGE), random.uniform(1, 2, data.shape)
     method, moves = (
-        QuasiNewton(data, lambda slopes: slopes * scales, True),
+        QuasiNewton(data, RIDGE, lambda slopes: slopes * scales, True),
         random.standard_normal((n_steps, 15)),
     )
     changes, origin = moves @ definite(1, 15)[0], point._replace(theta=0, gradient=0)
@@ -176,7 +176,7 @@ def test_rows_that_are_becoming_certain_are_seen_to_hide_a_gap_in_any_unit(unit)
 
 def test_a_better_hessian_is_bought_once_making_do_has_cost_as_much():
     data = prepared(2000, 1000, 2)
-    simple, whole = first_plan(data, RIDGE), plan_for(data, POOLED)
+    simple, whole = first_plan(data, RIDGE, data.curvature_at_start()), plan_for(data, POOLED)
     assert simple.kind == NO_HESSIAN
     bought = [
         next_plan(data, RIDGE, simple, Effort(spent * whole.cost, 1, ahead * whole.cost), 0.0, False)

@@ -110,7 +110,7 @@ def test_a_model_that_spreads_a_coefficient_over_a_one_hot_set_gets_the_same_tab
     X, y = np.column_stack([LEVELS, X3]), Y3 % 2
     model = build(EXACT, C=np.inf).fit(X, y)
     expected, state = model.summary(X, y), model._state
-    model._state = replace(state, coef=state.coef + (np.arange(7) < 4), intercept=state.intercept - 1)
+    model._state = replace(state, coef=state.coef + (np.arange(7) < 4), fitted_intercept=state.intercept - 1)
     assert_allclose(model.summary(X, y).coef, expected.coef, atol=1e-12)
 
 
