@@ -20,7 +20,7 @@ def describe_model(saved: SavedModel) -> str:
     facts = {
         "estimator": saved.estimator,
         "parameters": _assignments(saved.parameters),
-        "chosen": saved.search and _assignments(saved.search.params(saved.search.best())),
+        "chosen": _assignments(saved.chosen),
         "label": saved.label,
         "classes": _joined(labels_of(state.classes)),
     }

@@ -167,7 +167,11 @@ def _warm_fitting(
     estimator: Classifier[FittedState], dtype: np.dtype[np.generic], sparse: bool, parallel: bool
 ) -> None:
     """Only the settings that choose kernels are kept, since others may not suit the made-up rows."""
-    settings = {key: value for key, value in estimator.get_params().items() if key in ("l1_ratio", "missing")}
+    settings = {
+        key: value
+        for key, value in estimator.get_params().items()
+        if key in ("l1_ratio", "l1_ratios", "missing")
+    }
     copy = type(estimator)().set_params(**settings, n_jobs=None if parallel else 1)
     random = np.random.default_rng(0)
     for shape, n_classes in product(_FIT_SHAPES, (2, 3)):

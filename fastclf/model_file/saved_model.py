@@ -1,16 +1,16 @@
 """What every model file holds, whatever its estimator."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import assert_never
 
 import numpy as np
 
 from fastclf.arrays import Array
-from fastclf.gaussian.search_results import SearchResults
 from fastclf.gaussian.state import GaussianState
 from fastclf.logistic.state import LogisticState
+from fastclf.logistic.tuned import TunedState
 from fastclf.model_file import states
 from fastclf.model_file.archive import damaged, read_archive, write_archive
 from fastclf.model_file.columns import columns_of, put_columns
@@ -38,8 +38,14 @@ class SavedModel:
         return self.state.columns.label
 
     @property
-    def search(self) -> SearchResults | None:
-        return self.state.search if isinstance(self.state, GaussianState) else None
+    def chosen(self) -> Mapping[str, object]:
+        """The settings that a search chose, if there was one."""
+        match self.state:
+            case TunedState(tuned=tuned):
+                return tuned.chosen()
+            case GaussianState(search=search) if search:
+                return search.params(search.best())
+        return {}
 
 
 def write_model(path: str | os.PathLike[str], model: SavedModel) -> None:

@@ -8,6 +8,7 @@ from fastclf.gaussian.moments import ClassMoments
 from fastclf.gaussian.search_results import SearchResults
 from fastclf.gaussian.state import SCORER_TYPES, GaussianState, Likelihoods
 from fastclf.logistic.state import LogisticState, Stream
+from fastclf.logistic.tuned import Tuned, TunedState
 from fastclf.model_file.contents import Contents
 from fastclf.priors import Priors
 from fastclf.registry import ESTIMATORS
@@ -122,6 +123,8 @@ def put_logistic(contents: Contents, state: LogisticState) -> None:
         priors=state.given_priors,
     )
     contents.put_arrays("training", shares=state.shares, means=state.means)
+    if isinstance(state, TunedState):
+        contents.put_arrays("search", **state.tuned._asdict())
     if stream := state.stream:
         contents.put(n_rows=int(stream.n_rows))
         contents.put_arrays(
@@ -146,7 +149,7 @@ def logistic_state(contents: Contents, name: str, columns: Columns, classes: Arr
     priors = _shares(contents, "model.priors", len(classes))
     if priors is not None and (shares is None or priors[shares == 0].any()):
         raise ValueError("it has priors for classes that have no training shares")
-    return LogisticState(
+    state = LogisticState(
         name,
         columns,
         classes,
@@ -161,6 +164,22 @@ def logistic_state(contents: Contents, name: str, columns: Columns, classes: Arr
         shares,
         contents.array("training.means", (d,)) if "training.means" in contents.arrays else None,
         priors,
+    )
+    return TunedState.of(state, _tuned(contents, n_logits, d)) if ESTIMATORS[name].has_search else state
+
+
+def _tuned(contents: Contents, n_logits: int, d: int) -> Tuned:
+    Cs = contents.array("search.Cs", (None,), least=math.ulp(0), finite=False)
+    l1_ratios = contents.array("search.l1_ratios", (None,), least=0)
+    scores = contents.array("search.scores", (None, len(l1_ratios), len(Cs)), finite=False)
+    if not scores.size:
+        raise ValueError("its search has no scores")
+    return Tuned(
+        Cs,
+        l1_ratios,
+        scores,
+        contents.array("search.n_steps", scores.shape, least=0),
+        contents.array("search.paths", (*scores.shape, n_logits, d + 1), finite=False),
     )
 
 

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import fastclf
 from fastclf.rows import files as file_rows
 from tests import datasets, lineup, reference
+from tests.categories.tables import customers
 
 KINDS = dict(zip(lineup.ALL, ["lda", "qda", "nb", "rda", "logistic", "minibatch"], strict=True))
 FIT = "fit --label kind --model lda -o model.npz"
@@ -181,7 +182,10 @@ def test_dictionary_columns_are_their_text(command, dtype):
     for path in ("text.parquet", "coded.parquet"):
         command(f"{FIT} {path} --categorical c")
         reports.append(json.loads(command(f"evaluate model.npz {path} --json").out))
-    assert reports[0].pop("log_loss") == pytest.approx(reports[1].pop("log_loss"), rel=1e-12)
+    for report in reports:
+        report["means"] = [each.pop("mean_probability") for each in report["deciles"]]
+    for name in ("log_loss", "brier_score", "means"):
+        assert reports[0].pop(name) == pytest.approx(reports[1].pop(name), rel=1e-12)
     assert reports[0] == reports[1]
 
 
@@ -236,3 +240,15 @@ def test_pokemon(command):
     assert scores["Name"].equals(table["Name"])
     figures = json.loads(command("evaluate model.npz --json", path).out)
     assert figures["accuracy"] == (scores["prediction"] == table["Legendary"]).mean() > 0.93
+
+
+@pytest.mark.parametrize("write", ["csv", "parquet"])
+def test_a_search_of_files_is_the_one_in_memory(command, write):
+    table, y = customers()
+    table = pl.DataFrame({name: column.tolist() for name, column in table.items()}).with_columns(kind=y)
+    for at, part in enumerate([table[:70], table[70:]]):
+        getattr(part, f"write_{write}")(f"t{at}.{write}")
+    command(f"fit t0.{write} t1.{write} --label kind --model logistic-cv --output model.npz")
+    model, expected = fastclf.load("model.npz"), fastclf.LogisticRegressionCV().fit(table, "kind")
+    assert model.scores_ == pytest.approx(expected.scores_, abs=1e-5)
+    assert f"C={expected.C_!r}" in command("info model.npz").out

@@ -14,6 +14,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastclf
+from fastclf.registry import ESTIMATORS
 from tests import lineup
 from tests.categories.tables import customers, listed
 from tests.model_file.test_round_trip import assert_identical_scores
@@ -47,6 +48,7 @@ def test_levels_and_holes_survive(name, classes, tmp_path):
     assert_survives(model, new.replace("free", "gold").astype({"city": "category"}), tmp_path / "model.npz")
 
 
+@pytest.mark.parametrize("name", ESTIMATORS)
 def test_files_of_format_2_still_open(name):
     model, rows, expected = saved("version_2", name)
     assert listed(model)["city"] == ["New York", "Oslo", "Århus", "東京", None]

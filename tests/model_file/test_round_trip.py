@@ -228,6 +228,6 @@ print(len(states), sorted({"numba", "sklearn"} & set(sys.modules)))
 predictors = [state.predictor for state in states]
 print(sorted({"numba", "sklearn"} & set(sys.modules)))
 """
-    paths = [VERSION_1 / f"{name}.npz" for name in ESTIMATORS]
+    paths = [VERSION_1.with_name("version_2") / f"{name}.npz" for name in ESTIMATORS]
     printed = subprocess.check_output([sys.executable, "-c", program, *paths], text=True)
     assert printed.splitlines() == [f"{len(ESTIMATORS)} []", "['numba']"]

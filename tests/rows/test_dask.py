@@ -13,7 +13,7 @@ import pytest
 import scipy.sparse
 from distributed import Client, LocalCluster, wait
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.model_selection import PredefinedSplit, StratifiedKFold
+from sklearn.model_selection import StratifiedKFold
 
 import fastclf
 from fastclf.machinery import threads
@@ -210,13 +210,10 @@ def test_a_cluster_gives_the_in_memory_model(client, name, order):
     lineup.assert_same_probabilities(name, model.predict_proba(held[0]).compute(), expected, atol=1e-4)
 
 
-def test_a_search_on_a_cluster_is_the_one_in_memory_with_each_partition_folded(client, order):
-    rows, y, folds = X[order], Y[order], np.empty(1200, int)
-    for part in np.arange(1200).reshape(3, 400):
-        for fold, (_, held_out) in enumerate(StratifiedKFold(5).split(part, y[part])):
-            folds[part[held_out]] = fold
+def test_a_search_on_a_cluster_is_the_one_in_memory(client, order):
+    rows, y = X[order], Y[order]
     model = lineup.build(lineup.CV).fit(*arrays((400, 0, 400, 400), rows, y))
-    expected = lineup.build(lineup.CV, cv=PredefinedSplit(folds)).fit(rows, y)
+    expected = lineup.build(lineup.CV, cv=StratifiedKFold(5)).fit(rows, y)
     assert_allclose(model.cv_results_["mean_test_score"], expected.cv_results_["mean_test_score"])
     assert_allclose(model.predict_proba(rows), expected.predict_proba(rows), atol=1e-9)
     lineup.assert_right_fit(model, rows, y)

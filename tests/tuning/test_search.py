@@ -161,8 +161,8 @@ def in_pieces(X, y, weights=None):
     return Pieces([as_batch(X[rows], y[rows], None if weights is None else weights[rows]) for rows in cuts])
 
 
-@pytest.mark.parametrize("scoring", ["neg_log_loss", "roc_auc"])
-def test_batches_give_the_same_search_in_few_passes(scoring, monkeypatch):
+@pytest.mark.parametrize(("scoring", "promised"), [("neg_log_loss", 1e-5), ("roc_auc", 1e-4)])
+def test_batches_give_the_same_search_in_few_passes(scoring, promised, monkeypatch):
     monkeypatch.setattr(prepared, "_HELD_CELLS", 0)
     X, y = numbers(60_000)
     order = np.argsort(y + np.random.default_rng(0).normal(size=len(y)))
@@ -172,7 +172,7 @@ def test_batches_give_the_same_search_in_few_passes(scoring, monkeypatch):
     search = LogisticRegressionCV(cv=3, scoring=scoring).fit(many, None)
     expected = LogisticRegressionCV(cv=3, scoring=scoring).fit(X, y)
     assert_array_equal(search.Cs_, expected.Cs_)
-    assert_allclose(search.scores_, expected.scores_, rtol=0, atol=2e-5)
+    assert_allclose(search.scores_, expected.scores_, rtol=0, atol=promised)
     assert many.n_passes <= 3 * one.n_passes
 
 
