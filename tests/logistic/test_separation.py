@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
+import fastclf
 from tests.lineup import EXACT, LOGISTIC, build
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -86,3 +87,15 @@ def test_a_level_that_lacks_one_class_is_named(seed, classes, fit_intercept):
         with pytest.warns(ConvergenceWarning, match="by column 4, so with"):
             model.fit(X, y)
         assert np.abs(model.coef_).max() < 1000
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_separated_reference_level_leaves_the_other_coefficients_right(seed):
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame({"x": random.normal(size=400), "b": random.choice(["p", "q"], 400)})
+    is_mixed = table["b"] == "q"
+    y = is_mixed & (table["x"] + random.logistic(size=400) > 0)
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        model = fastclf.LogisticRegression(C=np.inf).fit(table, y)
+    expected = fastclf.LogisticRegression(C=np.inf).fit(table[["x"]][is_mixed], y[is_mixed])
+    assert model.coef_[0, 0] == pytest.approx(expected.coef_[0, 0], abs=1e-5)
