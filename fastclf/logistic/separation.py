@@ -34,6 +34,8 @@ def escape(position: Position) -> Array | None:
     is_spent = diagonal < 1e-30 * data.n_rows * data.spread
     if (move := _way_out(data, point, point.theta * is_spent)) is not None:
         return move
+    # Where sums are centred late, a column's curvature is known only beside what cancelled.
+    diagonal[1:] += diagonal[0] * data.layout.segment.late_centre(data.layout.centre) ** 2
     for share in _FLAT_SHARES:
         flat = _flat_part(data, point, measured, share * diagonal / len(point.theta))
         if _is_rounding(data, flat) or (move := _way_out(data, point, flat)) is not None:
