@@ -13,6 +13,7 @@ from fastclf.logistic.plans import FEWEST_STEPS, PATIENCE, Effort, Plan, next_pl
 from fastclf.logistic.position import Position
 from fastclf.logistic.prepared import Point, Prepared
 from fastclf.logistic.products import thinning_pays
+from fastclf.logistic.separation import SPENT
 from fastclf.logistic.solution import Limits, Outcome, Solution, Start
 from fastclf.logistic.steps import Step
 from fastclf.logistic.stiff import stiff_columns
@@ -218,6 +219,10 @@ class Newton:
             )
             return Trial(length, point.value, penalty.slope(theta, point.gradient, move))
 
+        curvature = step.decrement / (data.n_rows * data.size_of(step.move))
+        if penalty.is_none and curvature < SPENT:
+            # Such a step is rounding over rounding, and so long that the scores would lose all their digits.
+            return False
         is_newton = position.plan.is_whole or position.uses_products
         # No step can gain more than the whole objective.
         first = min(1.0, before.value / step.decrement)
@@ -229,7 +234,7 @@ class Newton:
         if found is None:
             return False
         self._n_whole = self._n_whole + 1 if found.length >= 1 else 0
-        curvature, damping = step.decrement / (data.n_rows * data.size_of(step.move)), position.damping
+        damping = position.damping
         position.damping = line_search.next_damping(
             damping, found.length / (1 if is_newton else first), curvature, self._n_whole
         )

@@ -18,6 +18,8 @@ from fastclf.logistic.products import HessianProducts
 
 # An unpenalised fit goes on to this gap, which leaves separable rows no more curvature than that.
 FULL_PRECISION = 1e-12
+# A mean curvature that is none. One cell of 1e12 among ordinary ones leaves 1e-24 of its column's spread.
+SPENT = 1e-30
 # A direction is flat if it has less than such a share of its columns' curvature. Columns that are nearly
 # collinear may pass the first, and then hide an escape.
 _FLAT_SHARES = 1e-8, 1e-11
@@ -30,8 +32,7 @@ _SOLVED = 1e-16
 def escape(position: Position) -> Array | None:
     data, point, measured, powers = position.data, position.point, position.measured, position.powers()
     diagonal = np.append(powers.totals.sum(), powers.sums[1].sum(axis=0))
-    # One cell of 1e12 among ordinary ones leaves 1e-24 of its column's spread.
-    is_spent = diagonal < 1e-30 * data.n_rows * data.spread
+    is_spent = diagonal < SPENT * data.n_rows * data.spread
     if (move := _way_out(data, point, point.theta * is_spent)) is not None:
         return move
     # Where sums are centred late, a column's curvature is known only beside what cancelled.

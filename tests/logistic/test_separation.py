@@ -99,3 +99,15 @@ def test_a_separated_reference_level_leaves_the_other_coefficients_right(seed):
         model = fastclf.LogisticRegression(C=np.inf).fit(table, y)
     expected = fastclf.LogisticRegression(C=np.inf).fit(table[["x"]][is_mixed], y[is_mixed])
     assert model.coef_[0, 0] == pytest.approx(expected.coef_[0, 0], abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", [72, 128, 195])
+def test_no_step_runs_off_along_a_flat_direction(seed):
+    """These draws leave a slope of mere rounding where there is no curvature."""
+    random = np.random.default_rng(seed)
+    x, z = random.normal(size=60), np.where(np.arange(60) < 6, random.exponential(size=60), 0)
+    X, y = np.column_stack([x, z + x]), (z > 0) | (x + random.logistic(size=60) > 0)
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        model = fastclf.LogisticRegression(C=np.inf).fit(X, y)
+    rest = fastclf.LogisticRegression(C=np.inf).fit(X[6:, :1], y[6:])
+    assert model.predict_proba(X[6:]) == pytest.approx(rest.predict_proba(X[6:, :1]), abs=1e-6)
