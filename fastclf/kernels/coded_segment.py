@@ -16,6 +16,8 @@ from fastclf.machinery.target import CACHE_LINE, padded
 from fastclf.machinery.views import View, as_integers, at, reshaped
 
 _LINE_CELLS, _TILE_CELLS = CACHE_LINE // 8, padded(1, 8)
+# A matrix product does 16 cells for each one that is added singly, so it serves rows that are a quarter full.
+DENSE_OUTER = 4
 
 
 @inline
@@ -109,8 +111,32 @@ def _weigh_squares(span: Span, gains: View, scratch: GradientAreas, out: View) -
 
 
 @routine
+def _add_dense_outer(span: Span, i: int, gram: Gram, scratch: GradientAreas) -> int:
+    places, slots, d = table_at(span.source, PLACES), as_integers(scratch.slots), span.source[WIDTH]
+    numbers, by_row, by_column = dense_segment.centred_cells(_of_numbers(span), scratch)
+    for k in range(gram.factors.stride):
+        part, factor = at(gram.waiting, gram.n_waiting, k * gram.size), gram.factors[k]
+        for place in range(gram.size):
+            part[place] = 0.0
+        for j in range(places.stride):
+            part[_place_of(places[j], gram)] = factor * numbers[i * by_row + j * by_column]
+        for c in range(slots.rows):
+            if slots[c, i] < d:
+                part[_place_of(slots[c, i], gram)] = factor
+        part[0] = factor
+    return dense_segment.wait_for_more(gram)
+
+
+@inline
+def _place_of(feature: int, gram: Gram) -> int:
+    return int(gram.places[feature]) if gram.places.stride else 1 + feature
+
+
+@routine
 def _add_outer(span: Span, i: int, gram: Gram, scratch: GradientAreas) -> int:
     places, slots, d = table_at(span.source, PLACES), as_integers(scratch.slots), span.source[WIDTH]
+    if gram.size <= DENSE_OUTER * (places.stride + slots.rows):
+        return _add_dense_outer(span, i, gram, scratch)
     numbers, by_row, by_column = dense_segment.centred_cells(_of_numbers(span), scratch)
     cells, found, count, j, c = gram.waiting, as_integers(at(gram.waiting, 1, 0)), 1, 0, 0
     cells[0], found[0] = 1.0, 0
@@ -120,7 +146,8 @@ def _add_outer(span: Span, i: int, gram: Gram, scratch: GradientAreas) -> int:
             feature, cell, c = int(slots[c, i]), 1.0, c + 1
         else:
             feature, cell, j = places[j], numbers[i * by_row + j * by_column], j + 1
-        if feature < d and (place := gram.places[feature] if gram.places.stride else 1 + feature):
+        place = _place_of(feature, gram) if feature < d else 0
+        if place:
             cells[count], found[count], count = cell, place, count + 1
     add_sparse_outer(gram.matrix, gram.factors, gram.size, found, cells, count)
     return 0

@@ -137,6 +137,12 @@ def _add_outer(span: Span, i: int, gram: Gram, scratch: GradientAreas) -> int:
             store(part, 0, 1 + j, load(row, 0, j, 2) * factor)
             j += 2 * lanes(row)
         part[0] = factor
+    return wait_for_more(gram)
+
+
+@inline
+def wait_for_more(gram: Gram) -> int:
+    """After one more row was put in `waiting`: how many are there, once a full set has been added."""
     if gram.n_waiting + 1 < gram.waiting.rows:
         return gram.n_waiting + 1
     add_gram(gram.matrix, gram.waiting, gram.factors.stride * gram.size, gram.waiting.rows, 0, 0)

@@ -88,7 +88,9 @@ class Coded(Segment):
         return powers
 
     def outer_work(self, size: int, n_factors: int, itemsize: int) -> float:
-        return (n_factors * (2 + min(size, self.cells_per_row))) ** 2 / 2 * _CODE_CELLS * CELL_WORK
+        if size <= coded_segment.DENSE_OUTER * self.cells_per_row:
+            return Dense(self.n_columns).outer_work(size, n_factors, itemsize)
+        return (n_factors * (2 + self.cells_per_row)) ** 2 / 2 * _CODE_CELLS * CELL_WORK
 
     def product_work(self, n_logits: int, itemsize: int) -> int:
         of_codes = len(self.places.sizes) * (_CODE_CELLS * CELL_WORK + itemsize * n_logits)

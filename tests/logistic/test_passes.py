@@ -103,11 +103,12 @@ def test_loss_gradient_and_hessian_of_sparse_rows(sweep, dtype):
 
 @pytest.mark.parametrize("sweep", list(SWEEPS))
 def test_loss_gradient_and_hessian_of_coded_rows(sweep, dtype):
-    """Every third column holds codes, and with some seeds all do."""
+    """Every third column holds codes, and with some seeds all do. Narrow tables may have many levels."""
     for seed, shape in enumerate(SWEEPS[sweep][: 2 if sweep == "large" else None]):
         given, y = datasets.correlated(*shape, seed, dtype)
         named = list(range(0, shape[1], 3 if seed % 4 or shape[1] > 20 else 1))
-        given[:, named] = given[:, named].round().clip(-1, 2)
+        spread = 20 if seed % 2 and shape[1] * shape[2] < 60 else 1
+        given[:, named] = (given[:, named] * spread).round().clip(-spread, 2 * spread)
         X = np.hstack(
             [
                 reference.one_hot(column) if at in named else column[:, None]
