@@ -28,7 +28,8 @@ def scorer_of(
         )
     if isinstance(X, Dataset) or not isinstance(data, Batch):
         raise ValueError(
-            f"for files or Dask, scoring is one of {', '.join(SCORINGS)}; it cannot be {scoring!r}"
+            f"for files, Dask or a lazy frame, scoring is one of {', '.join(SCORINGS)}; "
+            f"it cannot be {scoring!r}"
         )
     scorer, batch = get_scorer(scoring), data
     held_out = (StratifiedFolds(batch, cv) if isinstance(cv, int) else ListedSplits(cv)).held_out(batch)

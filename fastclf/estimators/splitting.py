@@ -25,7 +25,9 @@ def splits_of(cv: Cv, data: Dataset, X: object, groups: object) -> int | list[Sp
             raise ValueError(f"cv={cv} would ignore groups; pass a splitter such as GroupKFold as cv")
         return int(cv)
     if not isinstance(data, Batch):
-        raise ValueError("a splitter needs all rows in memory; for files or Dask, pass a number as cv")
+        raise ValueError(
+            "a splitter needs all rows in memory; for files, Dask or a lazy frame, pass a number as cv"
+        )
     if is_splitter:
         cv = list(cast("BaseCrossValidator", cv).split(X, data.classes[data.codes], groups))
     every_row = np.arange(data.rows.n_rows)

@@ -106,6 +106,11 @@ def search(
     tuned = Tuned(
         Cs, np.array(task.l1_ratios), *(np.stack(each, axis=2) for each in zip(*by_step, strict=True))
     )
+    if np.isnan(tuned.scores.mean(axis=0)).all():
+        raise ValueError(
+            f"the scorer gave NaN for split {np.isnan(tuned.scores).sum(axis=(1, 2)).argmax()} of cv, so no "
+            "candidate has a mean score; use splits that hold out every class, or another scoring"
+        )
     near = tuned.paths[:, *tuned.best()].mean(axis=0)
     return Searched(
         fits.whole.refit(task.name, Candidate(**tuned.chosen()), near, task.limits), tuned, outcomes

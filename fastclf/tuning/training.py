@@ -117,9 +117,9 @@ class TrainingSet:
         """For scoring alone, from the coefficients and then the intercepts."""
         columns, centre = self.data.rows.columns, self.data.layout.centre
         centre = scoring_centre(columns, centre, centre, is_penalised=True)
-        return LogisticState(
-            name, columns, classes, parameters[:, :-1], parameters[:, -1], centre, 0, True, True
-        )
+        # A class that this set lacks has -inf, which scoring would take for an overflow.
+        intercept = parameters[:, -1].clip(min=-1e30)
+        return LogisticState(name, columns, classes, parameters[:, :-1], intercept, centre, 0, True, True)
 
     def refit(self, name: str, candidate: Candidate, near: Array, limits: Limits) -> Fit:
         """From the coefficients, and then the intercepts, in `near`."""

@@ -7,7 +7,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import linear_model
+from sklearn import linear_model, model_selection
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import make_scorer, matthews_corrcoef
 from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit, StratifiedKFold
@@ -258,3 +258,20 @@ def test_check_estimator():
     failures = [f"{r['check_name']}: {r['exception']!r}" for r in results if r["status"] == "failed"]
     assert len(results) > 40
     assert not failures, "\n".join(failures)
+
+
+@pytest.mark.parametrize("label", [-1, 9])
+def test_any_scorer_takes_a_training_set_that_lacks_a_class(label):
+    X, y = numbers(300)
+    y = np.where(np.arange(300) == 200, label, y)
+    splits = list(model_selection.KFold(3).split(X))
+    search = LogisticRegressionCV(Cs=[1.0], cv=splits, scoring="f1_macro").fit(X, y)
+    expected = model_selection.cross_val_score(LogisticRegression(), X, y, cv=splits, scoring="f1_macro")
+    assert_allclose(search.scores_.ravel(), expected)
+
+
+def test_a_search_with_no_mean_score_is_refused():
+    X, y = numbers(301)
+    search = LogisticRegressionCV(Cs=2, cv=3, scoring=lambda model, X, y: np.nan if len(y) > 100 else 1)
+    with pytest.raises(ValueError, match="NaN for split 0 of cv"):
+        search.fit(X, y)
