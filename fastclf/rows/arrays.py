@@ -1,12 +1,13 @@
 """Rows of a NumPy array of any numeric dtype and layout."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from fastclf.arrays import Array, Real
-from fastclf.rows.base import COPY_BYTES, KERNEL_DTYPES, Block, Rows, Strip, readable
+from fastclf.rows.base import COPY_BYTES, KERNEL_DTYPES, Block, Rows, Strip, holds_numbers, readable
 
 
 class ArrayRows(Rows):
@@ -57,12 +58,15 @@ def array_rows(X: Any, positions: Sequence[int] | None = None) -> ArrayRows:
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype in KERNEL_DTYPES:
         return ArrayRows(X)
     X = as_matrix(X)
-    if X.dtype.kind not in "biuf":
+    if not holds_numbers(X.dtype):
         _check_numbers(X, positions or range(X.shape[1]))
     return ArrayRows(X)
 
 
 def as_matrix(X: Any) -> Array:
+    if (torch := sys.modules.get("torch")) and isinstance(X, torch.Tensor) and X.dtype == torch.bfloat16:
+        # PyTorch cannot hand these to NumPy.
+        X = X.double()
     array: Array = X if isinstance(X, np.ma.MaskedArray) else np.asarray(X)
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported; pass the real and imaginary parts as separate columns")

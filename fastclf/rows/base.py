@@ -124,6 +124,11 @@ def is_numpy_like(values: object) -> bool:
     return isinstance(dtype := getattr(values, "dtype", None), np.dtype) and dtype.kind in "biuf"
 
 
+def holds_numbers(dtype: np.dtype[np.generic]) -> bool:
+    """bfloat16 and the other narrow types of `ml_dtypes` are of no kind that NumPy knows."""
+    return dtype.kind in "biuf" or (dtype.kind == "V" and np.can_cast(dtype, np.float64))
+
+
 def readable(array: Array, real: Real) -> Array:
     """`array` itself if kernels can read its cells, or else a converted copy."""
     if array.dtype in KERNEL_DTYPES:

@@ -43,10 +43,11 @@ def as_rows(
         rows = SparseRows(X)
     elif has_levels or not (rows := plain_rows(X, expected.names if expected else None)):
         # narwhals takes a while to import, and arrays do not need it.
-        from fastclf.rows.matching import frame_rows
+        from fastclf.rows.matching import frame_rows, unlisted
 
         if rows := frame_rows(X, expected, model, named, n_jobs):
             return rows
+        X = unlisted(X)
     if has_levels:
         return _coded_array(X, expected, model, named, n_jobs)
     rows = rows or array_rows(X)

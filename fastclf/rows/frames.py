@@ -14,13 +14,12 @@ import numpy as np
 from fastclf.arrays import Array, Real
 from fastclf.rows.arrays import ArrayRows
 from fastclf.rows.base import COPY_BYTES, Block, Rows, readable, rounding_of
-from fastclf.rows.series import Series, numbers_of, real_of
+from fastclf.rows.lists import holds_lists
+from fastclf.rows.series import PLAIN_DTYPES, Series, numbers_of, real_of
 from fastclf.rows.vectors import VectorRows
 
 # A chunk smaller than this is copied together with its neighbours, rather than being a block itself.
 _SMALL_CHUNK = 4096
-_INTEGERS = nw.Int8, nw.Int16, nw.Int32, nw.Int64, nw.UInt8, nw.UInt16, nw.UInt32, nw.UInt64
-_PLAIN = nw.Float32, nw.Float64, *_INTEGERS
 _DATES = "dates", "turn it into numbers, such as the days since a fixed date or the month,"
 _TIMES = "times of day", "turn it into numbers, such as the hours since midnight,"
 _DURATIONS = "durations", "turn it into numbers, such as seconds,"
@@ -35,7 +34,7 @@ _TEMPORAL_KINDS = {
 class FrameRows(Rows):
     def __init__(self, columns: list[Series], n_rows: int, names: tuple[str, ...] | None = None) -> None:
         self._columns, self.n_rows, self.n_columns, self.names = columns, n_rows, len(columns), names
-        self._is_single = np.array([_checked_real(column) is np.float32 for column in self._columns])
+        self._is_single = np.array([checked_real(column) is np.float32 for column in self._columns])
         self.real = np.float32 if self._is_single.all() else np.float64
         self._kept: dict[tuple[Real, int], list[Block]] = {}
 
@@ -99,7 +98,7 @@ def _of_native(columns: list[Any], n_rows: int, names: tuple[str, ...] | None) -
     return FrameRows([nw.from_native(column, series_only=True) for column in columns], n_rows, names)
 
 
-def _checked_real(column: Series) -> Real:
+def checked_real(column: Series) -> Real:
     if (real := real_of(column)) is None:
         kind, remedy = _temporal_kind(column) or (_kind_of(column), "convert it")
         raise ValueError(f"column {column.name!r} holds {kind}, not numbers; {remedy} or drop it")
@@ -119,6 +118,8 @@ def _temporal_kind(column: Series) -> tuple[str, str] | None:
 
 
 def _kind_of(column: Series) -> str:
+    if holds_lists(column):
+        return "lists"
     if column.dtype in (nw.String, nw.Object):
         return "text"
     kind = type(column.dtype).__name__
@@ -133,7 +134,7 @@ def _buffers_of(column: Series) -> dict[int, Array]:
         # Kernels read neither float16 nor long double.
         return {0: readable(native.to_numpy(), np.float64)} if is_plain and dtype.char not in "eg" else {}
     # Arrow packs booleans into bits, and NumPy has no 128-bit numbers.
-    if column.dtype not in _PLAIN:
+    if column.dtype not in PLAIN_DTYPES:
         return {}
     is_polars = column.implementation.is_polars()
     buffers, start = {}, 0

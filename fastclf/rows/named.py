@@ -4,11 +4,16 @@ import sys
 from typing import Any
 
 from fastclf.errors import listed, shown
+from fastclf.rows.readers import read_whole
 from fastclf.schema import Columns
 
 
 def split_named(X: Any, expected: Columns | None, **given: Any) -> tuple[Any, ...]:
-    """X without the columns that are named, and then each given argument, with its column for a name."""
+    """X without the columns that are named, and then each given argument, with its column for a name.
+
+    A lazy frame keeps its columns and the names stay names, since it is split a batch at a time.
+    """
+    X = read_whole(X)
     names = {argument: str(name) for argument, name in given.items() if isinstance(name, str)}
     if not names:
         return X, *given.values()
@@ -29,6 +34,8 @@ def split_named(X: Any, expected: Columns | None, **given: Any) -> tuple[Any, ..
                 f"{subject}, which the model was fitted on as a feature; "
                 f"name another column, or pass the values themselves as {argument}"
             )
+    if _is_a(X, "polars", "LazyFrame"):
+        return X, *given.values()
     columns = given | {argument: X[name] for argument, name in names.items()}
     return _without(X, list(dict.fromkeys(names.values()))), *columns.values()
 
@@ -41,7 +48,7 @@ def _is_a(X: object, module: str, *classes: str) -> bool:
 
 def _column_names(X: Any) -> list[object] | None:
     if _is_a(X, "polars", "LazyFrame"):
-        raise TypeError("X is a lazy frame; collect it first")
+        return list(X.collect_schema())
     if _is_a(X, "pyarrow", "Table", "RecordBatch"):
         return list(X.schema.names)
     is_frame = any(_is_a(X, module, "DataFrame") for module in ("pandas", "polars", "dask.dataframe"))

@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 
 from fastclf.arrays import Array, Real
-from fastclf.rows.base import readable
+from fastclf.rows.base import holds_numbers, readable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 Series: TypeAlias = nw.Series[Any]
 
+_INTEGERS = nw.Int8, nw.Int16, nw.Int32, nw.Int64, nw.UInt8, nw.UInt16, nw.UInt32, nw.UInt64
+# Kernels read the buffers of these as they are.
+PLAIN_DTYPES = nw.Float32, nw.Float64, *_INTEGERS
 # pandas keeps numbers as objects when None or a boolean is among them.
 _NUMBERS_AS_OBJECTS = "boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float"
 _MIXED_OBJECTS = "mixed", "mixed-integer"
@@ -64,7 +67,7 @@ def _pandas_real(column: "pd.Series") -> Real | None:
         return _arrow_real(dtype.pyarrow_dtype)
     if hasattr(dtype, "categories"):
         return _pandas_real(dtype.categories.to_series())
-    if dtype.kind in "biuf":
+    if dtype.kind in "biuf" or (isinstance(dtype, np.dtype) and holds_numbers(dtype)):
         return np.float32 if dtype.type is np.float32 else np.float64
     infer_dtype = nw.dependencies.get_pandas().api.types.infer_dtype
     return np.float64 if dtype == np.object_ and infer_dtype(column) in _NUMBERS_AS_OBJECTS else None
