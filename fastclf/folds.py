@@ -62,7 +62,7 @@ def _by_class(codes: Array) -> Array:
 
 
 def _checksum(batch: Batch) -> int:
-    return zlib.crc32(np.ascontiguousarray(batch.codes).data)
+    return zlib.crc32(np.ascontiguousarray(batch.codes).data, batch.checksum)
 
 
 def _census(batch: Batch) -> list[_Census]:
@@ -112,7 +112,8 @@ class StratifiedFolds:
         if checksum != _checksum(batch):
             raise ValueError(
                 "the rows came in another order in a later pass, so they cannot be kept in their folds; "
-                "call persist() on a Dask collection that shuffles or samples, and leave files unchanged"
+                "call persist() on a Dask collection that shuffles or samples, sort a lazy frame by a unique "
+                "key, and leave files unchanged"
             )
         kept = _weighted(batch)
         codes = batch.recoded(self._classes).codes[kept]

@@ -21,7 +21,7 @@ from fastclf.model_file.saved_model import FittedState
 from fastclf.model_file.values import is_storable
 from fastclf.registry import ESTIMATORS
 from fastclf.rows.labelled import Dataset
-from fastclf.rows.sources import as_dataset, is_dask, training_data, unwrapped
+from fastclf.rows.sources import as_dataset, is_dask, is_query, training_data
 from fastclf.schema import Columns
 from fastclf.scoring.explainer import Explainer
 from fastclf.scoring.predictor import Predictor
@@ -146,12 +146,12 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
         *arguments: object,
         predictor: Predictor | Explainer | None = None,
     ) -> Scores:
-        """Call a method of the `Predictor` or `Explainer`, lazily if X is a Dask collection."""
+        """Call a method of the `Predictor` or `Explainer`, lazily if X is a Dask collection or lazy frame."""
         predictor = predictor or self._fit.predictor
-        if type(X) is not np.ndarray and is_dask(X):
+        if type(X) is not np.ndarray and (is_dask(X) or is_query(X)):
             from fastclf.scoring.lazy import apply_lazily
 
-            return cast(Scores, apply_lazily(method, predictor, unwrapped(X), *arguments))
+            return cast(Scores, apply_lazily(method, predictor, X, *arguments))
         return method(predictor, X, *arguments, n_jobs=self.n_jobs)
 
     def predict(self, X: object) -> Array:

@@ -15,6 +15,7 @@ from scipy.sparse import issparse
 
 from fastclf.arrays import Array, Real
 from fastclf.rows.columns import as_rows
+from fastclf.rows.dealing import RUN_ROWS, hand_of
 from fastclf.rows.declaring import Named
 from fastclf.rows.labelled import Batch, Dataset, Total, as_weights, joined
 from fastclf.rows.labels import encode_labels
@@ -27,8 +28,6 @@ FAN_IN = 8
 # `mixed` brings about this many bytes of rows to this process at a time, from at least this many partitions.
 MIXED_BYTES = 2**26
 MIXED_PARTITIONS = 8
-# It deals out runs of this many rows: a prime, so that labels that repeat in a cycle are dealt evenly.
-_RUN_ROWS = 61
 
 
 class DaskDataset(Dataset):
@@ -97,7 +96,7 @@ class DaskDataset(Dataset):
         group_of = random.permuted(stretches, axis=1).ravel()[: len(filled)]
         for group in (filled[group_of == number] for number in range(n_groups)):
             hands = np.tile(np.arange(-(-sizes[group].sum() // MIXED_BYTES)), (len(group), 1))
-            yield from self._dealt(group.tolist(), random.permuted(hands, axis=1), _RUN_ROWS)
+            yield from self._dealt(group.tolist(), random.permuted(hands, axis=1), RUN_ROWS)
 
     def _dealt(self, group: Sequence[int], hands: Array, run_rows: int) -> Iterator[Batch]:
         """Deal each partition's runs into hands. Round r joins hand `hands[p, r]` of each partition p."""
@@ -110,7 +109,7 @@ class DaskDataset(Dataset):
             calls = (
                 (
                     _apply,
-                    partial(self._on_batch, partial(_hand, hand, n_rounds, run_rows), index),
+                    partial(self._on_batch, partial(hand_of, hand, n_rounds, run_rows), index),
                     TaskRef(key),
                 )
                 for hand, index, key in zip(round_of_hands, group, inputs.keys, strict=True)
@@ -287,9 +286,3 @@ def _gather(_: int, *blocks: Any) -> tuple[Any, ...]:
 
 def _apply(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     return function(*arguments)
-
-
-def _hand(hand: int, n_hands: int, run_rows: int, batch: Batch) -> Batch:
-    starts = np.arange(hand * run_rows, batch.rows.n_rows, n_hands * run_rows)
-    indexes = (starts[:, None] + np.arange(run_rows)).ravel()
-    return batch.take(indexes[indexes < batch.rows.n_rows])

@@ -31,7 +31,9 @@ def is_categorical(column: Series) -> bool:
 def _is_declared(column: Series) -> bool:
     native = column.to_native()
     if column.implementation.is_polars():
-        return column.dtype in (nw.Categorical, nw.Enum)
+        # Old releases of narwhals do not know a `Categorical` that has its own `Categories`.
+        polars = nw.dependencies.get_polars()
+        return isinstance(native.dtype, polars.Categorical | polars.Enum)
     dtype = native.type if column.implementation.is_pyarrow() else native.dtype
     return hasattr(dtype, "categories") or hasattr(getattr(dtype, "pyarrow_dtype", dtype), "index_type")
 

@@ -157,6 +157,8 @@ class Batch(Dataset):
     weights: Array
     # It rises from one batch of a `total` to the next, and is the same in every pass.
     number: int = 0
+    # Of the rows in their order, if their source may give them in another order in each pass.
+    checksum: int = 0
     reading_work: ClassVar[int] = 0
 
     @property

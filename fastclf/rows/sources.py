@@ -16,6 +16,12 @@ def is_dask(X: Any) -> bool:
     return bool(dask and dask.is_dask_collection(X))
 
 
+def is_query(X: object) -> bool:
+    """Whether it is a Polars lazy frame."""
+    polars = sys.modules.get("polars")
+    return polars is not None and isinstance(X, polars.LazyFrame)
+
+
 def unwrapped(X: Any) -> Any:
     """The NumPy or Dask array inside one of xarray's, and anything else as it is."""
     xarray = sys.modules.get("xarray")
@@ -35,6 +41,10 @@ def as_dataset(
     if isinstance(X, Dataset):
         return X
     X, y, sample_weight = map(unwrapped, split_named(X, expected, y=y, sample_weight=sample_weight))
+    if is_query(X):
+        from fastclf.rows.queries import QueryDataset
+
+        return QueryDataset(X, y, sample_weight, expected, n_jobs, model, named)
     if is_dask(X):
         from fastclf.rows.dask import DaskDataset
 

@@ -88,8 +88,6 @@ def test_names_that_cannot_be_meant_are_refused():
         build(LDA).fit(TABLE.rename(columns={"w": "churned"}), "churned")
     with pytest.raises(ValueError, match="sample_weight is 'w', which the model was fitted on as a feature"):
         build(LDA).fit(TABLE, "churned").score(TABLE, "churned", "w")
-    with pytest.raises(TypeError, match="collect it first"):
-        build(LDA).fit(pl.from_pandas(TABLE).lazy(), "churned")
 
 
 @pytest.mark.parametrize("kind", ["pandas", "polars", "arrow"])
