@@ -11,7 +11,7 @@ from fastclf.arrays import Array
 from fastclf.errors import BadRowError
 from fastclf.kernels.labels import TASK_LABELS, UNKNOWN, LabelAreas, LabelSearch, find_labels
 from fastclf.machinery.records import scratch
-from fastclf.rows.base import is_numpy_like
+from fastclf.rows.base import holds_numbers, is_numpy_like
 
 MAX_CLASSES = 2**16
 # Sorting this many labels finds all common classes. The rest are then looked up, not sorted.
@@ -44,6 +44,8 @@ def encode_labels(y: Any, n_jobs: int | None = None) -> tuple[Array, Array]:
         )
     if labels.dtype.kind in "OT":
         return _encode_objects(labels.astype(object, copy=False))
+    if labels.dtype.kind == "V" and holds_numbers(labels.dtype):
+        labels = labels.astype(np.float64)
     return _encode(labels, n_jobs)
 
 

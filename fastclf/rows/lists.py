@@ -37,7 +37,8 @@ def holds_lists(column: Series) -> bool:
         return isinstance(column.dtype, nw.List | nw.Array)
     dtype = native.type if column.implementation.is_pyarrow() else native.dtype
     if not isinstance(dtype, np.dtype):
-        return hasattr(getattr(dtype, "pyarrow_dtype", dtype), "value_field")
+        dtype = getattr(dtype, "pyarrow_dtype", dtype)
+        return hasattr(getattr(dtype, "storage_type", dtype), "value_field")
     for cell in native.to_numpy() if dtype == np.object_ else ():
         if (is_list := isinstance(cell, _SEQUENCES)) or not is_missing_value(cell):
             return is_list
@@ -47,8 +48,7 @@ def holds_lists(column: Series) -> bool:
 def matrix_of(column: Series, width: int | None = None) -> Array:
     """A row for each list, with NaN for a null in one. With no `width`, the first list sets it."""
     subject = f"column {shown(column.name)}" if column.name not in (None, "") else "the column"
-    # pandas hands over its Arrow columns as Arrow's own.
-    column = cast(Series, as_series(column.to_native()))
+    column = _as_stored(column)
     is_objects = column.implementation.is_pandas_like() and column.to_native().dtype == np.object_
     if not (is_objects or holds_lists(column)):
         raise ValueError(f"{subject} holds no lists; pass lists of length {width}, as in the fit")
@@ -63,6 +63,15 @@ def matrix_of(column: Series, width: int | None = None) -> Array:
     if elements is None:
         raise ValueError(f"{subject} holds lists of something other than numbers; convert it or drop it")
     return elements.reshape(len(lengths), width)
+
+
+def _as_stored(column: Series) -> Series:
+    """Arrow's own column for one that pandas wraps, and the lists that hold a column of Arrow's tensors."""
+    column = cast(Series, as_series(column.to_native()))
+    native = column.to_native()
+    if column.implementation.is_pyarrow() and hasattr(native.type, "storage_type"):
+        column = nw.from_native(native.cast(native.type.storage_type), series_only=True)
+    return column
 
 
 def _problem(length: int, wanted: str) -> str:

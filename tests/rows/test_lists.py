@@ -39,6 +39,9 @@ ANY_LENGTH = {
 }
 TABLES = ANY_LENGTH | {
     "arrow": lambda lists, **others: pa.table({"emb": pa.array([[9.0] * 3, *lists], FIXED)[1:], **others}),
+    "arrow tensor": lambda lists, **others: pa.table(
+        {"emb": pa.fixed_shape_tensor(pa.float64(), [3]).wrap_array(pa.array(lists, FIXED)), **others}
+    ),
     "polars": lambda lists, **others: pl.DataFrame(
         {"emb": pl.Series([[9.0] * 3, *lists], dtype=pl.Array(pl.Float64, 3))[1:], **others}
     ),
@@ -164,6 +167,8 @@ def test_narrow_floats_are_their_values(narrow):
         model = build(LDA).fit(rows, y)
         assert_right_fit(model, exact, y, given=rows)
         assert_allclose(model.predict_proba(rows[:1]), model.predict_proba(exact[:1]))
+    with pytest.raises(ValueError, match="continuous"):
+        build(LDA).fit(given, given[:, 0])
     given[7, 1] = np.nan
     with pytest.raises(ValueError, match="row 7, column 1 is NaN"):
         build(LDA).fit(given, y)
