@@ -12,7 +12,7 @@ from fastclf.registry import ESTIMATORS as _ESTIMATORS
 
 if TYPE_CHECKING:
     from fastclf.errors import UnseenLevelWarning as UnseenLevelWarning
-    from fastclf.estimators.conversion import from_sklearn as from_sklearn
+    from fastclf.estimators.conversion.importing import from_sklearn as from_sklearn
     from fastclf.estimators.discriminant import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis
     from fastclf.estimators.discriminant import QuadraticDiscriminantAnalysis as QuadraticDiscriminantAnalysis
     from fastclf.estimators.discriminant_cv import DiscriminantAnalysisCV as DiscriminantAnalysisCV
@@ -34,7 +34,7 @@ _MODULES = {
     "ClassMoments": "gaussian.moments",
     "SingularCovarianceWarning": "estimators.gaussian",
     "UnseenLevelWarning": "errors",
-    "from_sklearn": "estimators.conversion",
+    "from_sklearn": "estimators.conversion.importing",
     "load": "estimators.loading",
     "logistic_path": "estimators.logistic_path",
     "score_row": "kernels.single_row",

@@ -50,6 +50,7 @@ class Columns:
     # By position, in ascending order.
     levels: Mapping[int, Levels] = field(default_factory=dict)
     # What a hole reads as in each numeric column, if it does. `marked` counts those columns alone.
+    # A converted model has NaN for a column in which a hole is still an error.
     fills: tuple[float, ...] | None = field(default=None, compare=False)
     marked: tuple[int, ...] = ()
     refuses_unseen: bool = field(default=False, compare=False)

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, ClassVar, Generic, Literal, TypeVar, cast
 
 import numpy as np
-from sklearn.base import ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.utils import Tags
 
@@ -192,6 +192,13 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
         if not total:
             raise ValueError("every sample_weight is zero; give some rows weight")
         return float(correct / total)
+
+    def to_sklearn(self) -> BaseEstimator:
+        """Plain scikit-learn objects with the same probabilities: a pipeline if there are levels or fills."""
+        from fastclf.estimators.conversion.exporting import exported
+        from fastclf.estimators.conversion.steps import Step
+
+        return exported(Step(self))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, which `fastclf.load` opens."""

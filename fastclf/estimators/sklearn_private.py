@@ -1,4 +1,4 @@
-"""All that is taken from scikit-learn's private parts: its checks of parameters, and its taking of rows."""
+"""All that is taken from scikit-learn's private parts: checks, taking rows, and what steps have learnt."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -12,6 +12,22 @@ __all__ = ["CheckedEstimator", "Constraints", "HasMethods", "Interval", "StrOpti
 
 # For each parameter, the kinds of value that it may have.
 Constraints: TypeAlias = dict[str, Sequence[object]]
+
+
+def inputs_of(column_transformer: BaseEstimator, name: str) -> list[int]:
+    """The positions of the columns that one of its transformers takes, however they were selected."""
+    return list(column_transformer._transformer_to_input_indices[name])
+
+
+def fills_of(imputer: BaseEstimator) -> list[object]:
+    """Its `statistics_`, as later releases round them for a fit on float32."""
+    statistics, dtype = imputer.statistics_, getattr(imputer, "_fill_dtype", None)
+    return list(statistics.astype(dtype) if dtype is not None and dtype.kind == "f" else statistics)
+
+
+def set_component_count(lda: BaseEstimator, count: int) -> None:
+    """How many columns its `transform` gives."""
+    lda._max_components = lda._n_features_out = count
 
 
 class CheckedEstimator(BaseEstimator):  # type: ignore[misc]

@@ -36,10 +36,11 @@ def columns_of(contents: Contents) -> Columns:
     found, marked = list(map(_levels, described)), contents.value("marked", list)
     if not _are_positions([at for at, _ in found], count):
         raise ValueError("its header's levels do not fit its columns")
-    fills = (
-        contents.array("columns.fills", (count - len(found),)) if "columns.fills" in contents.arrays else ()
-    )
-    if not _are_positions(marked, len(fills)):
+    has_fills = "columns.fills" in contents.arrays
+    fills = contents.array("columns.fills", (count - len(found),), finite=False) if has_fills else np.empty(0)
+    if np.isinf(fills).any():
+        raise ValueError("array 'columns.fills' has an infinite value")
+    if not _are_positions(marked, len(fills)) or np.isnan(fills[marked]).any():
         raise ValueError("its header's marks of holes do not fit its columns")
     return Columns(
         count,

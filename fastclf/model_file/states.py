@@ -63,8 +63,8 @@ def gaussian_state(contents: Contents, name: str, columns: Columns, classes: Arr
     if not moments.counts.any():
         raise ValueError("none of its classes has any weight")
     scorer_type, density_type = SCORER_TYPES[covariance]
-    if columns.fills:
-        raise ValueError("it fills holes, which no Gaussian model does")
+    if columns.fills and moments.scatter.size:
+        raise ValueError("it fills holes, which no Gaussian model does unless it was converted")
     if contents.value("counts_levels", bool):
         if covariance != "diagonal" or not columns.levels:
             raise ValueError("it counts levels, but is not naive Bayes on categorical columns")

@@ -284,7 +284,6 @@ class Recalibrated(LogisticRegression):
         (MultinomialNB(), TypeError, "MultinomialNB"),
         (Recalibrated(), TypeError, "Recalibrated"),
         (make_pipeline(PCA(), LDA()), TypeError, "PCA"),
-        (make_pipeline(StandardScaler(), StandardScaler(), LDA()), TypeError, "one StandardScaler"),
         (SGDClassifier(), ValueError, "hinge"),
         (SGD, ValueError, "3 classes are fitted one against the rest"),
         (LDA(priors=[0, 0.5, 0.5]), ValueError, "a prior or a variance of zero"),
