@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -10,9 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_transformer
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import fastclf
 from benchmarks import peers
@@ -161,4 +164,26 @@ def raw_scoring(
         line, {name: partial(model.predict_proba, rows) for name, model in models.items()}, problem.options
     )
     check_agreement(line, "predict_proba", ours.answer, theirs, np.dtype(np.float64))
+    return line
+
+
+def converted_scoring(problem: RawProblem, with_glum: bool = True) -> Line:
+    """What `from_sklearn` makes of a pipeline that imputes, scales and encodes, against that pipeline.
+
+    Its fit stops after a few steps, which changes no time. glum, the faster peer on categories, has the same
+    columns but other coefficients, so only its time counts.
+    """
+    numbers = make_pipeline(SimpleImputer(), StandardScaler())
+    columns = problem.encoder().set_params(onehotencoder__drop="first", remainder=numbers)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        pipeline = make_pipeline(columns, LogisticRegression(max_iter=3)).fit(problem.X, problem.y)
+    model = fastclf.from_sklearn(pipeline).set_params(n_jobs=problem.options.threads)
+    ours = measure_ours(partial(model.predict_proba, problem.X), problem.options)
+    line = Line(ours.seconds)
+    if not problem.options.peers:
+        return line
+    theirs = race(line, {"its pipeline": partial(pipeline.predict_proba, problem.X)}, problem.options)
+    check_agreement(line, "predict_proba", ours.answer, theirs, np.dtype(np.float64))
+    if with_glum and peers.installed("glum"):
+        race(line, {"glum": partial(Glum(problem, 1.0).predict_proba, problem.X)}, problem.options)
     return line

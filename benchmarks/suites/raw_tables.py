@@ -20,7 +20,7 @@ from sklearn.linear_model import SGDClassifier
 
 import fastclf
 from benchmarks.lines import Case, Line, Options
-from benchmarks.raw_jobs import CLICK_LEVELS, RawProblem, clicks, raw_fit, raw_scoring
+from benchmarks.raw_jobs import CLICK_LEVELS, RawProblem, clicks, converted_scoring, raw_fit, raw_scoring
 from benchmarks.stopwatch import best_of, extra_memory, measure_ours, race
 from fastclf.cli.main import run
 
@@ -37,6 +37,8 @@ def cases(options: Options) -> Iterator[Case]:
     yield "clicks, two mini-batch epochs", lambda: _two_epochs(coded()).require_speedup(5)
     yield "clicks scoring, from categories", lambda: raw_scoring(coded(), coded().X).require_speedup(12)
     yield "clicks scoring, from text", lambda: raw_scoring(text(), text().X, False).require_speedup(10)
+    yield "a converted pipeline, from categories", lambda: converted_scoring(coded()).require_speedup(12)
+    yield "a converted pipeline, from text", lambda: converted_scoring(text(), False).require_speedup(10)
     for name, convert in {"pandas": pd.DataFrame.copy, "Polars": pl.from_pandas}.items():
         yield f"one row of {name}, ten text columns", partial(_one_row, text, convert)
     yield (

@@ -25,11 +25,6 @@ def fills_of(imputer: BaseEstimator) -> list[object]:
     return list(statistics.astype(dtype) if dtype is not None and dtype.kind == "f" else statistics)
 
 
-def set_component_count(lda: BaseEstimator, count: int) -> None:
-    """How many columns its `transform` gives."""
-    lda._max_components = lda._n_features_out = count
-
-
 class CheckedEstimator(BaseEstimator):  # type: ignore[misc]
     _parameter_constraints: ClassVar[Constraints]
 

@@ -297,6 +297,13 @@ def test_refusals_name_their_cause(source, error, words):
         fastclf.from_sklearn(clone(source).fit(np.abs(X), y))
 
 
+def test_classes_that_were_put_in_another_order_are_refused():
+    source = LogisticRegression().fit(*raw())
+    source.classes_ = np.array(["stays", "leaves"])
+    with pytest.raises(ValueError, match="classes_ are not distinct and sorted"):
+        fastclf.from_sklearn(source)
+
+
 def test_naive_bayes_with_a_class_that_has_no_rows():
     X, y = raw()
     with np.errstate(divide="ignore"):

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
 
 import fastclf
 from fastclf.registry import ESTIMATORS
@@ -84,11 +85,14 @@ def test_nulls_among_numeric_levels_in_polars_and_in_arrays():
         assert_exports(build(EXACT, categorical_features=[0]).fit(table, y), table)
 
 
-def test_sparse_rows_stay_sparse():
+def test_holes_are_marked_in_rows_of_any_type():
     X, y = raw()
-    X = sparse.csr_array(X[["income", "member"]].to_numpy(float))
-    exported = assert_exports(build(EXACT, missing="indicator").fit(X, y), X)
-    assert sparse.issparse(exported[0].transform(X))
+    X = X[["income", "member"]].to_numpy(float)
+    model = build(EXACT, missing="indicator").fit(X, y)
+    for rows in sparse.csr_array(X), np.nan_to_num(X).astype(int):
+        assert_exports(model, rows)
+    single = X.astype(np.float32)
+    assert_allclose(model.to_sklearn().predict_proba(single), model.predict_proba(single), atol=1e-5)
 
 
 @pytest.mark.parametrize("name", [LDA, QDA, EXACT])
@@ -123,7 +127,14 @@ def test_the_result_shares_no_memory(name):
 def test_an_lda_that_kept_no_covariance():
     X, y = datasets.correlated(200, 4, 3)
     model = fastclf.from_sklearn(LinearDiscriminantAnalysis().fit(X, y))
-    assert_allclose(assert_exports(model, X).transform(X), model.transform(X), atol=1e-9)
+    assert type(assert_exports(model, X)) is LogisticRegression
+
+
+def test_what_skl2onnx_gets_wrong_is_avoided():
+    X, y = raw()
+    assert type(build(LDA).fit(X[["age"]], y).to_sklearn()) is LogisticRegression
+    parameters = build(EXACT, missing="indicator").fit(X, y).to_sklearn().get_params()
+    assert {value for name, value in parameters.items() if name.endswith("add_indicator")} == {False}
 
 
 @pytest.mark.parametrize(

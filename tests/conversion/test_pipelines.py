@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import (
+    Binarizer,
     FunctionTransformer,
     MinMaxScaler,
     OneHotEncoder,
@@ -228,7 +229,7 @@ def test_a_search_gives_the_model_that_it_chose(classes, refit):
     ids=repr,
 )
 def test_a_pipeline_that_ends_in_one_of_ours(model):
-    X, y = customers(3)
+    X, y = customers()
     source = fitted(ColumnTransformer([("numbers", SCALED, NUMBERS[::-1])]), X, y, model)
     assert type(assert_converts(source, X)) is type(model)
 
@@ -260,6 +261,7 @@ REFUSALS = {
     r"'prepare__levels' \(OrdinalEncoder\)": columns(SCALED, OrdinalEncoder(encoded_missing_value=-1)),
     r"'prepare__numbers__last' \(Rescaled\)": columns(imputed(Rescaled())),
     r"'prepare__numbers__last' \(MinMaxScaler\): clip": columns(imputed(MinMaxScaler(clip=True))),
+    r"'prepare__numbers__last' \(Binarizer\)": columns(imputed(Binarizer())),
     r"'prepare__numbers__last' .*runs a function": columns(imputed(FunctionTransformer(np.log))),
     r"'prepare__numbers__last' .*missing_values=0 .*'age'": columns(imputed(SimpleImputer(missing_values=0))),
     r"'prepare__numbers__simpleimputer' .*already scaled": columns(

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.impute import SimpleImputer
 
 import fastclf
-from fastclf.estimators.sklearn_private import fills_of, inputs_of, set_component_count
+from fastclf.estimators.sklearn_private import fills_of, inputs_of
 from fastclf.registry import ESTIMATORS
 
 
@@ -18,13 +17,11 @@ def test_the_private_methods_exist(method):
 
 
 def test_fitted_steps_keep_what_conversion_reads():
-    X, y = np.array([[0, 1], [1, 3], [2, 4], [4, np.nan]], np.float32), [0, 0, 1, 1]
+    X = np.array([[0, 1], [4, np.nan]], np.float32)
     imputer = SimpleImputer(strategy="constant", fill_value=0.1)
     columns = ColumnTransformer([("last", imputer, [-1])], remainder="passthrough").fit(X)
     assert (inputs_of(columns, "last"), inputs_of(columns, "remainder")) == ([1], [0])
     assert np.float32(*fills_of(columns.named_transformers_["last"])) == columns.transform(X)[-1, 0]
-    set_component_count(lda := LinearDiscriminantAnalysis().fit(X[:, :1], y), 0)
-    assert lda.transform(X[:, :1]).shape[1] == len(lda.get_feature_names_out()) == 0
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)

@@ -19,7 +19,7 @@ def is_ours(model: BaseEstimator) -> bool:
     return name in ESTIMATORS and type(model) is getattr(fastclf, name)
 
 
-def exported(step: Step) -> BaseEstimator:
+def exported(step: Step, keeps_lda: bool = False) -> BaseEstimator:
     """The classifier alone, or in a pipeline if the model has levels or fills."""
     if not is_ours(step.estimator):
         raise TypeError(
@@ -35,7 +35,7 @@ def exported(step: Step) -> BaseEstimator:
         is_dense = predictor.density is predictor.scorer
         preprocessor, features = preprocessor_of(step, columns, is_strict, is_dense)
     with serial_blas:
-        classifier = classifier_of(step.estimator, state, features)
+        classifier = classifier_of(step.estimator, state, features, keeps_lda)
     classifier.classes_, classifier.n_features_in_ = state.classes.copy(), len(features)
     if preprocessor is None:
         name_inputs(classifier, columns, slice(None))

@@ -11,6 +11,8 @@ from fastclf.estimators.conversion.steps import Step
 
 # The two spellings of a null, which scikit-learn tells apart. Containers find this NaN by its identity.
 NULLS = (None, math.nan)
+# A number above this was a hole that an imputer has filled. float32 holds twice as much.
+BEYOND_ANY_CELL = 1e38
 
 
 def plain(value: object) -> object:

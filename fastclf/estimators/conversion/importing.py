@@ -45,7 +45,7 @@ def from_sklearn(model: BaseEstimator) -> Classifier[FittedState]:
         if not transformers:
             return copy.deepcopy(last.estimator)  # type: ignore[no-any-return]
         # Its own fills and levels are then two more steps like any others.
-        *own, last = Step(exported(last), last.path).flattened()
+        *own, last = Step(exported(last, keeps_lda=True), last.path).flattened()
         transformers += own
     if type(last.estimator) not in _CONVERTERS:
         raise last.unknown_type()
@@ -65,4 +65,6 @@ def _source_of(transformers: list[Step], last: Step) -> Source:
     check_width(last, features)
     classes = encode_labels(last.estimator.classes_)[0]
     require_two_classes(classes)
+    if classes.tolist() != list(last.estimator.classes_):
+        raise last.refusal("its classes_ are not distinct and sorted; sort them, with its parameters")
     return Source(last, classes, recoding_of(features, count, None if names is None else tuple(names)))

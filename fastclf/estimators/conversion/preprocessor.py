@@ -1,24 +1,31 @@
 """A model's `Columns`, as fitted scikit-learn transformers that make its features from the raw table."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import Binarizer, OneHotEncoder, StandardScaler
 
 from fastclf.arrays import Array
+from fastclf.estimators.conversion.features import BEYOND_ANY_CELL
 from fastclf.estimators.conversion.steps import Step
 from fastclf.levels import Levels
 from fastclf.schema import Columns
+
+_ENCODER_NAMES = {"O": "levels", "i": "integer_levels", "f": "float_levels"}
 
 
 class _Part(NamedTuple):
     name: str
     transformer: BaseEstimator
     columns: list[int]
+    # One row, from which it learns just what the model holds.
+    sample: Array
     # For each of its outputs, the model's feature.
     features: Array
 
@@ -26,7 +33,8 @@ class _Part(NamedTuple):
 def name_inputs(estimator: BaseEstimator, columns: Columns, positions: slice | list[int]) -> None:
     """Fitting on named columns would need a library of tables."""
     if columns.names:
-        estimator.feature_names_in_ = np.array(columns.names, object)[positions]
+        first = estimator[0] if isinstance(estimator, Pipeline) else estimator
+        first.feature_names_in_ = np.array(columns.names, object)[positions]
 
 
 def preprocessor_of(
@@ -36,69 +44,60 @@ def preprocessor_of(
 
     An unseen level is an error if `is_strict`, and otherwise has no output.
     """
-    # Two rows from which the transformers learn just what the model holds.
-    rows = np.zeros((2, columns.count), object)
-    parts = [*_numeric_parts(columns, rows), *_categorical_parts(step, columns, rows, is_strict, is_dense)]
+    parts = [*_numeric_parts(columns), *_categorical_parts(step, columns, is_strict, is_dense)]
     parts = [part for part in parts if part.columns]
-    if len(parts) == 1:
-        # A ColumnTransformer would make sparse input dense.
-        whole = parts[0].transformer.fit(rows)
-        fitted = [whole]
-    else:
-        whole = ColumnTransformer([part[:3] for part in parts], sparse_threshold=float(not is_dense)).fit(
-            rows
-        )
-        fitted = [whole.named_transformers_[part.name] for part in parts]
+    row = np.empty((1, columns.count), object)
+    for part in parts:
+        row[0, part.columns] = part.sample
+    whole = ColumnTransformer([part[:3] for part in parts], sparse_threshold=float(not is_dense)).fit(row)
     name_inputs(whole, columns, slice(None))
-    for part, transformer in zip(parts, fitted, strict=True):
-        name_inputs(transformer, columns, part.columns)
-        if isinstance(transformer, OneHotEncoder):
-            # The fit gave them the dtype of `rows`, and numbers are looked up only among numbers.
-            transformer.categories_ = [each.copy() for each in transformer.categories]
+    for part in parts:
+        # They have seen objects, and must learn their own dtypes.
+        name_inputs(whole.named_transformers_[part.name].fit(part.sample[None]), columns, part.columns)
     return whole, np.concatenate([part.features for part in parts])
 
 
-def _numeric_parts(columns: Columns, rows: Array) -> list[_Part]:
+def _numeric_parts(columns: Columns) -> list[_Part]:
     numeric, places = np.array(columns.numeric, np.intp), columns.places.numbers
     fills = np.array(columns.fills or [math.nan] * len(numeric))
     is_filled, numbers, marks = ~np.isnan(fills), places[: len(numeric)], places[len(numeric) :]
-    rows[:, numeric[is_filled]] = fills[is_filled]
-    rows[1, numeric[list(columns.marked)]] = math.nan
-    imputer = SimpleImputer(add_indicator=bool(columns.marked))
+    bare, marked = numeric[~is_filled].tolist(), numeric[list(columns.marked)].tolist()
+    # skl2onnx ignores an imputer's add_indicator, unsaid, and has no converter for MissingIndicator.
+    marker = Pipeline(
+        [
+            ("as_floats", StandardScaler(with_mean=False, with_std=False)),
+            ("fill", SimpleImputer(strategy="constant", fill_value=2 * BEYOND_ANY_CELL)),
+            ("is_filled", Binarizer(threshold=BEYOND_ANY_CELL)),
+        ]
+    )
     return [
-        _Part("numbers", "passthrough", numeric[~is_filled].tolist(), numbers[~is_filled]),
-        _Part("filled", imputer, numeric[is_filled].tolist(), np.append(numbers[is_filled], marks)),
+        _Part("numbers", "passthrough", bare, np.zeros(len(bare)), numbers[~is_filled]),
+        _Part("filled", SimpleImputer(), numeric[is_filled].tolist(), fills[is_filled], numbers[is_filled]),
+        _Part("is_missing", marker, marked, np.zeros(len(marked)), marks),
     ]
 
 
-def _categorical_parts(
-    step: Step, columns: Columns, rows: Array, is_strict: bool, is_dense: bool
-) -> list[_Part]:
+def _categorical_parts(step: Step, columns: Columns, is_strict: bool, is_dense: bool) -> Iterator[_Part]:
     """One encoder for each dtype, since scikit-learn may read all of an encoder's columns as one array."""
-    kinds: dict[str, list[tuple[int, Array, Array]]] = {}
+    categories, features = {}, {}
     for (at, levels), start in zip(columns.levels.items(), columns.places.starts, strict=True):
-        categories, positions = _categories(levels)
-        if categories.dtype.kind == "f" and any(
-            category != levels.values[level] and not math.isnan(category)
-            for category, level in zip(categories.tolist(), positions, strict=True)
-        ):
+        categories[at], positions = _categories(levels)
+        features[at] = start + positions
+        if not {*levels.values} - {None} <= {*categories[at].tolist()}:
             raise step.refusal(
                 f"OneHotEncoder would hold the levels of column {columns.key(at)!r} as floats, which "
                 "round them; turn the column into text, and fit again"
             )
-        rows[:, at] = categories[0]
-        kinds.setdefault(f"{categories.dtype}_levels", []).append((at, categories, start + positions))
-    parts = []
-    for name, members in kinds.items():
-        own_columns, all_categories, features = map(list, zip(*members, strict=True))
-        # A cell that fastclf matches by another spelling is unknown there, which must not pass unsaid.
-        encoder = OneHotEncoder(
-            categories=all_categories,
-            handle_unknown="error" if is_strict else "warn",
-            sparse_output=not is_dense,
-        )
-        parts.append(_Part(name, encoder, own_columns, np.concatenate(features)))
-    return parts
+    for kind, name in _ENCODER_NAMES.items():
+        if own := {at: each for at, each in categories.items() if each.dtype.kind == kind}:
+            # A cell that fastclf matches by another spelling is unknown there, which must not pass unsaid.
+            encoder = OneHotEncoder(
+                categories=list(own.values()),
+                handle_unknown="error" if is_strict else "warn",
+                sparse_output=not is_dense,
+            )
+            sample = np.concatenate([each[:1] for each in own.values()])
+            yield _Part(name, encoder, list(own), sample, np.concatenate([features[at] for at in own]))
 
 
 def _categories(levels: Levels) -> tuple[Array, Array]:

@@ -13,9 +13,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 
 from fastclf.arrays import Array
-from fastclf.estimators.sklearn_private import set_component_count
 from fastclf.gaussian.state import GaussianState
 from fastclf.logistic.state import LogisticState
+from fastclf.logistic.tuned import TunedState
 from fastclf.model_file.saved_model import FittedState
 from fastclf.scorers import DiagonalScorer, LinearScorer, QuadraticScorer
 
@@ -23,7 +23,9 @@ from fastclf.scorers import DiagonalScorer, LinearScorer, QuadraticScorer
 _VAST_VARIANCE = 1e30
 
 
-def classifier_of(estimator: BaseEstimator, state: FittedState, features: Array) -> BaseEstimator:
+def classifier_of(
+    estimator: BaseEstimator, state: FittedState, features: Array, keeps_lda: bool
+) -> BaseEstimator:
     if isinstance(state, LogisticState):
         return _logistic(estimator, state, features)
     scorer = state.likelihoods.scorer
@@ -31,31 +33,41 @@ def classifier_of(estimator: BaseEstimator, state: FittedState, features: Array)
         return _naive_bayes(estimator, state, scorer, features)
     if isinstance(scorer, QuadraticScorer):
         return _qda(estimator, state, scorer, features)
-    return _lda(estimator, state, features)
+    # skl2onnx doubles the log-odds of a two-class LDA, unsaid. A logistic model is the same function.
+    if state.likelihoods.covariance.size and (keeps_lda or len(state.classes) > 2):
+        return _lda(estimator, state, features)
+    return _with_linear_scores(LogisticRegression(), state, features, n_iter_=np.zeros(1, np.int32))
 
 
-def _set_linear(model: BaseEstimator, state: FittedState, features: Array) -> None:
+def _with_linear_scores(
+    model: BaseEstimator, state: FittedState, features: Array, **others: Array
+) -> BaseEstimator:
     """An encoder gives an unseen level no column, so the intercept takes what such a level scores."""
     scorer, places = state.predictor.scorer, state.columns.places
     assert isinstance(scorer, LinearScorer)
     is_level = places.is_level()
     model.coef_ = scorer.level_terms(places.spans()).take(features, axis=1)
     model.intercept_ = scorer.intercept() + scorer.coef[:, is_level] @ scorer.centre[is_level]
+    vars(model).update(others)
+    return model
+
+
+def _penalty_of(estimator: BaseEstimator, state: LogisticState) -> tuple[float, float]:
+    if isinstance(state, TunedState):
+        return state.tuned.chosen()["C"], state.tuned.chosen()["l1_ratio"]
+    # A search whose coefficients were assigned has chosen none.
+    return estimator._problem()[:2] if hasattr(estimator, "_problem") else (1.0, 0.0)
 
 
 def _logistic(estimator: BaseEstimator, state: LogisticState, features: Array) -> LogisticRegression:
-    # A search has the penalty that it chose, and mini-batch ascent has no L1.
-    C = float(estimator.C_ if hasattr(estimator, "C_") else estimator.C)
-    l1_ratio = float(getattr(estimator, "l1_ratio_", getattr(estimator, "l1_ratio", 0.0)))
+    C, l1_ratio = _penalty_of(estimator, state)
     model = LogisticRegression(
         **_penalty_as_spelt(C, l1_ratio if math.isfinite(C) else 0.0),
         fit_intercept=estimator.fit_intercept,
         class_weight=copy.deepcopy(estimator.class_weight),
         max_iter=max(estimator.max_iter, state.n_iter + state.converged),
     )
-    _set_linear(model, state, features)
-    model.n_iter_ = np.array([state.n_iter], np.int32)
-    return model
+    return _with_linear_scores(model, state, features, n_iter_=np.array([state.n_iter], np.int32))
 
 
 def _penalty_as_spelt(C: float, l1_ratio: float) -> dict[str, float | str | None]:
@@ -81,19 +93,15 @@ def _means(state: GaussianState, features: Array) -> Array:
 
 
 def _lda(estimator: BaseEstimator, state: GaussianState, features: Array) -> LinearDiscriminantAnalysis:
-    model = LinearDiscriminantAnalysis(priors=_given_priors(state), n_components=estimator.n_components)
-    if (covariance := state.likelihoods.covariance).size:
-        model.set_params(solver="lsqr", shrinkage=estimator.shrinkage)
-        model.covariance_ = covariance[np.ix_(features, features)]
-    else:
-        # It came from the svd solver, which keeps only these.
-        projection = state.projection
-        model.xbar_, model.scalings_ = projection.origin[features], projection.scalings[features]
-        model.explained_variance_ratio_ = projection.variance_ratios[: estimator.n_components].copy()
-        set_component_count(model, len(model.explained_variance_ratio_))
-    _set_linear(model, state, features)
-    model.means_, model.priors_ = _means(state, features), state.priors.copy()
-    return model
+    """Of scikit-learn's solvers, only lsqr needs nothing but these attributes."""
+    return _with_linear_scores(
+        LinearDiscriminantAnalysis(solver="lsqr", shrinkage=estimator.shrinkage, priors=_given_priors(state)),
+        state,
+        features,
+        covariance_=state.likelihoods.covariance[np.ix_(features, features)],
+        means_=_means(state, features),
+        priors_=state.priors.copy(),
+    )
 
 
 def _qda(

@@ -13,6 +13,7 @@ from sklearn import config_context
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import (
+    Binarizer,
     FunctionTransformer,
     MinMaxScaler,
     OneHotEncoder,
@@ -22,6 +23,7 @@ from sklearn.preprocessing import (
 from sklearn.utils.validation import check_is_fitted
 
 from fastclf.estimators.conversion.features import (
+    BEYOND_ANY_CELL,
     NULLS,
     Cell,
     Encoding,
@@ -145,6 +147,19 @@ def _filled(feature: Feature, replacement: Replacement) -> Feature:
     return feature._replace(reading=Cell(cell.column, (*cell.replacements, replacement)))
 
 
+def _binarizer(step: Step, features: list[Feature]) -> Iterator[Feature]:
+    """Only as `to_sklearn` uses it, to mark holes."""
+    threshold = step.estimator.threshold
+    for feature in features:
+        match feature.reading:
+            case Cell(column, [*earlier, Replacement(_, missing, float(fill))]) if (
+                (fill - feature.shift) / feature.scale > threshold >= BEYOND_ANY_CELL
+            ):
+                yield Feature(Mark(step, Cell(column, tuple(earlier)), missing))
+            case _:
+                raise step.unknown_type()
+
+
 def _one_hot_encoder(step: Step, features: list[Feature]) -> Iterator[Feature]:
     for at, feature in enumerate(features):
         encoding, groups = _encoding(step, at, feature.cell)
@@ -187,6 +202,7 @@ def _is_unknown_infrequent(handle_unknown: str) -> bool:
 
 
 _TRACERS: dict[type, Callable[[Step, list[Feature]], Iterator[Feature]]] = {
+    Binarizer: _binarizer,
     ColumnTransformer: _column_transformer,
     FunctionTransformer: _passthrough,
     MinMaxScaler: _min_max_scaler,
