@@ -127,6 +127,14 @@ def test_a_column_that_had_no_values(keeps, marks):
     assert ("income" in assert_converts(source, X).feature_names_in_) == (keeps or marks)
 
 
+def test_a_scaler_of_a_column_that_had_no_values_is_refused():
+    X, y = customers()
+    with np.errstate(invalid="ignore"):
+        source = fitted(columns(make_pipeline(StandardScaler(), SCALED)), X.assign(income=np.nan), y)
+    with pytest.raises(ValueError, match=r"'prepare__numbers__standardscaler' .*had no values"):
+        fastclf.from_sklearn(source)
+
+
 def test_columns_used_twice_with_weights():
     X, y = customers(3)
     again = ("again", make_pipeline(SimpleImputer(strategy="constant"), MinMaxScaler()), ["income"])

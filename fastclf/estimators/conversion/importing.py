@@ -14,12 +14,13 @@ from fastclf.estimators.conversion.exporting import exported, is_ours
 from fastclf.estimators.conversion.features import Cell, Feature
 from fastclf.estimators.conversion.from_gaussian import from_lda, from_naive_bayes, from_qda
 from fastclf.estimators.conversion.from_logistic import from_logistic, from_sgd
-from fastclf.estimators.conversion.recoding import recoding_of
+from fastclf.estimators.conversion.recoding import recoding_of, unchanged
 from fastclf.estimators.conversion.source import Source
 from fastclf.estimators.conversion.steps import Step
 from fastclf.estimators.conversion.tracing import check_steps, check_width, traced
 from fastclf.model_file.saved_model import FittedState
 from fastclf.rows.labels import encode_labels, require_two_classes
+from fastclf.schema import Columns
 
 _CONVERTERS: dict[type, Callable[[Source], Classifier[FittedState]]] = {
     discriminant_analysis.LinearDiscriminantAnalysis: from_lda,
@@ -59,12 +60,15 @@ def from_sklearn(model: BaseEstimator) -> Classifier[FittedState]:
 
 def _source_of(transformers: list[Step], last: Step) -> Source:
     check_steps(transformers, last)
-    first = [*transformers, last][0].estimator
-    count, names = first.n_features_in_, getattr(first, "feature_names_in_", None)
-    features = traced(transformers, [Feature(Cell(column)) for column in range(count)])
-    check_width(last, features)
     classes = encode_labels(last.estimator.classes_)[0]
     require_two_classes(classes)
-    if classes.tolist() != list(last.estimator.classes_):
+    if not np.array_equal(classes, last.estimator.classes_):
         raise last.refusal("its classes_ are not distinct and sorted; sort them, with its parameters")
-    return Source(last, classes, recoding_of(features, count, None if names is None else tuple(names)))
+    first = [*transformers, last][0].estimator
+    names = getattr(first, "feature_names_in_", None)
+    raw = Columns(first.n_features_in_, None if names is None else tuple(names.tolist()))
+    if not transformers:
+        return Source(last, classes, unchanged(raw))
+    features = traced(transformers, [Feature(Cell(column)) for column in range(raw.count)])
+    check_width(last, features)
+    return Source(last, classes, recoding_of(features, raw))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 
 from fastclf.arrays import Array
 from fastclf.estimators.conversion.features import Feature
@@ -45,9 +45,17 @@ class Recoding(NamedTuple):
         return np.asarray(matrix.indices) if is_plain and is_one_each and is_square else None
 
 
-def recoding_of(features: Sequence[Feature], count: int, names: tuple[str, ...] | None) -> Recoding:
+def unchanged(columns: Columns) -> Recoding:
+    """For a classifier alone, which may have millions of columns: tracing takes microseconds for each."""
+    d = columns.count
+    return Recoding(
+        columns, eye_array(d, format="csr"), np.zeros(d), np.ones(d), np.zeros(d), [], _stacked([], d)
+    )
+
+
+def recoding_of(features: Sequence[Feature], raw: Columns) -> Recoding:
     """A column that is not read is left out if the others can be found by name, and otherwise counts 0."""
-    by_column = [Uses(key) for key in names or range(count)]
+    names, by_column = raw.names, [Uses(raw.key(column)) for column in range(raw.count)]
     for at, feature in enumerate(features):
         by_column[feature.cell.column].add(at, feature)
     uses = [each for each in by_column if not names or each.numbers or each.marks or each.encodings]

@@ -29,7 +29,7 @@ class Step(NamedTuple):
         """The steps of a pipeline, however nested, without those that only pass their input on."""
         if type(self.estimator) is Pipeline:
             return [step for named in self.estimator.steps for step in self.inner(*named).flattened()]
-        return [] if self.estimator in (None, "passthrough") else [self]
+        return [] if self.estimator is None or isinstance(self.estimator, str) else [self]
 
     def refusal(self, reason: str) -> ValueError:
         return ValueError(f"cannot convert {self}: {reason}")

@@ -76,7 +76,9 @@ def _column_transformer(step: Step, features: list[Feature]) -> Iterator[Feature
         outputs = traced(steps, [features[at] for at in inputs])
         if (weight := weights.get(name)) is not None and not np.all(weight):
             raise step.refusal(f"transformer_weights is 0 for {name!r}; drop those columns instead")
-        yield from outputs if weight is None else _scaled(outputs, 0, 1 / np.asarray(weight, np.float64))
+        yield from (
+            outputs if weight is None else _scaled(step, outputs, 0, 1 / np.asarray(weight, np.float64))
+        )
 
 
 def _passthrough(step: Step, features: list[Feature]) -> Iterator[Feature]:
@@ -87,8 +89,13 @@ def _passthrough(step: Step, features: list[Feature]) -> Iterator[Feature]:
 
 
 def _scaled(
-    features: list[Feature], shift: ArrayLike, scale: ArrayLike, typical: ArrayLike | None = None
+    step: Step, features: list[Feature], shift: ArrayLike, scale: ArrayLike, typical: ArrayLike | None = None
 ) -> Iterator[Feature]:
+    if not (np.isfinite(shift).all() and np.isfinite(scale).all()):
+        raise step.refusal(
+            "one of its columns had no values, so it turns every number there into NaN; drop that column, "
+            "or impute first, and fit again"
+        )
     # NumPy reads None as NaN.
     values = (np.broadcast_to(np.array(each, np.float64), len(features)) for each in (shift, scale, typical))
     return map(Feature.scaled, features, *(each.tolist() for each in values))
@@ -97,13 +104,13 @@ def _scaled(
 def _standard_scaler(step: Step, features: list[Feature]) -> Iterator[Feature]:
     scaler = step.estimator
     shift, scale = scaler.mean_ if scaler.with_mean else 0, scaler.scale_ if scaler.with_std else 1
-    return _scaled(features, shift, scale, scaler.mean_)
+    return _scaled(step, features, shift, scale, scaler.mean_)
 
 
 def _robust_scaler(step: Step, features: list[Feature]) -> Iterator[Feature]:
     scaler = step.estimator
     shift, scale = scaler.center_ if scaler.with_centering else 0, scaler.scale_ if scaler.with_scaling else 1
-    return _scaled(features, shift, scale, scaler.center_)
+    return _scaled(step, features, shift, scale, scaler.center_)
 
 
 def _min_max_scaler(step: Step, features: list[Feature]) -> Iterator[Feature]:
@@ -114,7 +121,7 @@ def _min_max_scaler(step: Step, features: list[Feature]) -> Iterator[Feature]:
             "data_min_ and data_max_"
         )
     scale = 1 / scaler.scale_.astype(np.float64)
-    return _scaled(features, -scaler.min_ * scale, scale, scaler.data_min_ + scaler.data_range_ / 2)
+    return _scaled(step, features, -scaler.min_ * scale, scale, scaler.data_min_ + scaler.data_range_ / 2)
 
 
 def _imputer(step: Step, features: list[Feature]) -> Iterator[Feature]:
