@@ -5,7 +5,15 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple, cast
 
-from fastclf.estimators.conversion.features import NULLS, Cell, Encoding, Feature, Indicator, Mark
+from fastclf.estimators.conversion.features import (
+    NULLS,
+    Cell,
+    Encoding,
+    Feature,
+    Indicator,
+    Mark,
+    Replacement,
+)
 from fastclf.estimators.conversion.steps import Step
 from fastclf.levels import Level, Levels
 
@@ -56,7 +64,8 @@ class Uses:
         """Each imputer, with each value that it takes for missing."""
         cells = [*self.numbers.values(), *(mark.cell for mark in self.marks.values())]
         cells += [encoding.cell for encoding in self.encodings]
-        seekers = [*(each for cell in cells for each in cell.replacements), *self.marks.values()]
+        seekers: list[Replacement | Mark] = [each for cell in cells for each in cell.replacements]
+        seekers += self.marks.values()
         return [(each.step, value) for each in seekers for value in each.missing]
 
     def nulls_refusal(self) -> ValueError:
