@@ -14,7 +14,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastclf
+from fastclf.model_file.columns import columns_of, put_columns
+from fastclf.model_file.contents import Contents
 from fastclf.registry import ESTIMATORS
+from fastclf.schema import Columns
 from tests import lineup
 from tests.categories.tables import customers, listed
 from tests.model_file.test_round_trip import assert_identical_scores
@@ -95,3 +98,12 @@ def test_gaussian_models_of_format_1_are_explained(name):
     lead = scores[:, 0] - scores[:, 1:].mean(axis=1)
     totals = model.explain(table, towards=model.classes_[0])[1].sum(axis=1)
     assert_allclose(totals - totals[0], lead - lead[0], atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("fills", "problem"), [((np.inf, 0.0), "has an infinite value"), ((0.0, np.nan), "marks of holes")]
+)
+def test_a_fill_is_finite_or_else_nan_with_no_mark(fills, problem):
+    put_columns(contents := Contents(), Columns(2, fills=fills, marked=(1,)))
+    with pytest.raises(ValueError, match=problem):
+        columns_of(contents)
