@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, ClassVar, Generic, Literal, TypeVar, cast
 
 import numpy as np
-from sklearn.base import ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.utils import Tags
 
@@ -21,7 +21,7 @@ from fastclf.model_file.saved_model import FittedState
 from fastclf.model_file.values import is_storable
 from fastclf.registry import ESTIMATORS
 from fastclf.rows.labelled import Dataset
-from fastclf.rows.sources import as_dataset, is_dask, training_data, unwrapped
+from fastclf.rows.sources import as_dataset, is_dask, is_query, training_data
 from fastclf.schema import Columns
 from fastclf.scoring.explainer import Explainer
 from fastclf.scoring.predictor import Predictor
@@ -146,12 +146,12 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
         *arguments: object,
         predictor: Predictor | Explainer | None = None,
     ) -> Scores:
-        """Call a method of the `Predictor` or `Explainer`, lazily if X is a Dask collection."""
+        """Call a method of the `Predictor` or `Explainer`, lazily if X is a Dask collection or lazy frame."""
         predictor = predictor or self._fit.predictor
-        if type(X) is not np.ndarray and is_dask(X):
+        if type(X) is not np.ndarray and (is_dask(X) or is_query(X)):
             from fastclf.scoring.lazy import apply_lazily
 
-            return cast(Scores, apply_lazily(method, predictor, unwrapped(X), *arguments))
+            return cast(Scores, apply_lazily(method, predictor, X, *arguments))
         return method(predictor, X, *arguments, n_jobs=self.n_jobs)
 
     def predict(self, X: object) -> Array:
@@ -192,6 +192,13 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
         if not total:
             raise ValueError("every sample_weight is zero; give some rows weight")
         return float(correct / total)
+
+    def to_sklearn(self) -> BaseEstimator:
+        """Plain scikit-learn objects with the same probabilities: a pipeline if there are levels or fills."""
+        from fastclf.estimators.conversion.exporting import exported
+        from fastclf.estimators.conversion.steps import Step
+
+        return exported(Step(self))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, which `fastclf.load` opens."""

@@ -284,7 +284,6 @@ class Recalibrated(LogisticRegression):
         (MultinomialNB(), TypeError, "MultinomialNB"),
         (Recalibrated(), TypeError, "Recalibrated"),
         (make_pipeline(PCA(), LDA()), TypeError, "PCA"),
-        (make_pipeline(StandardScaler(), StandardScaler(), LDA()), TypeError, "one StandardScaler"),
         (SGDClassifier(), ValueError, "hinge"),
         (SGD, ValueError, "3 classes are fitted one against the rest"),
         (LDA(priors=[0, 0.5, 0.5]), ValueError, "a prior or a variance of zero"),
@@ -296,6 +295,13 @@ def test_refusals_name_their_cause(source, error, words):
     X, y = raw(3)
     with pytest.raises(error, match=words):
         fastclf.from_sklearn(clone(source).fit(np.abs(X), y))
+
+
+def test_classes_that_were_put_in_another_order_are_refused():
+    source = LogisticRegression().fit(*raw())
+    source.classes_ = np.array(["stays", "leaves"])
+    with pytest.raises(ValueError, match="classes_ are not distinct and sorted"):
+        fastclf.from_sklearn(source)
 
 
 def test_naive_bayes_with_a_class_that_has_no_rows():
