@@ -45,6 +45,8 @@ class Newton:
         # Once a step has been caught out, the curvature is measured for every one.
         self._is_careful = False
         self._spent = self._since_measured = 0.0
+        # By the earlier fits of a path, whose later ones may be expected to spend as much again.
+        self._spent_before = start.measured.spent if start.measured else 0.0
         self._hidden = np.zeros(data.shape)
 
     def run(self, limits: Limits) -> Solution:
@@ -104,7 +106,7 @@ class Newton:
 
     def _solution(self, outcome: Outcome, n_steps: int, gap: float) -> Solution:
         position = self.position
-        point, measured = position.point, position.knowledge
+        point, measured = position.point, position.knowledge._replace(spent=self._spent_before + self._spent)
         solution = Solution(
             position.data, point.theta, point.value, outcome, n_steps, gap, measured.point.curvature
         )
@@ -189,7 +191,7 @@ class Newton:
             if position.uses_products
             else steps_left * of_pass
         )
-        effort = Effort(self._spent, self._since_measured, ahead)
+        effort = Effort(self._spent + self._spent_before, self._since_measured, ahead, self._spent_before)
         is_slow = min(len(gaps), steps_left / 2) > PATIENCE
         # While steps are being damped or caught out, the curvature is changing fast.
         gained = math.inf if self._is_careful or position.damping else gained

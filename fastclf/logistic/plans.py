@@ -138,6 +138,8 @@ class Effort(NamedTuple):
     spent: float
     since_measured: float
     ahead: float
+    # What later fits of a path may need, which a better kind of curvature would serve too.
+    later: float = 0.0
 
 
 def first_plan(data: Prepared, penalty: Penalty, recent: Curvature) -> Plan:
@@ -153,7 +155,8 @@ def next_plan(
     """What to measure with the next pass, if anything, when this share has been `gained` since the last."""
     if not plan.is_whole:
         better = best_plan(
-            plans_for(data, penalty, uses_products), min(effort.spent, effort.ahead / 2 - FEWEST_STEPS)
+            plans_for(data, penalty, uses_products),
+            min(effort.spent, (effort.ahead + effort.later) / 2 - FEWEST_STEPS),
         )
         if better.kind > plan.kind:
             return better

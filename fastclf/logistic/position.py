@@ -38,7 +38,7 @@ class Position:
         if not start.measured:
             self.restart(start.theta, start.curvature)
             return
-        self.measured, self.plan, self.uses_products, self._quasi_newton = start.measured
+        self.measured, self.plan, self.uses_products, self._quasi_newton, _ = start.measured
         is_there = start.point and start.point.theta is start.theta
         self.point = (
             start.point if start.point and is_there else self.evaluate(start.theta, None, start.curvature)

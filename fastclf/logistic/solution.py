@@ -31,6 +31,8 @@ class Measured(NamedTuple):
     plan: Plan
     uses_products: bool
     memory: QuasiNewton | None
+    # The passes that the fits so far have taken.
+    spent: float = 0.0
 
 
 class Start(NamedTuple):
