@@ -17,6 +17,7 @@ from fastclf.errors import shown
 from fastclf.registry import NAMES_BY_OPTION
 from fastclf.rows.file_labels import Labels, LabelsDifferError
 from fastclf.rows.files import FileDataset, Roles, columns_of
+from fastclf.rows.labels import require_two_classes
 from fastclf.rows.suspect_text import SuspectTextError
 from fastclf.spelling import appearance
 from fastclf.tables import ColumnError, refuse_overwriting
@@ -44,6 +45,8 @@ def fit_files(files: Files, roles: Roles, kind: str, settings: Sequence[str], ou
                 raise ColumnError(
                     f"{table.paths[0]}: {error.finding}; mend it, or give it to --categorical or to --drop"
                 ) from None
+            # Some estimators take one class, for scikit-learn's sake. In a whole file it is a mistake.
+            require_two_classes(model.classes_)
             model.save(temporary)
     for name, values in [(roles.label, model.classes_), *model.categories_.items()]:
         _warn_of_twins(name, values)

@@ -139,7 +139,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
     def _adopt(
         self, moments: ClassMoments, second_look: SecondLook | None = None, model: Model | None = None
     ) -> Self:
-        most = min(len(moments.classes) - 1, moments.means.shape[1])
+        most = min(len(moments.with_weightless().classes) - 1, moments.means.shape[1])
         if (self.n_components or 0) > most > 0:
             raise ValueError(
                 f"n_components is {self.n_components}, "
@@ -200,6 +200,7 @@ class QuadraticDiscriminantAnalysis(Discriminant):
     """
 
     _covariance = "full"
+    _fits_one_class = False
     _parameter_constraints: ClassVar[Constraints] = {
         **_COMMON_CONSTRAINTS,
         "reg_param": [FRACTION],

@@ -13,14 +13,14 @@ from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.estimators.base import Classifier, fitted
 from fastclf.estimators.sklearn_private import Constraints, StrOptions
-from fastclf.gaussian.basis import checked_moments
+from fastclf.gaussian.basis import Checked, checked_moments
 from fastclf.gaussian.models import Model, SecondLook
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.gaussian.scatter import Covariance
 from fastclf.gaussian.state import GaussianState, Likelihoods
 from fastclf.priors import Priors, resolve_priors
 from fastclf.rows.labelled import Dataset
-from fastclf.rows.labels import encode_labels, require_two_classes
+from fastclf.rows.labels import encode_labels, require_two_classes, require_weight
 from fastclf.scoring.predictor import Predictor
 
 
@@ -29,10 +29,18 @@ class SingularCovarianceWarning(UserWarning):
 
 
 def warn_of(model: Model, second_look: SecondLook | None, moments: ClassMoments) -> Likelihoods:
-    likelihoods = model(moments, second_look=second_look)
+    likelihoods = model(
+        moments, second_look=second_look and partial(_with_classes, second_look, moments.classes)
+    )
     if likelihoods.warning:
         warnings.warn(likelihoods.warning, SingularCovarianceWarning, stacklevel=2)
     return likelihoods
+
+
+def _with_classes(second_look: SecondLook, classes: Array) -> Checked | None:
+    """Measuring again leaves out the classes that have no weight."""
+    checked = second_look()
+    return checked and checked._replace(moments=checked.moments.with_classes(classes))
 
 
 class GaussianScoring(Classifier[GaussianState]):
@@ -79,6 +87,8 @@ class GaussianScoring(Classifier[GaussianState]):
 
 class GaussianClassifier(GaussianScoring):
     _covariance: ClassVar[Covariance]
+    # Whether `fit` takes a y of one label, as scikit-learn's estimator of the same name does.
+    _fits_one_class: ClassVar[bool] = True
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -96,14 +106,16 @@ class GaussianClassifier(GaussianScoring):
         self, moments: ClassMoments, second_look: SecondLook | None = None, model: Model | None = None
     ) -> GaussianState:
         derive, priors = partial(warn_of, model or self._model(), second_look), copy.deepcopy(self.priors)
-        moments = replace(moments, columns=self._with_rule_for_unseen(moments.columns))
+        moments = replace(moments.with_weightless(), columns=self._with_rule_for_unseen(moments.columns))
         return GaussianState(type(self).__name__, moments, derive, priors, self.missing == "marginalize")
 
     def _adopt(
         self, moments: ClassMoments, second_look: SecondLook | None = None, model: Model | None = None
     ) -> Self:
-        require_two_classes(moments.classes[moments.counts > 0])
+        require_weight(moments.classes[moments.counts > 0])
         state = self._state_for(moments, second_look, model)
+        if not self._fits_one_class:
+            require_two_classes(state.classes)
         _ = state.priors, state.predictor
         self._state = state
         return self
@@ -135,7 +147,7 @@ class GaussianClassifier(GaussianScoring):
         if earlier and not earlier.scatter.size:
             raise ValueError("a model converted from scikit-learn has no moments to add to; call fit instead")
         data = self._training_data(X, y, sample_weight, earlier.columns if earlier else None)
-        moments = self._measure(data)
+        moments = self._measure(data).with_weightless()
         if earlier:
             moments = earlier + moments
         if classes is not None:

@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, ClassVar, Concatenate, Literal, ParamSpec, Self, TypeVar
 
 import numpy as np
@@ -17,13 +17,14 @@ from fastclf.arrays import Array
 from fastclf.estimators.base import FRACTION, CategoricalFeatures, Classifier, coef_names, fitted
 from fastclf.estimators.sklearn_private import Constraints, Interval, StrOptions
 from fastclf.estimators.summarising import Summarising
-from fastclf.logistic.exact import Fit, fit_exactly
+from fastclf.logistic.exact import Fit, certain_fit, fit_exactly
 from fastclf.logistic.features import with_holes_filled, with_references
 from fastclf.logistic.problem import Problem
 from fastclf.logistic.solution import Limits, Outcome
 from fastclf.logistic.state import LogisticState
 from fastclf.priors import Priors
 from fastclf.rows.labelled import Dataset
+from fastclf.rows.labels import OneClassError
 
 Estimator = TypeVar("Estimator", bound=Classifier[LogisticState])
 Parameters = ParamSpec("Parameters")
@@ -113,12 +114,21 @@ class LogisticClassifier(Classifier[LogisticState]):
     def _limits(self) -> Limits:
         return Limits(float(self.tol), int(self.max_iter), self._show_progress)
 
+    def _solved(self, solve: Callable[[str, Dataset, Problem], Fit], data: Dataset, problem: Problem) -> Fit:
+        try:
+            return solve(type(self).__name__, data, problem)
+        except OneClassError:
+            # Counting the classes first would cost every other fit a pass.
+            if fit := certain_fit(type(self).__name__, data, problem):
+                return fit
+            raise
+
     def _finish(self, fit: Fit) -> Self:
         if fit.outcome is not Outcome.CONVERGED:
             estimate = f" at an estimated gap of {fit.gap:.1e}" if fit.gap < 1 else ""
             advice = _ADVICE[fit.outcome].format(max_iter=self.max_iter, gap=estimate, columns=fit.separating)
             warnings.warn(advice, ConvergenceWarning, stacklevel=3)
-        return self._adopt(fit.state)
+        return self._adopt(fit.state.with_classes(fit.labels))
 
 
 def _on_own_priors(
@@ -210,4 +220,5 @@ class LogisticRegression(LogisticClassifier, Summarising):
         """An integer weight counts as that many copies of its row."""
         data = self._features(self._training_data(X, y, sample_weight))
         earlier = self._fit if self.warm_start and self.__sklearn_is_fitted__() else None
-        return self._finish(fit_exactly(type(self).__name__, data, self._problem(), self._limits(), earlier))
+        solve = partial(fit_exactly, limits=self._limits(), earlier=earlier)
+        return self._finish(self._solved(solve, data, self._problem()))

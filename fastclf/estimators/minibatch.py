@@ -1,6 +1,7 @@
 """Logistic regression, fitted by mini-batch gradient ascent."""
 
 import numbers
+from functools import partial
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -110,9 +111,8 @@ class MiniBatchLogisticRegression(LogisticClassifier):
 
     def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
         data = self._features(self._training_data(X, y, sample_weight))
-        return self._finish(
-            fit_by_ascent(type(self).__name__, data, self._problem(), self._settings(0), self._limits())
-        )
+        solve = partial(fit_by_ascent, settings=self._settings(0), limits=self._limits())
+        return self._finish(self._solved(solve, data, self._problem()))
 
     def partial_fit(self, X: object, y: object, classes: object = None, sample_weight: object = None) -> Self:
         """One epoch on these rows. Name the `classes` if the first chunk has only one."""

@@ -11,6 +11,7 @@ from fastclf.logistic.state import LogisticState
 from fastclf.logistic.summary import Summary
 from fastclf.rows.groups import encode_groups
 from fastclf.rows.labelled import Batch
+from fastclf.rows.labels import require_two_classes
 from fastclf.rows.named import split_named
 from fastclf.rows.sources import as_dataset, is_dask, unwrapped
 
@@ -36,6 +37,8 @@ class Summarising(Classifier[LogisticState]):
                 "errors and p-values would be wrong; fit with C=numpy.inf"
             )
         self._check_parameters()
+        require_two_classes(state.classes[state.is_possible])
+        state = state.of_possible_classes()
         if cov not in ("auto", "model", "robust"):
             raise ValueError(
                 f'cov is {cov!r}; pass "auto", "model" or "robust", and for clustered errors pass groups'

@@ -27,7 +27,7 @@ from fastclf.gaussian.whitening import Columnwise
 from fastclf.linalg import diagonal_of
 from fastclf.rows.derived import DerivedRows
 from fastclf.rows.labelled import Batch, Dataset
-from fastclf.rows.labels import require_two_classes
+from fastclf.rows.labels import require_weight
 from fastclf.rows.rotated import changed_columns
 
 MOST_PASSES = 1000
@@ -70,7 +70,7 @@ def expected_moments(
     data: Dataset, covariance: Covariance, rule: Regularisation, n_jobs: int | None
 ) -> Expected:
     observed = moments_of(data, "diagonal", n_jobs, allow_nan=True)
-    require_two_classes(observed.classes)
+    require_weight(observed.classes)
     check_size(covariance, *observed.means.shape)
     columns = Columnwise(observed)
     _require_every_mean(observed, columns.varies)
@@ -92,7 +92,8 @@ def expected_moments(
     has_complete = found.complete.counts > 0
     if not (has_complete.all() if is_apart else has_complete.any()):
         warnings += _unseen_pairs(data.total(passes.seen_together), is_apart, columns)
-    return Expected(replace(moments, means=moments.means + origins), rule.pooling, warnings, converged)
+    moments = replace(moments, means=moments.means + origins, weightless=observed.weightless)
+    return Expected(moments, rule.pooling, warnings, converged)
 
 
 def _anchored(

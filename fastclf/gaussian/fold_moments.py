@@ -30,6 +30,7 @@ def fold_moments(batch: Batch, folds: Array, n_folds: int, n_jobs: int | None, n
             means=whole.means[part],
             scatter=whole.scatter[part],
             n_rows=int(size),
+            weightless=batch.classes[np.unique(whole.weightless % n_classes)],
         )
         for part, size in zip(map(slice, bounds, bounds[1:]), sizes, strict=True)
     ]

@@ -4,7 +4,7 @@ A model file holds them, so whatever needs Numba is imported only where it is us
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -41,6 +41,8 @@ class ClassMoments:
     rounding: Array
     # The weight that each class saw in each column, (K, d), if cells were allowed to be missing.
     observed: Array | None = None
+    # Labels that some batch had only on rows of no weight. Fits work without them, and add them last.
+    weightless: Array = field(default_factory=partial(np.empty, 0))
 
     @classmethod
     def from_data(
@@ -53,13 +55,13 @@ class ClassMoments:
         categorical_features: Sequence[object] = (),
         n_jobs: int | None = None,
     ) -> "ClassMoments":
-        """Measure the moments in one pass. A class whose rows all have weight zero is left out."""
+        """Measure the moments in one pass. A class whose rows all have weight zero has a count of 0."""
         from fastclf.rows.sources import training_data
 
         if covariance not in ("full", "pooled", "diagonal"):
             raise ValueError(f'covariance is {covariance!r}; pass "full", "pooled" or "diagonal"')
         data = training_data(X, y, sample_weight, None, n_jobs, "ClassMoments", categorical_features)
-        return moments_of(data, covariance, n_jobs)
+        return moments_of(data, covariance, n_jobs).with_weightless()
 
     def __repr__(self) -> str:
         n_classes, n_columns = self.means.shape
@@ -75,6 +77,8 @@ class ClassMoments:
 
     def __add__(self, other: "ClassMoments") -> "ClassMoments":
         """The pairwise update of Chan, Golub and LeVeque."""
+        from fastclf.rows.labels import merged_classes
+
         if not isinstance(other, ClassMoments):
             return NotImplemented
         if self.covariance != other.covariance or self.columns.count != other.columns.count:
@@ -119,6 +123,7 @@ class ClassMoments:
             a.n_rows + b.n_rows,
             np.maximum(a.rounding, b.rounding),
             None if a.observed is None and b.observed is None else counts,
+            merged_classes(a.weightless, b.weightless),
         )
 
     def __radd__(self, other: object) -> "ClassMoments":
@@ -179,6 +184,10 @@ class ClassMoments:
             scatter=scatter,
             observed=observed,
         )
+
+    def with_weightless(self) -> "ClassMoments":
+        """These moments, with every label that was seen among their classes."""
+        return self.with_classes(self.weightless) if len(self.weightless) else self
 
     def reduced_to(self, covariance: Covariance) -> "ClassMoments":
         """Full moments hold the other two kinds."""
@@ -290,4 +299,5 @@ def _batch_moments(
         int(np.count_nonzero(batch.weights)) if len(batch.weights) else batch.rows.n_rows,
         batch.rows.rounding(),
         None if observed is None else observed[kept],
+        batch.classes[counts == 0],
     )

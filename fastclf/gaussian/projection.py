@@ -43,8 +43,12 @@ class Projection:
 
 @serial_blas
 def discriminant_projection(moments: ClassMoments, density: PooledScorer, priors: Array) -> Projection:
-    d = len(density.centre)
-    factor, centred = density.factors[0], moments.means - density.centre
+    d, has_weight = len(density.centre), moments.counts > 0
+    factor, centred, priors = (
+        density.factors[0],
+        moments.means[has_weight] - density.centre,
+        priors[has_weight],
+    )
     origin = priors @ centred
     _, spreads, directions = np.linalg.svd(
         np.sqrt(priors)[:, None] * (centred - origin) @ factor.T, full_matrices=False

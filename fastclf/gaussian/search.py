@@ -73,10 +73,9 @@ class Search(NamedTuple):
         """
         whole, training = measure(data)
         require_two_classes(whole.classes)
-        given, basis = (
-            resolve_priors(self.priors, whole.classes, whole.counts),
-            find_basis(data, whole, self.n_jobs),
-        )
+        labelled = whole.with_weightless()
+        given = resolve_priors(self.priors, labelled.classes, labelled.counts)
+        basis = find_basis(data, whole, self.n_jobs)
         if basis and basis.is_rotated:
             rotated_whole, rotated_training = measure(rotated(data, basis.matrix))
             pairs: Iterable[tuple[ClassMoments, ClassMoments]] = zip(training, rotated_training, strict=True)
@@ -87,7 +86,7 @@ class Search(NamedTuple):
             for split, (moments, rotated_moments) in enumerate(pairs):
                 if not moments.n_rows:
                     raise empty_split(split, "training")
-                own = None if self.priors is None else given[whole.classes.searchsorted(moments.classes)]
+                own = None if self.priors is None else given[labelled.classes.searchsorted(moments.classes)]
                 priors = resolve_priors(own, moments.classes, moments.counts)
                 checked = basis.applied(rotated_moments) if basis else None
                 yield Candidates(moments.classes, families_of(moments, self.grid, priors, checked))

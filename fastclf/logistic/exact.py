@@ -1,5 +1,6 @@
 """The exact fit, from data to coefficients."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,18 +9,22 @@ from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.logistic.features import scoring_centre
 from fastclf.logistic.penalty import Penalty
-from fastclf.logistic.problem import Problem
+from fastclf.logistic.problem import Problem, class_factors
 from fastclf.logistic.redundancy import Design, mapped, prepare, user_parameters
 from fastclf.logistic.solution import Limits, Outcome, Solution
 from fastclf.logistic.solver import solve
 from fastclf.logistic.state import LogisticState
-from fastclf.logistic.statistics import Statistics
+from fastclf.logistic.statistics import Statistics, statistics_of
 from fastclf.rows.labelled import Dataset
 from fastclf.schema import Columns
+from fastclf.scorers import logit_count
 
 
 class Fit(NamedTuple):
+    """The `state` has only the classes that have weight, and `labels` has all."""
+
     state: LogisticState
+    labels: Array
     outcome: Outcome
     gap: float
     # If some rows are separable, the columns that set them apart, for a message.
@@ -36,11 +41,45 @@ def fit_exactly(
     # A fit that stopped at separable rows has coefficients whose size means nothing.
     if earlier and not (earlier.is_penalised or earlier.converged or earlier.n_iter >= limits.max_steps):
         earlier = None
-    if earlier and earlier.columns == data.columns and np.array_equal(earlier.classes, classes):
+    if (
+        earlier
+        and earlier.columns == data.columns
+        and np.array_equal(earlier.classes[earlier.is_possible], classes)
+    ):
+        earlier = earlier.of_possible_classes()
         given = earlier.coef, earlier.fitted_intercept
         start = prepared.theta_of(*(mapped(*given, design.to_solver) if design else given))
-    solution = solve(prepared, penalty, start, limits)
+    if limits.max_steps:
+        solution = solve(prepared, penalty, start, limits)
+    else:
+        # The solver's own start is already fitted to a sample, or to the classes' shares.
+        start = np.zeros(prepared.shape) if start is None else start
+        solution = Solution(prepared, start, math.nan, Outcome.OUT_OF_STEPS, 0, math.inf)
     return fit_of(name, data.columns, solution, penalty, statistics, design)
+
+
+def certain_fit(name: str, data: Dataset, problem: Problem) -> Fit | None:
+    """For data whose weight is all in one class: that class is certain. None if y has no other label."""
+    statistics = statistics_of(data, problem.n_jobs)
+    if len(labels := statistics.labels) < 2:
+        return None
+    factors = class_factors(problem.class_weight, statistics.classes, statistics.counts)
+    is_certain = np.isin(labels, statistics.classes[factors > 0])
+    intercept = np.where(is_certain, 0, -np.inf)
+    state = LogisticState(
+        name,
+        data.columns,
+        labels,
+        np.zeros((logit_count(len(labels)), data.columns.n_features)),
+        np.diff(intercept) if len(labels) == 2 else intercept,
+        centre=np.zeros(data.columns.n_features),
+        n_iter=0,
+        converged=True,
+        is_penalised=math.isfinite(problem.C),
+        shares=is_certain.astype(np.float64),
+        means=statistics.mean,
+    )
+    return Fit(state, labels, Outcome.CONVERGED, 0.0)
 
 
 def fit_of(
@@ -69,11 +108,8 @@ def fit_of(
         shares=weights / weights.sum(),
         means=means,
     )
-    if solution.escape is None:
-        return Fit(state, solution.outcome, solution.gap)
-    return Fit(
-        state, solution.outcome, solution.gap, columns.listed(_separating(solution, statistics, design))
-    )
+    separating = "" if solution.escape is None else columns.listed(_separating(solution, statistics, design))
+    return Fit(state, statistics.labels, solution.outcome, solution.gap, separating)
 
 
 def _separating(solution: Solution, statistics: Statistics, design: Design | None) -> Array:

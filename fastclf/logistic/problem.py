@@ -95,4 +95,6 @@ def class_factors(class_weight: Any, classes: Array, counts: Array) -> Array:
     factors = np.array([class_weight.get(label, 1) for label in labels], np.float64)
     if not (np.isfinite(factors) & (factors >= 0)).all():
         raise ValueError(f"class_weight is {class_weight}; weights must be finite and not negative")
+    if len(factors) and not factors.any():
+        raise ValueError("class_weight is zero for every class that has rows; give some class weight")
     return factors

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,37 @@ from fastclf.scorers import LinearScorer
 if TYPE_CHECKING:
     from fastclf.scoring.explainer import Explainer
     from fastclf.scoring.predictor import Predictor
+
+
+def spread_logits(theta: Array, old: Array, new: Array) -> Array:
+    """(..., logits, columns) for more classes. A new class gets zeros, which is the others' mean."""
+    if len(old) == len(new):
+        return theta
+    wider = np.zeros((*theta.shape[:-2], len(new), theta.shape[-1]))
+    wider[..., new.searchsorted(old), :] = (
+        np.concatenate([-theta, theta], axis=-2) / 2 if len(old) == 2 else theta
+    )
+    return wider
+
+
+def with_impossible_classes(coef: Array, intercept: Array, old: Array, new: Array) -> tuple[Array, Array]:
+    """The parameters for more classes, of which the new ones have probability 0. Any axes may lead."""
+    intercept = spread_logits(intercept[..., None], old, new)[..., 0]
+    if len(old) < len(new):
+        intercept[..., ~np.isin(new, old)] = -np.inf
+    return spread_logits(coef, old, new), intercept
+
+
+def split_intercept(intercept: Array) -> tuple[Array, Array]:
+    """Its finite part, and for each class an offset of 0, or -inf if an infinity rules the class out."""
+    by_class = np.append(-intercept, intercept) if len(intercept) == 1 else intercept
+    return np.where(np.isinf(intercept), 0, intercept), np.where(by_class == -np.inf, -np.inf, 0.0)
+
+
+def is_sound_intercept(intercept: Array) -> bool:
+    """Whether it is finite, but for infinities that rule out some of the classes and not all."""
+    highest = intercept.max()
+    return not np.isnan(highest) if len(intercept) == 1 else bool(np.isfinite(highest))
 
 
 class Stream(NamedTuple):
@@ -40,7 +71,7 @@ class LogisticState:
     columns: Columns
     classes: Array
     coef: Array
-    # Before any `given_priors`.
+    # Before any `given_priors`. It is infinite where that gives a class with no weight probability 0.
     fitted_intercept: Array
     # Any point near the data. Scoring from there keeps float32's digits. An unseen level reads as its
     # entries.
@@ -97,6 +128,46 @@ class LogisticState:
         offsets = self._prior_offsets()
         return np.asarray(self.fitted_intercept + (np.diff(offsets) if len(offsets) == 2 else offsets))
 
+    @property
+    def is_possible(self) -> Array:
+        """For each class, whether it can have any probability."""
+        return np.isfinite(split_intercept(self.fitted_intercept)[1])
+
+    def with_classes(self, classes: Array) -> Self:
+        """With more classes, which had no weight."""
+        if len(classes) == len(self.classes):
+            return self
+
+        def spread(by_class: Array) -> Array:
+            wider = np.zeros(len(classes))
+            wider[classes.searchsorted(self.classes)] = by_class
+            return wider
+
+        coef, intercept = with_impossible_classes(self.coef, self.fitted_intercept, self.classes, classes)
+        if stream := self.stream:
+            iterate = spread_logits(stream.iterate, self.classes, classes)
+            stream = stream._replace(iterate=iterate, counts=spread(stream.counts))
+        shares = None if self.shares is None else spread(self.shares)
+        return replace(
+            self, classes=classes, coef=coef, fitted_intercept=intercept, stream=stream, shares=shares
+        )
+
+    def of_possible_classes(self) -> "LogisticState":
+        """The model as a solver sees it. At least two classes must be possible."""
+        if (is_possible := self.is_possible).all():
+            return self
+        theta = np.column_stack([self.fitted_intercept, self.coef])[is_possible]
+        theta = np.diff(theta, axis=0) if len(theta) == 2 else theta
+        return replace(
+            self,
+            classes=self.classes[is_possible],
+            coef=theta[:, 1:],
+            fitted_intercept=theta[:, 0],
+            stream=None,
+            shares=None,
+            given_priors=None,
+        )
+
     def widened(self, columns: Columns) -> "LogisticState":
         """For columns with more levels or marks, which no row has had so far."""
         if columns == self.columns:
@@ -122,8 +193,14 @@ class LogisticState:
     def predictor(self) -> "Predictor":
         from fastclf.scoring.predictor import Predictor
 
-        scorer = LinearScorer.of(self.coef, self.fitted_intercept, self.centre)
-        return Predictor(self.name, self.columns, self.classes, scorer.with_log_priors(self._prior_offsets()))
+        (intercept, offsets), centre = split_intercept(self.fitted_intercept), self.centre
+        if not intercept.any():
+            # From any other centre, rounding would decide the tie that a row of zeros is.
+            centre = centre * self.columns.places.is_level()
+        scorer = LinearScorer.of(self.coef, intercept, centre).with_log_priors(
+            offsets + self._prior_offsets()
+        )
+        return Predictor(self.name, self.columns, self.classes, scorer)
 
     @cached_property
     def explainer(self) -> "Explainer":
@@ -132,4 +209,4 @@ class LogisticState:
 
         if self.means is None:
             raise self._lacking("the columns' training means, from which contributions are reckoned")
-        return Explainer(self.predictor, Training(np.ones(len(self.classes), bool), self.means))
+        return Explainer(self.predictor, Training(self.is_possible, self.means))

@@ -32,6 +32,8 @@ class Statistics(NamedTuple):
     moments: ClassMoments
     # The cheapest that serves every batch.
     segment: Segment
+    # The `classes`, and those whose rows have no weight.
+    labels: Array
     # Only those of a sample have one.
     census: Census | None = None
 
@@ -50,6 +52,7 @@ class _BatchStatistics:
     counts: Array
     moments: ClassMoments
     segment: Segment
+    labels: Array
 
     def __add__(self, other: "_BatchStatistics") -> "_BatchStatistics":
         classes = merged_classes(self.classes, other.classes)
@@ -57,12 +60,20 @@ class _BatchStatistics:
         for each in self, other:
             counts[classes.searchsorted(each.classes)] += each.counts
         moments = self.moments.as_one_class() + other.moments.as_one_class()
-        return _BatchStatistics(classes, counts, moments, self.segment + other.segment)
+        labels = merged_classes(self.labels, other.labels)
+        return _BatchStatistics(classes, counts, moments, self.segment + other.segment, labels)
 
     def finished(self) -> Statistics:
         moments, (mean, variance) = self.moments, self.moments.overall()
         return Statistics(
-            self.classes, self.counts, moments.n_rows, mean, variance, moments, self.segment.cheapest()
+            self.classes,
+            self.counts,
+            moments.n_rows,
+            mean,
+            variance,
+            moments,
+            self.segment.cheapest(),
+            self.labels,
         )
 
 
@@ -109,7 +120,7 @@ def _of_batch(covariance: Covariance, is_exact: bool, n_jobs: int | None, batch:
     rows, weights = batch.rows, batch.weights
     if covariance != "diagonal" or not (spreads := rows.quick_spreads(weights, n_jobs)):
         moments = moments_of(batch, covariance, n_jobs, nan_advice=NAN_ADVICE)
-        return _BatchStatistics(moments.classes, moments.counts, moments, rows.segment)
+        return _BatchStatistics(moments.classes, moments.counts, moments, rows.segment, batch.classes)
     if not np.isfinite(spreads.variance).all():
         check_finite(rows, nan_advice=NAN_ADVICE)
         raise overflow_error(rows, int(np.isfinite(spreads.variance).argmin()))
@@ -128,4 +139,6 @@ def _of_batch(covariance: Covariance, is_exact: bool, n_jobs: int | None, batch:
         n_rows,
         rows.rounding(),
     )
-    return _BatchStatistics(batch.classes[counts > 0], counts[counts > 0], moments, rows.segment)
+    return _BatchStatistics(
+        batch.classes[counts > 0], counts[counts > 0], moments, rows.segment, batch.classes
+    )

@@ -20,7 +20,7 @@ from fastclf.logistic.minibatch import (
 )
 from fastclf.logistic.prepared import Prepared
 from fastclf.logistic.problem import Problem, prepared_of
-from fastclf.logistic.state import LogisticState, Stream
+from fastclf.logistic.state import LogisticState, Stream, split_intercept, spread_logits
 from fastclf.logistic.statistics import Statistics, affords_covariance, statistics_of
 from fastclf.rows.labelled import Dataset
 from fastclf.rows.labels import merged_classes
@@ -48,9 +48,7 @@ def continue_on(
     is_whitened = settings.is_tuned and affords_covariance(rows) and rows.columns.n_features <= _MOST_WHITENED
     chunk = statistics_of(rows, problem.n_jobs, with_covariance=is_whitened, is_exact=problem.standardize)
     earlier = earlier and earlier.widened(rows.columns)
-    classes = merged_classes(
-        merged_classes(chunk.classes, declared), earlier.classes if earlier else declared
-    )
+    classes = merged_classes(merged_classes(chunk.labels, declared), earlier.classes if earlier else declared)
     if len(classes) < 2:
         raise ValueError(
             "the first chunk has only one class; name them all with partial_fit(X, y, classes=...)"
@@ -60,19 +58,22 @@ def continue_on(
     counts[classes.searchsorted(chunk.classes)] = chunk.counts
     if earlier and earlier.stream:
         counts[classes.searchsorted(earlier.classes)] += earlier.stream.counts
-    stream = _with_chunk(earlier.stream if earlier else None, chunk, counts, np.zeros((1, 1 + d)))
+    old_classes, old_average = classes[:2], np.zeros((1, 1 + d))
+    if earlier:
+        # A class that has had no weight may yet get some, so it starts where a new one does.
+        old_classes = earlier.classes
+        old_average = np.column_stack([split_intercept(earlier.intercept)[0], earlier.coef])
+    stream = _with_chunk(earlier.stream if earlier else None, chunk, counts, old_average)
     if not stream.weight:
         raise ValueError("every sample_weight so far is zero; pass partial_fit some rows that have weight")
-    old_classes = earlier.classes if earlier else classes[:2]
-    old_average = np.column_stack([earlier.intercept, earlier.coef]) if earlier else stream.iterate
-    average = _widened(old_average, old_classes, classes)
-    iterate = _widened(stream.iterate, old_classes, classes)
+    average = spread_logits(old_average, old_classes, classes)
+    iterate = spread_logits(stream.iterate, old_classes, classes)
 
     # The objective is that of all rows so far. A class that has been rare may yet come, so each gets a few.
     shares = counts / stream.weight + _PRIOR_ROWS / stream.n_rows
     columns = stream.mean, _squares(stream.scatter) / stream.weight
     counts = stream.weight * shares / shares.sum()
-    seen = Statistics(classes, counts, stream.n_rows, *columns, chunk.moments, chunk.segment)
+    seen = Statistics(classes, counts, stream.n_rows, *columns, chunk.moments, chunk.segment, classes)
     data = prepared_of(rows, seen, problem).in_double()
     penalty = problem.penalty(data, seen)
     if len(data.counts) < len(classes):
@@ -141,15 +142,6 @@ def _with_chunk(stream: Stream | None, chunk: Statistics, counts: Array, start: 
 
 def _squares(scatter: Array) -> Array:
     return scatter.diagonal() if scatter.ndim == 2 else scatter
-
-
-def _widened(theta: Array, old: Array, new: Array) -> Array:
-    """Intercepts and coefficients for more classes. A new class starts at the others' mean."""
-    if len(old) == len(new):
-        return theta
-    wider = np.zeros((len(new), theta.shape[1]))
-    wider[new.searchsorted(old)] = np.vstack([-theta, theta]) / 2 if len(old) == 2 else theta
-    return wider
 
 
 def _bounding_curvature(data: Prepared, stream: Stream) -> Curvature:

@@ -1,12 +1,12 @@
 """`Tuned`: what a search for a penalty found, as plain arrays."""
 
-from dataclasses import dataclass, fields
-from typing import NamedTuple
+from dataclasses import dataclass, fields, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from fastclf.arrays import Array
-from fastclf.logistic.state import LogisticState
+from fastclf.logistic.state import LogisticState, with_impossible_classes
 
 
 class Tuned(NamedTuple):
@@ -41,3 +41,9 @@ class TunedState(LogisticState):
     @classmethod
     def of(cls, state: LogisticState, tuned: Tuned) -> "TunedState":
         return cls(**{field.name: getattr(state, field.name) for field in fields(state)}, tuned=tuned)
+
+    def with_classes(self, classes: Array) -> Self:
+        paths = self.tuned.paths
+        coefs, intercepts = with_impossible_classes(paths[..., :-1], paths[..., -1], self.classes, classes)
+        tuned = self.tuned._replace(paths=np.concatenate([coefs, intercepts[..., None]], axis=-1))
+        return replace(super().with_classes(classes), tuned=tuned)

@@ -7,7 +7,7 @@ from fastclf.arrays import Array
 from fastclf.gaussian.moments import ClassMoments
 from fastclf.gaussian.search_results import SearchResults
 from fastclf.gaussian.state import SCORER_TYPES, GaussianState, Likelihoods
-from fastclf.logistic.state import LogisticState, Stream
+from fastclf.logistic.state import LogisticState, Stream, is_sound_intercept
 from fastclf.model_file.contents import Contents
 from fastclf.priors import Priors
 from fastclf.registry import ESTIMATORS
@@ -146,12 +146,15 @@ def logistic_state(contents: Contents, name: str, columns: Columns, classes: Arr
     priors = _shares(contents, "model.priors", len(classes))
     if priors is not None and (shares is None or priors[shares == 0].any()):
         raise ValueError("it has priors for classes that have no training shares")
+    intercept = contents.array("model.intercept", (n_logits,), finite=False)
+    if not is_sound_intercept(intercept):
+        raise ValueError("array 'model.intercept' holds values that no fit gives")
     return LogisticState(
         name,
         columns,
         classes,
         contents.array("model.coef", (n_logits, d)),
-        contents.array("model.intercept", (n_logits,)),
+        intercept,
         contents.array("model.centre", (d,)),
         contents.count("n_iter"),
         contents.value("converged", bool),

@@ -225,6 +225,15 @@ def _stacked(parts: list[Rows]) -> Rows:
     return SparseRows(vstack(matrices, format="csr"))
 
 
+def classes_of(data: Dataset) -> Array:
+    """One pass, for the sorted labels, whether or not they have weight."""
+    return reduce(merged_classes, data.total(_own_classes))
+
+
+def _own_classes(batch: Batch) -> list[Array]:
+    return [batch.classes]
+
+
 def thinned(data: Dataset, step: int) -> Batch:
     """One row in every `step`, from all parts of the data."""
     return joined(data.total(partial(_every, step)))

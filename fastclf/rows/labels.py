@@ -173,11 +173,20 @@ def merged_classes(a: Array, b: Array) -> Array:
     return np.union1d(a, b)
 
 
-def require_two_classes(classes: Array) -> None:
+class OneClassError(ValueError):
+    """All the weight is in one class."""
+
+
+def require_weight(classes: Array) -> None:
     """`classes` are those that have any weight."""
     if len(classes) == 0:
-        raise ValueError("every sample_weight is zero; a fit needs weight in at least two classes")
+        raise ValueError("every sample_weight is zero; give some rows weight")
+
+
+def require_two_classes(classes: Array) -> None:
+    """`classes` are those that have any weight."""
+    require_weight(classes)
     if len(classes) == 1:
-        raise ValueError(
+        raise OneClassError(
             f"y has only one class with any weight, {classes.tolist()[0]!r}; a fit needs at least two classes"
         )

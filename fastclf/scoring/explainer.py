@@ -29,7 +29,7 @@ class Explainer:
 
     def __post_init__(self) -> None:
         if np.count_nonzero(self.training.is_scored) < 2:
-            raise ValueError("only one class has had rows so far; pass partial_fit some of another class")
+            raise ValueError("only one class has had any weight so far; fit on rows of another too")
 
     def __reduce__(self) -> tuple[object, ...]:
         """Pickle without the cached pass, which is several times the model's size."""

@@ -14,7 +14,7 @@ from fastclf.logistic.exact import Fit
 from fastclf.logistic.prepared import Prepared
 from fastclf.logistic.problem import Problem
 from fastclf.logistic.solution import Limits, Outcome
-from fastclf.logistic.state import LogisticState
+from fastclf.logistic.state import LogisticState, with_impossible_classes
 from fastclf.logistic.tuned import Tuned
 from fastclf.rows.labelled import Dataset
 from fastclf.tuning.fits import Fits
@@ -54,6 +54,11 @@ def fit_path(data: Dataset, task: Task) -> tuple[Array, list[Model]]:
     Cs = task.ranges(fits)[0].for_a_path() if task.Cs is None else task.Cs
     ascending, places = np.unique(Cs, return_inverse=True)
     (models,) = fits.of(ascending.tolist(), task.l1_ratios, task.limits)
+    for at, model in enumerate(models):
+        coef, intercept = with_impossible_classes(
+            model.coef, model.intercept, fits.whole.classes, fits.whole.statistics.labels
+        )
+        models[at] = model._replace(coef=coef, intercept=intercept)
     return Cs, [models[place] for place in places]
 
 

@@ -105,7 +105,7 @@ class TrainingSet:
         return fit_exactly(name, rows, self._problem._replace(C=math.inf), limits, None)
 
     def _unpenalised(self, limits: Limits) -> Model:
-        state, outcome, *_ = self._fit_unpenalised("", limits)
+        state, _, outcome, *_ = self._fit_unpenalised("", limits)
         coef = state.coef.copy()
         for span in state.columns.places.spans():
             # A level that only held-out rows have gets the mean effect, as any unseen one does.
