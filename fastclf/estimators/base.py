@@ -1,5 +1,6 @@
 """What every estimator shares: scoring through its `Predictor`, and checking its training data."""
 
+import copy
 import numbers
 import os
 import warnings
@@ -9,11 +10,14 @@ from functools import partial
 from typing import Any, ClassVar, Generic, Literal, TypeVar, cast
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.utils import Tags
 
 from fastclf.arrays import Array
+from fastclf.estimators import overrides
+from fastclf.estimators.editing import Assigned, Edits
 from fastclf.estimators.sklearn_private import CheckedEstimator, Constraints, Interval, StrOptions
 from fastclf.kernels.single_row import PackedScorer
 from fastclf.model_file import SavedModel, write_model
@@ -21,10 +25,11 @@ from fastclf.model_file.saved_model import FittedState
 from fastclf.model_file.values import is_storable
 from fastclf.registry import ESTIMATORS
 from fastclf.rows.labelled import Dataset
+from fastclf.rows.named import split_named
 from fastclf.rows.sources import as_dataset, is_dask, training_data, unwrapped
 from fastclf.schema import Columns
 from fastclf.scoring.explainer import Explainer
-from fastclf.scoring.predictor import Predictor
+from fastclf.scoring.predictor import Predictor, check_out, checked_k
 
 Value = TypeVar("Value")
 Scores = TypeVar("Scores", Array, tuple[Array, Array])
@@ -51,17 +56,44 @@ class fitted(Generic[Value]):
     def __get__(self, estimator: object, owner: type | None = None) -> Value:
         if estimator is None:
             return self  # type: ignore[return-value]
-        value = self._derive(estimator)
-        if not isinstance(value, np.ndarray):
-            return value
-        view = value.view()
-        view.flags.writeable = False
-        return cast(Value, view)
+        return cast(Value, _frozen(self._derive(estimator)))
 
-    def __set__(self, estimator: object, value: object) -> None:
+    def __set__(self, estimator: "Classifier[FittedState]", value: object) -> None:
         raise AttributeError(
             f"{self._name} is read-only; fit again, or convert a model with fastclf.from_sklearn"
         )
+
+
+def _frozen(value: object) -> object:
+    """Unlike a plain view, these arrays cannot be made writeable again."""
+    if isinstance(value, dict):
+        return {key: _frozen(each) for key, each in value.items()}
+    return as_strided(value, writeable=False) if isinstance(value, np.ndarray) else value
+
+
+class editable(fitted[Value]):
+    """One that may be assigned or deleted, which the model's `Edits` record."""
+
+    def __get__(self, estimator: object, owner: type | None = None) -> Value:
+        edits = getattr(estimator, "_state", None)
+        if isinstance(edits, Edits):
+            if self._name in edits.values:
+                if (value := edits.values[self._name]) is None:
+                    raise AttributeError(f"{self._name} has been deleted")
+                return cast(Value, value)
+            if edits.base:
+                # It can be read even while the assigned ones do not fit one another.
+                estimator = copy.copy(estimator)
+                vars(estimator)["_state"] = edits.base
+        return super().__get__(estimator, owner)
+
+    def __set__(self, estimator: "Classifier[FittedState]", value: object) -> None:
+        state = vars(estimator).get("_state")
+        edits = state if isinstance(state, Edits) else Edits(state, {})
+        estimator._state = edits.including(self._name, value)
+
+    def __delete__(self, estimator: "Classifier[FittedState]") -> None:
+        self.__set__(estimator, None)
 
 
 class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ignore[misc]
@@ -78,10 +110,18 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
     categorical_features: CategoricalFeatures
     unseen: str
     n_jobs: int | None
-    _state: State
+    _state: State | Edits[State]
+    # Which methods scikit-learn derives from which, and those whose source this class has overridden.
+    _sources: ClassVar[overrides.Sources] = overrides.GENERATIVE
+    _following: ClassVar[frozenset[str]] = frozenset()
+
+    def __init_subclass__(cls, **keywords: object) -> None:
+        super().__init_subclass__(**keywords)
+        cls._following = overrides.following_overrides(cls, Classifier, cls._sources)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_state" in self.__dict__
+        state = vars(self).get("_state")
+        return state.is_a_model if isinstance(state, Edits) else state is not None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -91,19 +131,39 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
     @property
     def _fit(self) -> State:
         try:
-            return self._state
+            state = self._state
         except AttributeError:
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first") from None
+            raise self._not_fitted() from None
+        if state.__class__ is not Edits:
+            return state  # type: ignore[return-value]
+        if not state.is_a_model:
+            raise self._not_fitted()
+        return state.state(self._edited)
 
-    @fitted
+    def _not_fitted(self) -> NotFittedError:
+        return NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first")
+
+    def _edited(self, base: State | None, assigned: Assigned) -> State:
+        raise NotImplementedError
+
+    def _state_to_go_on_from(self) -> State | None:
+        """For `partial_fit`, which finds labels among the classes by their order."""
+        if not self.__sklearn_is_fitted__():
+            return None
+        classes = (state := self._fit).classes
+        if not (classes[:-1] < classes[1:]).all():
+            raise ValueError("partial_fit needs classes_ in sorted order; assign them so, or call fit")
+        return state
+
+    @editable
     def classes_(self) -> Array:
         return self._fit.classes
 
-    @fitted
+    @editable
     def n_features_in_(self) -> int:
         return int(self._fit.columns.count)
 
-    @fitted
+    @editable
     def feature_names_in_(self) -> Array:
         if (names := self._fit.columns.names) is None:
             raise AttributeError("feature_names_in_ exists only after fitting on a table with named columns")
@@ -156,14 +216,32 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
 
     def predict(self, X: object) -> Array:
         """The most probable class of each row. A tie goes to the first class."""
+        if "predict" in self._following:
+            return self._fit.classes.take(overrides.best_of(self.decision_function(X)))
         return self._apply(Predictor.predict, X)
 
     def predict_proba(self, X: object, out: Array | None = None) -> Array:
         """Each class's probability, (n, K), in the order of `classes_`, written into `out` if it is given."""
+        if "predict_proba" in self._following:
+            return self._probabilities_by_override(X, out)
         return self._apply(Predictor.predict_proba, X, out)
+
+    def _probabilities_by_override(self, X: object, out: Array | None) -> Array:
+        if self._sources["predict_proba"] == "decision_function":
+            probabilities = overrides.probabilities_of(self.decision_function(X))
+        else:
+            probabilities = np.exp(np.asarray(self.predict_log_proba(X)))
+        if out is None:
+            return probabilities
+        check_out(out, probabilities.shape, probabilities.dtype.type, X)
+        out[:] = probabilities
+        return out
 
     def predict_log_proba(self, X: object) -> Array:
         """The logarithms of the probabilities, exact even where those round to 0 or 1."""
+        if "predict_log_proba" in self._following:
+            with np.errstate(divide="ignore"):
+                return np.asarray(np.log(self.predict_proba(X)))
         return self._apply(Predictor.predict_log_proba, X)
 
     def decision_function(self, X: object) -> Array:
@@ -172,6 +250,10 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
 
     def predict_top_k(self, X: object, k: int) -> tuple[Array, Array]:
         """The labels and probabilities, (n, k) each, of each row's k most probable classes, best first."""
+        if "predict_top_k" in self._following:
+            classes = self._fit.classes
+            order, probabilities = overrides.leaders_of(self.predict_proba(X), checked_k(k, classes))
+            return classes.take(order), probabilities
         return self._apply(Predictor.predict_top_k, X, k)
 
     def explain(self, X: object, k: int | None = None, towards: object = None) -> tuple[Array, Array]:
@@ -186,12 +268,22 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
 
     def score(self, X: object, y: object, sample_weight: object = None) -> float:
         """The weighted share of rows whose class is predicted correctly."""
+        if "predict" in self._following or getattr(self.predict, "__func__", None) is not Classifier.predict:
+            return float(ClassifierMixin.score(self, *self._split_named(X, y, sample_weight)))
         predictor = self._fit.predictor
         data = as_dataset(X, y, sample_weight, predictor.columns, self.n_jobs, predictor.name)
         correct, total = data.total(partial(predictor.count_correct, n_jobs=self.n_jobs))
         if not total:
             raise ValueError("every sample_weight is zero; give some rows weight")
         return float(correct / total)
+
+    def _split_named(self, X: object, y: object, sample_weight: object) -> Sequence[object]:
+        """For scikit-learn's metrics, to which y and the weights cannot be names of columns.
+
+        A subclass that predicts by itself need have no state.
+        """
+        columns = self._fit.columns if self.__sklearn_is_fitted__() else None
+        return split_named(X, columns, y=y, sample_weight=sample_weight)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, which `fastclf.load` opens."""

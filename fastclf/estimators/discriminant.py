@@ -3,7 +3,7 @@
 import numbers
 import warnings
 from functools import partial
-from typing import ClassVar, Literal, Self, cast
+from typing import ClassVar, Literal, Self, Unpack, cast
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -12,14 +12,23 @@ from sklearn.utils import Tags
 
 from fastclf.arrays import Array
 from fastclf.errors import BadRowError
-from fastclf.estimators.base import FRACTION, CategoricalFeatures, coef_names, fitted
+from fastclf.estimators import overrides
+from fastclf.estimators.base import FRACTION, CategoricalFeatures, coef_names, editable, fitted
+from fastclf.estimators.editing import Assigned, edited_lda
 from fastclf.estimators.gaussian import GaussianClassifier, SingularCovarianceWarning
+from fastclf.estimators.sklearn_arguments import (
+    LDA_ORDER,
+    DiscriminantArguments,
+    accepting,
+    refuse_covariance_estimator,
+)
 from fastclf.estimators.sklearn_private import Constraints, Interval, StrOptions
 from fastclf.gaussian.em import MOST_PASSES, Regularisation, checked_despite_holes, expected_moments
 from fastclf.gaussian.models import Model, SecondLook, linear_discriminant, quadratic_discriminant
 from fastclf.gaussian.moments import ClassMoments, moments_of
 from fastclf.gaussian.projection import project
 from fastclf.gaussian.shrinkage import Shrinkage
+from fastclf.gaussian.state import GaussianState
 from fastclf.priors import Priors
 from fastclf.rows.labelled import Dataset
 from fastclf.scorers import LinearScorer
@@ -34,6 +43,10 @@ _COMMON_CONSTRAINTS: Constraints = {
 
 class Discriminant(GaussianClassifier):
     """A Gaussian classifier with full covariances, which rows with holes give only by iteration."""
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        refuse_covariance_estimator(self)
 
     def _regularisation(self) -> Regularisation:
         raise NotImplementedError
@@ -80,6 +93,7 @@ class Discriminant(GaussianClassifier):
         return self._adopt(expected.moments, second_look, model)
 
 
+@accepting(DiscriminantArguments, LDA_ORDER)
 class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):  # type: ignore[misc]
     """Gaussian classes that share one covariance, so that the log-odds are linear in x.
 
@@ -94,9 +108,12 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
     categorical_features : columns that are categorical besides those of such a type, by name or position.
     unseen : "ignore", to warn of a level that the fit never saw and score without it, or "error".
     n_jobs : the number of threads. None means every CPU that the process may use.
+
+    scikit-learn's other arguments are accepted too, in its order.
     """
 
     _covariance = "pooled"
+    _sources = overrides.LINEAR
     _parameter_constraints: ClassVar[Constraints] = {
         **_COMMON_CONSTRAINTS,
         "n_components": [None, Interval(numbers.Integral, 1, None, closed="left")],
@@ -104,7 +121,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
 
     def __init__(
         self,
-        *,
+        *_: object,
         priors: Priors = None,
         shrinkage: float | Literal["auto"] | None = None,
         shrinkage_target: str = "identity",
@@ -114,6 +131,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         categorical_features: CategoricalFeatures = "from_dtype",
         unseen: str = "ignore",
         n_jobs: int | None = None,
+        **__: Unpack[DiscriminantArguments],
     ) -> None:
         self.priors = priors
         self.shrinkage = shrinkage
@@ -150,22 +168,32 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
     @fitted
     def covariance_(self) -> Array:
         if not (covariance := self._fit.likelihoods.covariance).size:
-            raise AttributeError("the scikit-learn model that this was converted from kept no covariance_")
+            raise AttributeError(
+                "this model has no covariance_, since its coefficients were assigned, or converted from a "
+                "scikit-learn model that kept no covariance_"
+            )
         return np.asarray(covariance)
 
     @property
     def _linear(self) -> LinearScorer:
         return cast(LinearScorer, self._fit.predictor.scorer)
 
-    @fitted
+    def _edited(self, base: GaussianState | None, assigned: Assigned) -> GaussianState:
+        return edited_lda(type(self).__name__, base, assigned)
+
+    @editable
     def coef_(self) -> Array:
         return self._linear.coef.copy()
 
     coef_names_ = fitted(coef_names)
 
-    @fitted
+    @editable
     def intercept_(self) -> Array:
         return self._linear.intercept()
+
+    @fitted
+    def xbar_(self) -> Array:
+        return self._fit.projection.origin
 
     @fitted
     def scalings_(self) -> Array:
@@ -186,6 +214,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         return self._apply(partial(project, state.projection, count), X, predictor=state.predictor)
 
 
+@accepting(DiscriminantArguments)
 class QuadraticDiscriminantAnalysis(Discriminant):
     """Gaussian classes, each with its own covariance.
 
@@ -197,6 +226,8 @@ class QuadraticDiscriminantAnalysis(Discriminant):
     pooling : the share from 0 to 1 by which each covariance moves to the pooled one, applied first.
         "auto" is 0 unless some class's covariance is singular; then it is 0.9, with a warning.
     unbiased : divide each scatter by N_k - 1, not N_k.
+
+    scikit-learn's other arguments are accepted too.
     """
 
     _covariance = "full"
@@ -220,6 +251,7 @@ class QuadraticDiscriminantAnalysis(Discriminant):
         categorical_features: CategoricalFeatures = "from_dtype",
         unseen: str = "ignore",
         n_jobs: int | None = None,
+        **__: Unpack[DiscriminantArguments],
     ) -> None:
         self.priors = priors
         self.reg_param = reg_param
@@ -248,6 +280,16 @@ class QuadraticDiscriminantAnalysis(Discriminant):
     @fitted
     def covariance_(self) -> Array:
         return self._fit.likelihoods.covariance
+
+    @fitted
+    def scalings_(self) -> Array:
+        """Each class's variances along its principal axes, from the largest, (K, d)."""
+        return np.linalg.eigvalsh(self.covariance_)[:, ::-1]
+
+    @fitted
+    def rotations_(self) -> Array:
+        """Those axes as columns, (K, d, d)."""
+        return np.linalg.eigh(self.covariance_).eigenvectors[:, :, ::-1]
 
     @fitted
     def pooling_(self) -> float:

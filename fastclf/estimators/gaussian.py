@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.estimators.base import Classifier, fitted
+from fastclf.estimators.editing import Assigned, renamed_gaussian
 from fastclf.estimators.sklearn_private import Constraints, StrOptions
 from fastclf.gaussian.basis import Checked, checked_moments
 from fastclf.gaussian.models import Model, SecondLook
@@ -56,13 +57,21 @@ class GaussianScoring(Classifier[GaussianState]):
     unbiased: bool
     missing: str
 
+    def _edited(self, base: GaussianState | None, assigned: Assigned) -> GaussianState:
+        return renamed_gaussian(type(self).__name__, base, assigned)
+
+    @property
+    def _measured(self) -> GaussianState:
+        (state := self._fit).check_has_means()
+        return state
+
     @fitted
     def moments_(self) -> ClassMoments:
-        return self._fit.moments
+        return self._measured.moments
 
     @fitted
     def priors_(self) -> Array:
-        return self._fit.priors
+        return self._measured.priors
 
     @fitted
     def means_(self) -> Array:
@@ -143,9 +152,13 @@ class GaussianClassifier(GaussianScoring):
 
     def partial_fit(self, X: object, y: object, classes: object = None, sample_weight: object = None) -> Self:
         """Add rows to the fit. Any chunk may bring new classes; naming `classes` reserves their columns."""
-        earlier = self._fit.moments if self.__sklearn_is_fitted__() else None
-        if earlier and not earlier.scatter.size:
-            raise ValueError("a model converted from scikit-learn has no moments to add to; call fit instead")
+        state = self._state_to_go_on_from()
+        if state and not state.follows_from_moments:
+            raise ValueError(
+                "this model was converted from scikit-learn or has assigned coefficients, so it has no "
+                "moments to add to; call fit instead"
+            )
+        earlier = state.moments if state else None
         data = self._training_data(X, y, sample_weight, earlier.columns if earlier else None)
         moments = self._measure(data).with_weightless()
         if earlier:

@@ -7,14 +7,25 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, wraps
-from typing import Any, ClassVar, Concatenate, Literal, ParamSpec, Self, TypeVar
+from typing import Any, ClassVar, Concatenate, Literal, ParamSpec, Self, TypeVar, Unpack
 
 import numpy as np
+from scipy.sparse import csr_matrix, issparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from fastclf.arrays import Array
-from fastclf.estimators.base import FRACTION, CategoricalFeatures, Classifier, coef_names, fitted
+from fastclf.estimators import overrides
+from fastclf.estimators.base import FRACTION, CategoricalFeatures, Classifier, coef_names, editable, fitted
+from fastclf.estimators.editing import Assigned, Edits, edited_logistic
+from fastclf.estimators.sklearn_arguments import (
+    LOGISTIC_ORDER,
+    LogisticArguments,
+    accepting,
+    has_two_logits,
+    penalty_of,
+    refuse_one_versus_rest,
+)
 from fastclf.estimators.sklearn_private import Constraints, Interval, StrOptions
 from fastclf.estimators.summarising import Summarising
 from fastclf.logistic.exact import Fit, certain_fit, fit_exactly
@@ -23,7 +34,7 @@ from fastclf.logistic.problem import Problem
 from fastclf.logistic.solution import Limits, Outcome
 from fastclf.logistic.state import LogisticState
 from fastclf.priors import Priors
-from fastclf.rows.labelled import Dataset
+from fastclf.rows.labelled import Dataset, classes_of
 from fastclf.rows.labels import OneClassError
 
 Estimator = TypeVar("Estimator", bound=Classifier[LogisticState])
@@ -60,7 +71,7 @@ class LogisticClassifier(Classifier[LogisticState]):
         "missing": [StrOptions({"error", "indicator"})],
         "standardize": ["boolean"],
     }
-    C: float
+    _sources = overrides.LINEAR
     fit_intercept: bool
     missing: str
     tol: float
@@ -74,11 +85,16 @@ class LogisticClassifier(Classifier[LogisticState]):
 
     coef_names_ = fitted(coef_names)
 
-    @fitted
+    def _edited(self, base: LogisticState | None, assigned: Assigned) -> LogisticState:
+        if base is None and not self.fit_intercept:
+            assigned = {"intercept_": np.zeros(1), **assigned}
+        return edited_logistic(type(self).__name__, base, assigned)
+
+    @editable
     def coef_(self) -> Array:
         return self._fit.coef
 
-    @fitted
+    @editable
     def intercept_(self) -> Array:
         return self._fit.intercept
 
@@ -95,10 +111,21 @@ class LogisticClassifier(Classifier[LogisticState]):
         other._state = self._fit.with_priors(priors)
         return other
 
-    def _features(self, data: Dataset, earlier: LogisticState | None = None) -> Dataset:
+    def sparsify(self) -> Self:
+        """Make `coef_` a sparse matrix. That saves no time here."""
+        self.coef_ = csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Make `coef_` an array again."""
+        if issparse(self.coef_):
+            self.coef_ = self._fit.coef.copy()
+        return self
+
+    def _features(self, data: Dataset, problem: Problem, earlier: LogisticState | None = None) -> Dataset:
         if self.missing == "indicator" or (earlier and earlier.columns.fills):
             data = with_holes_filled(data, earlier, self.n_jobs)
-        return with_references(data, self.fit_intercept) if np.isinf(self.C) else data
+        return with_references(data, self.fit_intercept) if np.isinf(problem.C) else data
 
     def _adopt(self, state: LogisticState) -> Self:
         self._state = replace(state, columns=self._with_rule_for_unseen(state.columns))
@@ -142,12 +169,14 @@ def _on_own_priors(
     return checked
 
 
+@accepting(LogisticArguments, LOGISTIC_ORDER)
 class LogisticRegression(LogisticClassifier, Summarising):
     """Binary or multinomial logistic regression that reaches its optimum on unscaled columns.
 
     Parameters
     ----------
     C : the inverse of the penalty's strength; `numpy.inf` for none.
+    alpha : 1 / C, in place of `C`.
     l1_ratio : the penalty's share that is L1, from 0 (ridge) to 1 (lasso).
     fit_intercept : whether there is an intercept. It is never penalised.
     class_weight : None, "balanced", or a factor on the weights for each label.
@@ -160,17 +189,20 @@ class LogisticRegression(LogisticClassifier, Summarising):
     categorical_features : columns that are categorical besides those of such a type, by name or position.
     unseen : "ignore", to warn of a level that the fit never saw and score without it, or "error".
     n_jobs : the number of threads. None means every CPU that the process may use.
+
+    scikit-learn's other arguments are accepted too, in its order.
     """
 
     _parameter_constraints: ClassVar[Constraints] = {
         **LogisticClassifier._parameter_constraints,
         "l1_ratio": [FRACTION],
+        "max_iter": [Interval(numbers.Integral, 0, None, closed="left")],
         "warm_start": ["boolean"],
     }
 
     def __init__(
         self,
-        *,
+        *_: object,
         C: float = 1.0,
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
@@ -184,6 +216,7 @@ class LogisticRegression(LogisticClassifier, Summarising):
         categorical_features: CategoricalFeatures = "from_dtype",
         unseen: str = "ignore",
         n_jobs: int | None = None,
+        **__: Unpack[LogisticArguments],
     ) -> None:
         self.C = C
         self.l1_ratio = l1_ratio
@@ -199,7 +232,7 @@ class LogisticRegression(LogisticClassifier, Summarising):
         self.unseen = unseen
         self.n_jobs = n_jobs
 
-    @fitted
+    @editable
     def n_iter_(self) -> Array:
         """The steps taken, in an array of one, as in scikit-learn."""
         return np.array([self._fit.n_iter], np.int32)
@@ -208,17 +241,31 @@ class LogisticRegression(LogisticClassifier, Summarising):
 
     def _problem(self) -> Problem:
         return Problem(
-            float(self.C),
-            float(self.l1_ratio),
+            *penalty_of(self),
             bool(self.fit_intercept),
             self.class_weight,
             self.n_jobs,
             bool(self.standardize),
+            has_two_logits(self),
         )
+
+    def _warm_start(self, data: Dataset) -> LogisticState | None:
+        """Assigned coefficients are for these data's columns and classes, whatever an earlier fit had."""
+        if not (self.warm_start and self.__sklearn_is_fitted__()):
+            return None
+        if not isinstance(edits := self._state, Edits):
+            return edits
+        if not edits.values.keys() & {"coef_", "intercept_"}:
+            return edits.base
+        fitted = {"coef_": edits.base.coef, "intercept_": edits.base.intercept} if edits.base else {}
+        given = {name: value for name, value in edits.assigned().items() if name in ("coef_", "intercept_")}
+        shape = {"classes_": classes_of(data), "n_features_in_": np.array(data.columns.n_features)}
+        return replace(self._edited(None, {**fitted, **given, **shape}), columns=data.columns)
 
     def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
         """An integer weight counts as that many copies of its row."""
-        data = self._features(self._training_data(X, y, sample_weight))
-        earlier = self._fit if self.warm_start and self.__sklearn_is_fitted__() else None
-        solve = partial(fit_exactly, limits=self._limits(), earlier=earlier)
-        return self._finish(self._solved(solve, data, self._problem()))
+        data, problem = self._training_data(X, y, sample_weight), self._problem()
+        refuse_one_versus_rest(self, data)
+        data = self._features(data, problem)
+        solve = partial(fit_exactly, limits=self._limits(), earlier=self._warm_start(data))
+        return self._finish(self._solved(solve, data, problem))

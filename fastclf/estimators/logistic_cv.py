@@ -2,29 +2,40 @@
 
 import numbers
 import sys
-from collections.abc import Callable, Sequence
-from typing import ClassVar, Self, cast
+from collections.abc import Callable, Hashable, Sequence
+from typing import ClassVar, Self, Unpack
 
 import numpy as np
 
 from fastclf.arrays import Array
 from fastclf.estimators.base import CategoricalFeatures, fitted
+from fastclf.estimators.legacy_layout import LegacyLayout
 from fastclf.estimators.logistic import ClassWeight, LogisticClassifier
-from fastclf.estimators.penalties import AutoStrengths, Strengths, grid_of, shares_of, warn_of
+from fastclf.estimators.penalties import AutoStrengths, Strengths, grid_of, warn_of
 from fastclf.estimators.scorers import scorer_of
+from fastclf.estimators.sklearn_arguments import (
+    SearchArguments,
+    accepting,
+    has_two_logits,
+    is_spelt_otherwise,
+    l1_ratios_of,
+    meaning_of,
+    refuse_one_versus_rest,
+)
 from fastclf.estimators.sklearn_private import Constraints, Interval, StrOptions
 from fastclf.estimators.splitting import CV, Cv, splits_of
 from fastclf.logistic.problem import Problem
 from fastclf.logistic.solution import Limits
 from fastclf.logistic.tuned import Tuned, TunedState
 from fastclf.rows.named import split_named
-from fastclf.tuning.judging import SCORINGS
+from fastclf.tuning.judging import ACCURACY, LOG_LOSS, SCORINGS
 from fastclf.tuning.search import Task, search
 from fastclf.tuning.training import Candidate
 
 _COUNT = Interval(numbers.Integral, 1, None, closed="left")
 
 
+@accepting(SearchArguments)
 class LogisticRegressionCV(LogisticClassifier):
     """The `LogisticRegression` whose penalty scores best on held-out rows.
 
@@ -45,6 +56,8 @@ class LogisticRegressionCV(LogisticClassifier):
     tol : as in `LogisticRegression`. Training sets are fitted more closely, to give their scores to 1e-5.
     fit_intercept, class_weight, max_iter, missing, standardize : as in `LogisticRegression`.
     categorical_features, unseen, n_jobs : likewise.
+
+    scikit-learn's other arguments are accepted too.
     """
 
     _parameter_constraints: ClassVar[Constraints] = {
@@ -74,6 +87,7 @@ class LogisticRegressionCV(LogisticClassifier):
         categorical_features: CategoricalFeatures = "from_dtype",
         unseen: str = "ignore",
         n_jobs: int | None = None,
+        **__: Unpack[SearchArguments],
     ) -> None:
         self.Cs = Cs
         self.alphas = alphas
@@ -95,22 +109,41 @@ class LogisticRegressionCV(LogisticClassifier):
         """Score each candidate on each split, and fit the best on all rows. `groups` goes to the splitter."""
         X, y, sample_weight, groups = split_named(X, None, y=y, sample_weight=sample_weight, groups=groups)
         data = self._training_data(X, y, sample_weight)
+        refuse_one_versus_rest(self, data)
         task = Task(
             type(self).__name__,
             Problem(
-                1.0, 0.0, bool(self.fit_intercept), self.class_weight, self.n_jobs, bool(self.standardize)
+                1.0,
+                0.0,
+                bool(self.fit_intercept),
+                self.class_weight,
+                self.n_jobs,
+                bool(self.standardize),
+                has_two_logits(self),
             ),
             self.missing == "indicator",
             Limits(float(self.tol), int(self.max_iter)),
-            grid_of(self.Cs, self.alphas),
-            shares_of("l1_ratios", self.l1_ratios).tolist(),
+            grid_of(meaning_of(self, "Cs"), self.alphas),
+            l1_ratios_of(self).tolist(),
         )
-        splits = splits_of(self.cv, data, X, groups)
-        is_own = isinstance(self.scoring, str) and self.scoring in SCORINGS
-        scoring = str(self.scoring) if is_own else scorer_of(self.scoring, X, data, splits, self.n_jobs)
+        splits, scoring = splits_of(meaning_of(self, "cv"), data, X, groups), meaning_of(self, "scoring")
+        if scoring not in SCORINGS:
+            scoring = scorer_of(scoring, X, data, splits, self.n_jobs)
         fit, tuned, outcomes = search(data, splits, task, scoring, self._show_score if self.verbose else None)
         warn_of(outcomes)
-        return self._finish(fit._replace(state=TunedState.of(fit.state, tuned)))
+        state = TunedState.of(fit.state, tuned)
+        return self._finish(fit._replace(state=state if self.refit else state.averaged()))
+
+    def score(self, X: object, y: object, sample_weight: object = None) -> float:
+        """By `scoring`, as in scikit-learn. The default gives accuracy, as scikit-learn's default does."""
+        if (scoring := meaning_of(self, "scoring")) in (LOG_LOSS, ACCURACY):
+            return super().score(X, y, sample_weight)
+        # It is slow to import.
+        from sklearn.metrics import get_scorer
+
+        X, y, sample_weight = self._split_named(X, y, sample_weight)
+        given = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return float(get_scorer(scoring)(self, X, y, **given))
 
     def _show_score(self, candidate: Candidate, score: float) -> None:
         settings = f"C {candidate.C:<10.4g}  l1_ratio {candidate.l1_ratio:<5.3g}"
@@ -118,19 +151,31 @@ class LogisticRegressionCV(LogisticClassifier):
 
     @property
     def _tuned(self) -> Tuned:
-        return cast(TunedState, self._fit).tuned
+        if not isinstance(state := self._fit, TunedState):
+            raise AttributeError("this model's coefficients were assigned, and are of no search; call fit")
+        return state.tuned
+
+    @property
+    def _legacy(self) -> LegacyLayout | None:
+        if isinstance(self.use_legacy_attributes, str) or not self.use_legacy_attributes:
+            return None
+        return LegacyLayout(self._fit.classes, not is_spelt_otherwise(self, "l1_ratios"))
+
+    def _chosen(self, name: str) -> float | Array:
+        value = self._tuned.chosen()[name]
+        return legacy.choice(value) if (legacy := self._legacy) else value
 
     @fitted
-    def C_(self) -> float:
-        return self._tuned.chosen()["C"]
+    def C_(self) -> float | Array:
+        return self._chosen("C")
 
     @fitted
-    def alpha_(self) -> float:
+    def alpha_(self) -> float | Array:
         return 1 / self.C_
 
     @fitted
-    def l1_ratio_(self) -> float:
-        return self._tuned.chosen()["l1_ratio"]
+    def l1_ratio_(self) -> float | Array:
+        return self._chosen("l1_ratio")
 
     @fitted
     def Cs_(self) -> Array:
@@ -145,17 +190,19 @@ class LogisticRegressionCV(LogisticClassifier):
         return self._tuned.l1_ratios
 
     @fitted
-    def scores_(self) -> Array:
+    def scores_(self) -> Array | dict[Hashable, Array]:
         """(splits, ratios, Cs)"""
-        return self._tuned.scores
+        scores = self._tuned.scores
+        return legacy.scores(scores) if (legacy := self._legacy) else scores
 
     @fitted
     def n_iter_(self) -> Array:
         """The steps of each fit, (splits, ratios, Cs)."""
-        return self._tuned.n_steps.astype(np.int32)
+        steps = self._tuned.n_steps.astype(np.int32)
+        return legacy.steps(steps) if (legacy := self._legacy) else steps
 
     @fitted
-    def coefs_paths_(self) -> Array:
+    def coefs_paths_(self) -> Array | dict[Hashable, Array]:
         """(splits, ratios, Cs, rows of `coef_`, features), followed by the intercept if there is one."""
-        paths = self._tuned.paths
-        return paths if self.fit_intercept else paths[..., :-1]
+        paths = self._tuned.paths if self.fit_intercept else self._tuned.paths[..., :-1]
+        return legacy.paths(paths) if (legacy := self._legacy) else paths

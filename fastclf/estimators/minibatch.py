@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 
-from fastclf.estimators.base import CategoricalFeatures, fitted
+from fastclf.estimators.base import CategoricalFeatures, editable, fitted
 from fastclf.estimators.logistic import ClassWeight, LogisticClassifier
 from fastclf.estimators.sklearn_private import Constraints, Interval, StrOptions
 from fastclf.logistic.minibatch import Settings, fit_by_ascent
@@ -74,7 +74,7 @@ class MiniBatchLogisticRegression(LogisticClassifier):
         self.unseen = unseen
         self.n_jobs = n_jobs
 
-    @fitted
+    @editable
     def n_iter_(self) -> int:
         """The epochs run, with each call of `partial_fit` counted as one."""
         return int(self._fit.n_iter)
@@ -110,17 +110,19 @@ class MiniBatchLogisticRegression(LogisticClassifier):
         return Settings(step_rows, rate, random if self.shuffle else None)
 
     def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
-        data = self._features(self._training_data(X, y, sample_weight))
+        data = self._features(self._training_data(X, y, sample_weight), self._problem())
         solve = partial(fit_by_ascent, settings=self._settings(0), limits=self._limits())
         return self._finish(self._solved(solve, data, self._problem()))
 
     def partial_fit(self, X: object, y: object, classes: object = None, sample_weight: object = None) -> Self:
         """One epoch on these rows. Name the `classes` if the first chunk has only one."""
-        earlier = self._fit if self.__sklearn_is_fitted__() else None
+        earlier = self._state_to_go_on_from()
         if earlier:
             earlier.check_has_own_priors("partial_fit")
         data = self._features(
-            self._training_data(X, y, sample_weight, earlier.columns if earlier else None), earlier
+            self._training_data(X, y, sample_weight, earlier.columns if earlier else None),
+            self._problem(),
+            earlier,
         )
         if self.class_weight == "balanced":
             raise ValueError(

@@ -6,9 +6,17 @@ from typing import ClassVar, TypeAlias
 
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing as safe_indexing
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
+from sklearn.utils._param_validation import HasMethods, Hidden, Interval, StrOptions
 
-__all__ = ["CheckedEstimator", "Constraints", "HasMethods", "Interval", "StrOptions", "safe_indexing"]
+__all__ = [
+    "CheckedEstimator",
+    "Constraints",
+    "HasMethods",
+    "Hidden",
+    "Interval",
+    "StrOptions",
+    "safe_indexing",
+]
 
 # For each parameter, the kinds of value that it may have.
 Constraints: TypeAlias = dict[str, Sequence[object]]

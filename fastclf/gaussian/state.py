@@ -34,7 +34,8 @@ class Likelihoods(NamedTuple):
     scorer: Scorer
     density: Density
     # After regularisation: (d, d) for LDA, (K, d, d) for QDA, and variances (K, d) for naive Bayes.
-    # It is empty for a converted LDA that kept none, whose density is then good only for projecting.
+    # It is empty for an LDA that was edited, or converted with none. Its density is then good only for
+    # projecting.
     covariance: Array
     pooling: float = 0.0
     warning: str = ""
@@ -63,6 +64,20 @@ class GaussianState:
     @property
     def classes(self) -> Array:
         return self.moments.classes
+
+    @property
+    def follows_from_moments(self) -> bool:
+        model = self.model
+        return bool(
+            self.moments.scatter.size and (not isinstance(model, Likelihoods) or model.covariance.size)
+        )
+
+    def check_has_means(self) -> None:
+        if not self.moments.means.size:
+            raise AttributeError(
+                f"this {self.name} has only the coefficients that were assigned to it, and no means or "
+                "priors; call fit"
+            )
 
     @property
     def likelihoods(self) -> Likelihoods:
@@ -109,7 +124,7 @@ class GaussianState:
         if not moments.scatter.size:
             raise ValueError(
                 f"this {self.name} lacks the columns' training means, from which contributions are reckoned, "
-                "because it was converted from scikit-learn; fit it again"
+                "because it was converted from scikit-learn or assigned; fit it again"
             )
         predictor, (mean, variance) = self.predictor, moments.overall()
         observed = moments.cell_counts.sum(axis=0) / moments.counts.sum()
@@ -119,9 +134,11 @@ class GaussianState:
     def projection(self) -> "Projection":
         from fastclf.gaussian.projection import discriminant_projection
 
+        self.check_has_means()
         density = self.likelihoods.density
         assert isinstance(density, PooledScorer)
         return discriminant_projection(self.moments, density, self.priors)
 
     def with_priors(self, priors: Priors) -> "GaussianState":
+        self.check_has_means()
         return replace(self, model=self.likelihoods, given_priors=priors)

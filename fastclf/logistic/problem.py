@@ -28,6 +28,8 @@ class Problem(NamedTuple):
     class_weight: Any
     n_jobs: int | None
     standardize: bool = False
+    # Whether two classes are penalised as a softmax. Each then has half of w, which halves the L2 term.
+    has_two_logits: bool = False
 
     def statistics(self, data: Dataset) -> Statistics:
         """Class weights need exact counts, and scales exact variances. A sample would miss rare levels."""
@@ -37,7 +39,8 @@ class Problem(NamedTuple):
 
     def penalty(self, data: Prepared, statistics: Statistics) -> Penalty:
         scales = _deviations(data.rows.columns, statistics) if self.standardize else 1.0
-        return Penalty(1 - self.l1_ratio, self.l1_ratio, scales).over(self.C * data.unit)
+        l2 = (1 - self.l1_ratio) / (2 if self.has_two_logits and data.layout.n_logits == 1 else 1)
+        return Penalty(l2, self.l1_ratio, scales).over(self.C * data.unit)
 
 
 def _deviations(columns: Columns, statistics: Statistics) -> Array:

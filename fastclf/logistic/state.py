@@ -101,8 +101,8 @@ class LogisticState:
 
     def _lacking(self, what: str) -> ValueError:
         return ValueError(
-            f"this {self.name} lacks {what}, because it was saved in format 1 or converted from "
-            "scikit-learn; fit it again"
+            f"this {self.name} lacks {what}, because it was saved in format 1, converted from "
+            "scikit-learn or assigned; fit it again"
         )
 
     def with_priors(self, priors: Priors) -> "LogisticState":

@@ -18,6 +18,8 @@ class Tuned(NamedTuple):
     # (splits, ratios, Cs, logits, d + 1), with the intercepts last. A class that a training set lacks has
     # -inf.
     paths: Array
+    # Whether the model is the mean of each split's best, in place of a fit on all rows.
+    is_averaged: bool = False
 
     def best(self) -> tuple[int, int]:
         """The ratio and the C with the best mean score.
@@ -29,9 +31,14 @@ class Tuned(NamedTuple):
         step, ratio = divmod(int(means.T.argmax()), len(self.l1_ratios))
         return ratio, int(order[step])
 
+    def best_of_each_split(self) -> tuple[Array, Array]:
+        """The ratios and the Cs."""
+        ratios, steps = np.transpose([self._replace(scores=own[None]).best() for own in self.scores])
+        return ratios, steps
+
     def chosen(self) -> dict[str, float]:
-        ratio, step = self.best()
-        return {"C": float(self.Cs[step]), "l1_ratio": float(self.l1_ratios[ratio])}
+        ratios, steps = self.best_of_each_split() if self.is_averaged else self.best()
+        return {"C": float(self.Cs[steps].mean()), "l1_ratio": float(self.l1_ratios[ratios].mean())}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,6 +48,17 @@ class TunedState(LogisticState):
     @classmethod
     def of(cls, state: LogisticState, tuned: Tuned) -> "TunedState":
         return cls(**{field.name: getattr(state, field.name) for field in fields(state)}, tuned=tuned)
+
+    def averaged(self) -> Self:
+        """The mean of each split's best model."""
+        tuned = self.tuned._replace(is_averaged=True)
+        mean = tuned.paths[np.arange(len(tuned.paths)), *tuned.best_of_each_split()].mean(axis=0)
+        if self.columns.marked or not np.isfinite(mean).all():
+            raise ValueError(
+                "refit=False averages the splits' models, and these differ in their classes or in what fills "
+                "a hole; pass refit=True"
+            )
+        return replace(self, coef=mean[:, :-1].copy(), fitted_intercept=mean[:, -1].copy(), tuned=tuned)
 
     def with_classes(self, classes: Array) -> Self:
         paths = self.tuned.paths

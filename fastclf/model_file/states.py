@@ -183,6 +183,7 @@ def _tuned(contents: Contents, n_logits: int, d: int) -> Tuned:
         scores,
         contents.array("search.n_steps", scores.shape, least=0),
         contents.array("search.paths", (*scores.shape, n_logits, d + 1), finite=False),
+        "search.is_averaged" in contents.arrays and bool(contents.array("search.is_averaged", (1,))[0]),
     )
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastclf.arrays import Array
+from fastclf.arrays import Array, Real
 from fastclf.kernels import outputs
 from fastclf.kernels.single_row import DIAGONAL, LINEAR, QUADRATIC, PackedScorer, few_rows_scorer
 from fastclf.rows.base import Rows
@@ -170,7 +170,7 @@ class Predictor:
                 return few[0]
             return self._run(self._engine, X, n_jobs, outputs.PROBABILITIES, len(self.classes)).values
         rows = self.rows_of(X, n_jobs)
-        _check_out(out, (rows.n_rows, len(self.classes)), rows, X)
+        check_out(out, (rows.n_rows, len(self.classes)), rows.real, X)
         if few := self._score_few(rows):
             out[:] = few[0]
         else:
@@ -198,18 +198,17 @@ class Predictor:
         ).values
 
     def predict_top_k(self, X: object, k: int, *, n_jobs: int | None = None) -> tuple[Array, Array]:
-        if isinstance(k, bool) or not isinstance(k, numbers.Integral) or not 1 <= k <= len(self.classes):
-            raise ValueError(
-                f"k is {k!r}; pass a whole number from 1 to the model's {len(self.classes)} classes"
-            )
-        results = self._run(self._engine, X, n_jobs, outputs.TOP_K, int(k), int(k))
+        k = checked_k(k, self.classes)
+        results = self._run(self._engine, X, n_jobs, outputs.TOP_K, k, k)
         return self._labelled(results.labels), results.values
 
     def count_correct(self, batch: Batch, n_jobs: int | None = None) -> Array:
         """The weight of the rows whose class is predicted, and that of all rows."""
         classes = merged_classes(self.classes, batch.classes)
         best = self.best_classes(self._reported(batch.rows), n_jobs)
-        predicted = best if len(classes) == len(self.classes) else classes.searchsorted(self.classes)[best]
+        predicted = (
+            best if np.array_equal(classes, self.classes) else classes.searchsorted(self.classes)[best]
+        )
         is_correct = predicted == batch.recoded(classes).codes
         if len(batch.weights):
             return np.array([np.einsum("i,i", batch.weights, is_correct), batch.weights.sum()])
@@ -222,12 +221,18 @@ class Predictor:
         return self._run(self._density_engine, X, n_jobs, outputs.DENSITIES, 1).values[:, 0]
 
 
-def _check_out(out: object, shape: tuple[int, int], rows: Rows, X: object) -> None:
+def checked_k(k: object, classes: Array) -> int:
+    if isinstance(k, bool) or not isinstance(k, numbers.Integral) or not 1 <= int(k) <= len(classes):
+        raise ValueError(f"k is {k!r}; pass a whole number from 1 to the model's {len(classes)} classes")
+    return int(k)
+
+
+def check_out(out: object, shape: tuple[int, ...], real: Real, X: object) -> None:
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out is a {type(out).__name__}; pass a NumPy array")
-    if out.shape != shape or out.dtype != rows.real or not (out.flags.c_contiguous and out.flags.writeable):
+    if out.shape != shape or out.dtype != real or not (out.flags.c_contiguous and out.flags.writeable):
         raise ValueError(
-            f"out must be a writeable C-contiguous {rows.real.__name__} array of shape {shape}; "
+            f"out must be a writeable C-contiguous {real.__name__} array of shape {shape}; "
             f"this one is {out.dtype} of shape {out.shape}, with writeable={out.flags.writeable} and "
             f"C-contiguous={out.flags.c_contiguous}"
         )

@@ -108,9 +108,8 @@ def search(
     if task.Cs is not None:
         Cs, steps = task.Cs, [steps[place] for place in Cs.searchsorted(task.Cs)]
     by_step = [(step.scores[1], step.n_steps, step.paths) for step in steps]
-    tuned = Tuned(
-        Cs, np.array(task.l1_ratios), *(np.stack(each, axis=2) for each in zip(*by_step, strict=True))
-    )
+    scores, n_steps, paths = (np.stack(each, axis=2) for each in zip(*by_step, strict=True))
+    tuned = Tuned(Cs, np.array(task.l1_ratios), scores, n_steps, paths)
     near = tuned.paths[:, *tuned.best()].mean(axis=0)
     return Searched(
         fits.whole.refit(task.name, Candidate(**tuned.chosen()), near, task.limits), tuned, outcomes

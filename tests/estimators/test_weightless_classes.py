@@ -131,9 +131,9 @@ def test_the_only_class_with_weight_is_certain(name, labels, certain, tmp_path):
 @pytest.mark.parametrize("n_common", [1, 2])
 def test_bagging_with_a_rare_class(name, n_common):
     labels = np.append(CODES[1:] % n_common, n_common)
-    bagging = BaggingClassifier(build(name), 20, oob_score=True, random_state=0).fit(X, labels)
+    bagging = BaggingClassifier(build(name), 30, oob_score=True, random_state=0).fit(X, labels)
     has_rare = np.array([len(X) - 1 in rows for rows in bagging.estimators_samples_])
-    assert 0 < has_rare.sum() < 20
+    assert 0 < has_rare.sum() < 30
     assert_array_equal([each.predict_proba(X)[:, -1].any() for each in bagging.estimators_], has_rare)
     assert_allclose(bagging.predict_proba(X).sum(axis=1), 1)
 
