@@ -28,7 +28,7 @@ KERNEL_TESTS := tests/kernels tests/machinery tests/logistic/test_passes.py test
 # Containers often set this. With no bytecode from pip, each process would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-bounds test-lowest test-newest bench lint
+.PHONY: demo test test-bounds test-lowest test-newest test-sklearn bench lint
 
 demo: .venv-cli/installed
 	.venv-cli/$(BIN)/python examples/raw_table.py
@@ -43,6 +43,14 @@ test-bounds: .venv-$(TEST_EXTRA)/installed
 
 test-lowest test-newest: test-%: .venv-%/installed
 	.venv-$*/$(BIN)/python $(PYTEST) $(CORE)
+
+# scikit-learn's own tests, with only the import changed. The known failures are those of one release.
+SKLEARN_RELEASE := 1.9.1
+SKLEARN_TESTS := sklearn.tests.test_discriminant_analysis sklearn.tests.test_naive_bayes \
+	sklearn.linear_model.tests.test_logistic
+
+test-sklearn: .venv-sklearn/installed
+	.venv-sklearn/$(BIN)/python -m pytest -q -rfE --disable-warnings -p tests.swapped_import --pyargs $(SKLEARN_TESTS)
 
 bench: .venv-bench/installed
 	.venv-bench/$(BIN)/python -m benchmarks $(SUITES)
@@ -64,6 +72,11 @@ lint: .venv-dev/installed
 	$(PYTHON) -m venv --clear $(@D)
 	$(PYTHON) .ci/lowest.py > $(@D)/bounds.txt
 	$(@D)/$(BIN)/python $(INSTALL) --constraint $(@D)/bounds.txt --editable ".[test]"
+	touch $@
+
+.venv-sklearn/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/$(BIN)/python $(INSTALL) --editable . pytest scikit-learn==$(SKLEARN_RELEASE)
 	touch $@
 
 CONDA_PYTHON := .venv-python$(NEWEST_VERSION)/$(if $(filter Windows_NT,$(OS)),python.exe,bin/python)

@@ -63,7 +63,7 @@ def _estimator(kind: str, settings: Sequence[str]) -> Any:
     model = getattr(fastclf, NAMES_BY_OPTION[kind])()
     # --categorical stands for that one.
     known = [name for name in model.get_params() if name != "categorical_features"]
-    if "random_state" in known:
+    if "shuffle" in known:
         # The same command gives the same model.
         model.set_params(random_state=0)
     for setting in settings:

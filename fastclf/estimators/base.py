@@ -18,6 +18,7 @@ from sklearn.utils import Tags
 from fastclf.arrays import Array
 from fastclf.estimators import overrides
 from fastclf.estimators.editing import Assigned, Edits
+from fastclf.estimators.sklearn_arguments import parameters_to_save
 from fastclf.estimators.sklearn_private import CheckedEstimator, Constraints, Interval, StrOptions
 from fastclf.kernels.single_row import PackedScorer
 from fastclf.model_file import SavedModel, write_model
@@ -293,7 +294,7 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
                 f"a model file holds only fastclf's own estimators, not the subclass {name}; pickle it"
             )
         self._check_parameters()
-        parameters = self.get_params(deep=False)
+        parameters = parameters_to_save(self)
         for key in [key for key, value in parameters.items() if not is_storable(value)]:
             warnings.warn(
                 f"{key} is a {type(parameters.pop(key)).__name__}, which a model file cannot hold. The "

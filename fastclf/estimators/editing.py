@@ -110,12 +110,12 @@ def _linear_model(
     )
     classes = _classes(base, assigned)
     if len(classes) < 2:
-        raise ValueError("classes_ has fewer than two labels, and coefficients need two; assign more")
+        raise ValueError("classes_ has under two labels, and coefficients need two; assign more")
     shape = logit_count(len(classes)), columns.n_features
     if coef.shape != shape:
         raise ValueError(
-            f"coef_ has shape {coef.shape}, but {len(classes)} classes and {columns.n_features} features need "
-            f"{shape}; assign coef_, classes_ and n_features_in_ so that they agree"
+            f"coef_ has shape {coef.shape}, but {len(classes)} classes and {columns.n_features} features "
+            f"need {shape}; assign coef_, classes_ and n_features_in_ so that they agree"
         )
     if intercept.shape not in ((), (1,), shape[:1]):
         raise ValueError(

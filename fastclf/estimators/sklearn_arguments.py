@@ -104,6 +104,7 @@ def accepting(arguments: type, order: Sequence[str] = ()) -> Callable[[Estimator
 
     def extend(estimator: Estimator) -> Estimator:
         own_init = estimator.__init__
+        signature = _signature(own_init, defaults, order)
 
         @wraps(own_init)
         def __init__(self: CheckedEstimator, *by_position: object, **given: object) -> None:
@@ -114,13 +115,16 @@ def accepting(arguments: type, order: Sequence[str] = ()) -> Callable[[Estimator
                 if name in given:
                     raise TypeError(f"{estimator.__name__} got {name} both by position and by name")
                 given[name] = value
+            if unknown := [name for name in given if name not in signature.parameters]:
+                raise TypeError(f"{estimator.__name__} got an unexpected keyword argument {unknown[0]!r}")
             for name, default in defaults.items():
                 setattr(self, name, given.pop(name, default))
             own_init(self, **given)
 
         # scikit-learn finds an estimator's parameters, and their defaults, in this signature.
-        __init__.__signature__ = _signature(own_init, defaults, order)  # type: ignore[attr-defined]
+        __init__.__signature__ = signature  # type: ignore[attr-defined]
         estimator.__init__ = __init__  # type: ignore[method-assign, assignment]
+        estimator._added_defaults = defaults
         estimator._parameter_constraints = {
             **{
                 name: [*own, *_spelt_otherwise(name)]
@@ -171,15 +175,16 @@ def penalty_of(model: CheckedEstimator) -> tuple[float, float]:
             # These are scikit-learn's words, which programs filter by.
             warnings.warn("Setting penalty=None will ignore the C and l1_ratio parameters", stacklevel=4)
         return math.inf, 0.0
-    return C, float(_ratios_under_penalty(model, "l1_ratio", np.array([l1_ratio]))[0])
+    return C, float(_ratios_under_penalty(model, "l1_ratio", np.array([l1_ratio]), stacklevel=5)[0])
 
 
 def l1_ratios_of(model: CheckedEstimator) -> Array:
     """Those that a `LogisticRegressionCV` tries."""
-    return _ratios_under_penalty(model, "l1_ratios", shares_of("l1_ratios", meaning_of(model, "l1_ratios")))
+    ratios = shares_of("l1_ratios", meaning_of(model, "l1_ratios"))
+    return _ratios_under_penalty(model, "l1_ratios", ratios, stacklevel=4)
 
 
-def _ratios_under_penalty(model: CheckedEstimator, name: str, ratios: Array) -> Array:
+def _ratios_under_penalty(model: CheckedEstimator, name: str, ratios: Array, stacklevel: int) -> Array:
     penalty = model.penalty
     if penalty == "elasticnet" and is_spelt_otherwise(model, name):
         raise ValueError(f'penalty="elasticnet" needs {name}, from 0 (ridge) to 1 (lasso); pass it')
@@ -189,9 +194,17 @@ def _ratios_under_penalty(model: CheckedEstimator, name: str, ratios: Array) -> 
         warnings.warn(
             f"Inconsistent values: penalty={penalty} with {name}={getattr(model, name)}, which is ignored; "
             "leave out one of them",
-            stacklevel=4,
+            stacklevel=stacklevel,
         )
     return np.array([_L1_RATIOS[penalty]])
+
+
+def parameters_to_save(model: CheckedEstimator) -> dict[str, object]:
+    """scikit-learn's arguments are left out at their defaults, so that they do not crowd `fastclf info`."""
+    parameters, defaults = model.get_params(deep=False), getattr(model, "_added_defaults", {})
+    return {
+        name: value for name, value in parameters.items() if name not in defaults or value != defaults[name]
+    }
 
 
 def refuse_one_versus_rest(model: CheckedEstimator, data: Dataset) -> None:
