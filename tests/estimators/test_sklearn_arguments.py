@@ -62,7 +62,7 @@ def documented_defaults():
 
 def test_the_documented_defaults_are_ours():
     documented = documented_defaults()
-    assert (MINIBATCH, "tol") in documented
+    assert (MINIBATCH, "max_iter") in documented
     for (name, key), (_, ours) in documented.items():
         assert getattr(fastclf, name)().get_params()[key] == ours, (name, key)
 
