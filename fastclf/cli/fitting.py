@@ -61,9 +61,10 @@ def _fit(model: Any, data: FileDataset) -> None:
 
 def _estimator(kind: str, settings: Sequence[str]) -> Any:
     model = getattr(fastclf, NAMES_BY_OPTION[kind])()
-    # --categorical stands for that one.
-    known = [name for name in model.get_params() if name != "categorical_features"]
-    if "shuffle" in known:
+    # --categorical stands for that one, and what is there for scikit-learn's programs mostly has no effect.
+    left_out = {"categorical_features", *model._added_defaults} - {"alpha"}
+    known = [name for name in model.get_params() if name not in left_out]
+    if "random_state" in known:
         # The same command gives the same model.
         model.set_params(random_state=0)
     for setting in settings:

@@ -112,6 +112,8 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
     unseen: str
     n_jobs: int | None
     _state: State | Edits[State]
+    # The parameters that `sklearn_arguments.accepting` has added.
+    _added_defaults: ClassVar[dict[str, object]] = {}
     # Which methods scikit-learn derives from which, and those whose source this class has overridden.
     _sources: ClassVar[overrides.Sources] = overrides.GENERATIVE
     _following: ClassVar[frozenset[str]] = frozenset()

@@ -201,7 +201,7 @@ def _ratios_under_penalty(model: CheckedEstimator, name: str, ratios: Array, sta
 
 def parameters_to_save(model: CheckedEstimator) -> dict[str, object]:
     """scikit-learn's arguments are left out at their defaults, so that they do not crowd `fastclf info`."""
-    parameters, defaults = model.get_params(deep=False), getattr(model, "_added_defaults", {})
+    parameters, defaults = model.get_params(deep=False), model._added_defaults
     return {
         name: value for name, value in parameters.items() if name not in defaults or value != defaults[name]
     }

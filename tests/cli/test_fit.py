@@ -125,6 +125,13 @@ def test_gaussians_fit_and_score_around_empty_cells(command, trees, name, is_hel
     assert_allclose(command("score model.npz trees.csv -o -").table()[:, 1:], expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("kind", ["lda", "nb"])
+def test_a_file_of_one_class_is_refused(refusal, trees, kind):
+    trees.with_columns(kind=pl.lit("oak")).write_csv("trees.csv")
+    assert "only one class" in refusal(f"fit trees.csv --label kind --model {kind} -o model.npz")
+    assert not Path("model.npz").exists()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -110,7 +110,7 @@ def test_a_weight_is_copies_of_its_row(name):
     counts = np.arange(len(y)) % 3 * (y != 1)
     copies = HOLED.repeat(counts, axis=0), y.repeat(counts)
     actual = probabilities(name, HOLED, y, counts, unbiased=True)
-    assert_allclose(actual, probabilities(name, *copies, unbiased=True), atol=1e-8)
+    assert_allclose(actual, np.insert(probabilities(name, *copies, unbiased=True), 1, 0, axis=1), atol=1e-8)
 
 
 def test_holes_in_rows_without_weight_change_nothing(name):

@@ -1,5 +1,7 @@
 """Unusual arrays, labels and priors give the clean result; bad ones, an error that loses nothing."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
 from tests import datasets
-from tests.lineup import GAUSSIAN, ORACLES, STREAMING, assert_right_fit, assert_same_probabilities, build
+from tests.lineup import (
+    ALL,
+    GAUSSIAN,
+    LDA,
+    NAIVE_BAYES,
+    ORACLES,
+    STREAMING,
+    assert_right_fit,
+    assert_same_probabilities,
+    build,
+)
 
 X, y = datasets.plain(classes=3)
 TREES = np.array(["ash", "birch", "cedar"])
@@ -169,7 +181,11 @@ BAD_FITS = {
 }
 
 
-@pytest.mark.parametrize("kind", list(BAD_FITS))
+# As in scikit-learn, these two fit one class.
+GOOD_FITS = [(LDA, "one class"), (NAIVE_BAYES, "one class")]
+
+
+@pytest.mark.parametrize(("name", "kind"), [each for each in product(ALL, BAD_FITS) if each not in GOOD_FITS])
 def test_a_bad_fit_is_refused_and_changes_nothing(name, kind):
     arguments, words = BAD_FITS[kind]
     fresh = build(name)
