@@ -76,7 +76,7 @@ lint: .venv-dev/installed
 
 .venv-sklearn/installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
-	$(@D)/$(BIN)/python $(INSTALL) --editable . pytest scikit-learn==$(SKLEARN_RELEASE)
+	$(@D)/$(BIN)/python $(INSTALL) --editable . pandas pytest scikit-learn==$(SKLEARN_RELEASE)
 	touch $@
 
 CONDA_PYTHON := .venv-python$(NEWEST_VERSION)/$(if $(filter Windows_NT,$(OS)),python.exe,bin/python)
