@@ -111,7 +111,7 @@ def test_weights_with_a_row_missing(path):
         {"classes": {"array": "absent"}},
         {"priors": [0.5, 0.5]},
         {"n_rows": "many"},
-        {"parameters": {"dict": [["solver", "svd"]]}},
+        {"parameters": {"dict": [["kernel", "rbf"]]}},
         {"parameters": {"dict": [["shrinkage", 7]]}},
         {"version": "1"},
     ],
