@@ -170,7 +170,7 @@ def _warm_fitting(
     settings = {
         key: value
         for key, value in estimator.get_params().items()
-        if key in ("l1_ratio", "l1_ratios", "missing")
+        if key in ("penalty", "l1_ratio", "l1_ratios", "missing")
     }
     copy = type(estimator)().set_params(**settings, n_jobs=None if parallel else 1)
     random = np.random.default_rng(0)

@@ -28,6 +28,8 @@ class Problem(NamedTuple):
     class_weight: Any
     n_jobs: int | None
     standardize: bool = False
+    # Whether two classes are penalised as a softmax. Each then has half of w, which halves the L2 term.
+    has_two_logits: bool = False
 
     def statistics(self, data: Dataset) -> Statistics:
         """Class weights need exact counts, and scales exact variances. A sample would miss rare levels."""
@@ -37,7 +39,8 @@ class Problem(NamedTuple):
 
     def penalty(self, data: Prepared, statistics: Statistics) -> Penalty:
         scales = _deviations(data.rows.columns, statistics) if self.standardize else 1.0
-        return Penalty(1 - self.l1_ratio, self.l1_ratio, scales).over(self.C * data.unit)
+        l2 = (1 - self.l1_ratio) / (2 if self.has_two_logits and data.layout.n_logits == 1 else 1)
+        return Penalty(l2, self.l1_ratio, scales).over(self.C * data.unit)
 
 
 def _deviations(columns: Columns, statistics: Statistics) -> Array:
@@ -95,4 +98,6 @@ def class_factors(class_weight: Any, classes: Array, counts: Array) -> Array:
     factors = np.array([class_weight.get(label, 1) for label in labels], np.float64)
     if not (np.isfinite(factors) & (factors >= 0)).all():
         raise ValueError(f"class_weight is {class_weight}; weights must be finite and not negative")
+    if len(factors) and not factors.any():
+        raise ValueError("class_weight is zero for every class that has rows; give some class weight")
     return factors

@@ -14,7 +14,7 @@ from fastclf.logistic.exact import Fit
 from fastclf.logistic.prepared import Prepared
 from fastclf.logistic.problem import Problem
 from fastclf.logistic.solution import Limits, Outcome
-from fastclf.logistic.state import LogisticState
+from fastclf.logistic.state import LogisticState, with_impossible_classes
 from fastclf.logistic.tuned import Tuned
 from fastclf.rows.labelled import Dataset
 from fastclf.tuning.fits import Fits
@@ -54,6 +54,11 @@ def fit_path(data: Dataset, task: Task) -> tuple[Array, list[Model]]:
     Cs = task.ranges(fits)[0].for_a_path() if task.Cs is None else task.Cs
     ascending, places = np.unique(Cs, return_inverse=True)
     (models,) = fits.of(ascending.tolist(), task.l1_ratios, task.limits)
+    for at, model in enumerate(models):
+        coef, intercept = with_impossible_classes(
+            model.coef, model.intercept, fits.whole.classes, fits.whole.statistics.labels
+        )
+        models[at] = model._replace(coef=coef, intercept=intercept)
     return Cs, [models[place] for place in places]
 
 
@@ -103,12 +108,11 @@ def search(
     if task.Cs is not None:
         Cs, steps = task.Cs, [steps[place] for place in Cs.searchsorted(task.Cs)]
     by_step = [(step.scores[1], step.n_steps, step.paths) for step in steps]
-    tuned = Tuned(
-        Cs, np.array(task.l1_ratios), *(np.stack(each, axis=2) for each in zip(*by_step, strict=True))
-    )
-    if np.isnan(tuned.scores.mean(axis=0)).all():
+    scores, n_steps, paths = (np.stack(each, axis=2) for each in zip(*by_step, strict=True))
+    tuned = Tuned(Cs, np.array(task.l1_ratios), scores, n_steps, paths)
+    if np.isnan(scores.mean(axis=0)).all():
         raise ValueError(
-            f"the scorer gave NaN for split {np.isnan(tuned.scores).sum(axis=(1, 2)).argmax()} of cv, so no "
+            f"the scorer gave NaN for split {np.isnan(scores).sum(axis=(1, 2)).argmax()} of cv, so no "
             "candidate has a mean score; use splits that hold out every class, or another scoring"
         )
     near = tuned.paths[:, *tuned.best()].mean(axis=0)
