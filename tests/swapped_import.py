@@ -26,7 +26,7 @@ FAILURES = {
         lda_predict lda_transform qda qda_covariance_estimator qda_regularization gnb gnb_prior_greater_one
         raises_value_error_on_\w+ NB_partial_fit_no_first_classes check_solver_option
         liblinear_multiclass_raises liblinear_with_large_values large_sparse_matrix.*(liblinear|sag).*
-        passing_params_without_\w+
+        passing_params_without_\w+ lr_cv_scores_differ_when_\w+
         penalty_deprecated l1_ratio_None_deprecated logisticregression(cv)?_warns_with_\w+ lr_scoring_warns
         lr_penalty_l1ratio_incompatible\[l1.*
     """,
@@ -46,8 +46,6 @@ FAILURES = {
     "difference: an edit in place of a fitted array raises": "write_parameters",
     "difference: there are no callbacks": r"logistic_regression_callback_\w+",
     "difference: l1_ratios has the default of 1.10": "LogisticRegressionCV_on_folds",
-    "difference: a training set of one class is refused": r"logistic_cv_folds_with_classes_missing\[2.*",
-    "difference: a search's scores are always weighted": r"lr_cv_scores_differ_when_\w+",
 }
 
 

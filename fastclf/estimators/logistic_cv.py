@@ -12,7 +12,7 @@ from fastclf.estimators.base import CategoricalFeatures, fitted
 from fastclf.estimators.legacy_layout import LegacyLayout
 from fastclf.estimators.logistic import ClassWeight, LogisticClassifier
 from fastclf.estimators.penalties import AutoStrengths, Strengths, grid_of, warn_of
-from fastclf.estimators.scorers import scorer_of
+from fastclf.estimators.scorers import scorer_of, weights_for
 from fastclf.estimators.sklearn_arguments import (
     SearchArguments,
     accepting,
@@ -142,8 +142,8 @@ class LogisticRegressionCV(LogisticClassifier):
         from sklearn.metrics import get_scorer
 
         X, y, sample_weight = self._split_named(X, y, sample_weight)
-        given = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return float(get_scorer(scoring)(self, X, y, **given))
+        scorer = get_scorer(scoring)
+        return float(scorer(self, X, y, **weights_for(scorer, sample_weight)))
 
     def _show_score(self, candidate: Candidate, score: float) -> None:
         settings = f"C {candidate.C:<10.4g}  l1_ratio {candidate.l1_ratio:<5.3g}"

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
+
 from fastclf.estimators.logistic import LogisticRegression
 from fastclf.estimators.sklearn_private import safe_indexing
 from fastclf.folds import ListedSplits, Split, StratifiedFolds
@@ -37,10 +39,19 @@ def scorer_of(
 
     def score(split: int, state: LogisticState) -> float:
         model, rows = LogisticRegression(n_jobs=n_jobs), held_out[split]
-        model._state, given = state, {}
+        model._state, given = state, dict[str, object]()
         if len(batch.weights):
             rows = rows[batch.weights[rows] > 0]
-            given["sample_weight"] = batch.weights[rows]
+            given = weights_for(scorer, batch.weights[rows])
         return float(scorer(model, safe_indexing(table, rows), batch.classes[batch.codes[rows]], **given))
 
     return score
+
+
+def weights_for(scorer: object, weights: object) -> dict[str, object]:
+    """As keywords. There are none for a scorer that has declined them by `set_score_request`."""
+    routing = get_routing_for_object(scorer)
+    is_declined = (
+        isinstance(routing, MetadataRequest) and routing.score.requests.get("sample_weight") is False
+    )
+    return {} if weights is None or is_declined else {"sample_weight": weights}

@@ -176,7 +176,15 @@ def merged_classes(a: Array, b: Array) -> Array:
 
 
 class OneClassError(ValueError):
-    """All the weight is in one class."""
+    """All the weight is in one class, which is the only one of `classes`."""
+
+    def __init__(self, classes: Array) -> None:
+        super().__init__(classes)
+        self.classes = classes
+
+    def __str__(self) -> str:
+        label = self.classes.tolist()[0]
+        return f"y has only one class with any weight, {label!r}; a fit needs at least two classes"
 
 
 def require_weight(classes: Array) -> None:
@@ -189,6 +197,4 @@ def require_two_classes(classes: Array) -> None:
     """`classes` are those that have any weight."""
     require_weight(classes)
     if len(classes) == 1:
-        raise OneClassError(
-            f"y has only one class with any weight, {classes.tolist()[0]!r}; a fit needs at least two classes"
-        )
+        raise OneClassError(classes)

@@ -21,8 +21,9 @@ from fastclf.logistic.problem import Problem, prepared_of
 from fastclf.logistic.solution import Limits
 from fastclf.logistic.statistics import statistics_of
 from fastclf.rows.labelled import Batch, Dataset, thinned
+from fastclf.rows.labels import OneClassError
 from fastclf.tuning.sharing import SharedRows
-from fastclf.tuning.training import Candidate, Model, TrainingSet
+from fastclf.tuning.training import Candidate, CertainSet, Model, TrainingSet
 
 Result = TypeVar("Result")
 # The fits that run together have about this much memory between them.
@@ -66,15 +67,18 @@ class Fits:
         self.whole = TrainingSet(self.shared, len(self.splits), problem, statistics)
         self.sets = self._run([partial(self._training_set, at, problem) for at in range(len(self.splits))])
         self._fitted = self.sets or [self.whole]
+        solved = [each for each in self._fitted if isinstance(each, TrainingSet)]
         if self.width > 1 and (self.sets or not self.follows):
-            for each in self._fitted:
+            for each in solved:
                 each.join_stacks()
         if not self.follows:
-            self._run([each.draw_sample for each in self._fitted])
+            self._run([each.draw_sample for each in solved])
 
-    def _training_set(self, index: int, problem: Problem) -> TrainingSet:
+    def _training_set(self, index: int, problem: Problem) -> TrainingSet | CertainSet:
         try:
             return TrainingSet(self.shared, index, problem)
+        except OneClassError as error:
+            return CertainSet(error.classes, self.shared.columns)
         except ValueError as error:
             raise ValueError(
                 f"in the training set of split {index} of cv, {error}; use other splits, or add rows"

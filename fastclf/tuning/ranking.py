@@ -23,7 +23,7 @@ class Ranking:
         """`weights` is (2, n)."""
         order = scores.argsort()
         scores = scores[order]
-        starts = np.flatnonzero(np.diff(scores, prepend=-np.inf))
+        starts = np.flatnonzero(np.append(True, scores[1:] != scores[:-1]))
         return cls(scores[starts], np.add.reduceat(weights.take(order, axis=1), starts, axis=1))
 
     def __add__(self, other: "Ranking") -> "Ranking":

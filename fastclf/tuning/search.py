@@ -11,6 +11,7 @@ from fastclf.arrays import Array
 from fastclf.blas import serial_blas
 from fastclf.folds import Split
 from fastclf.logistic.exact import Fit
+from fastclf.logistic.features import scoring_centre
 from fastclf.logistic.prepared import Prepared
 from fastclf.logistic.problem import Problem
 from fastclf.logistic.solution import Limits, Outcome
@@ -20,7 +21,7 @@ from fastclf.rows.labelled import Dataset
 from fastclf.tuning.fits import Fits
 from fastclf.tuning.grid import AutoGrid, Range, ranges_of
 from fastclf.tuning.judging import BRIER, LOG_LOSS, Judge
-from fastclf.tuning.training import Candidate, Model, TrainingSet
+from fastclf.tuning.training import Candidate, CertainSet, Model, TrainingSet
 
 # Given a split's number and its model, the score of its held-out rows.
 Scorer = Callable[[int, LogisticState], float]
@@ -131,7 +132,7 @@ def _steps(fits: Fits, judge: Judge, Cs: list[float], task: Task, scoring: str |
         ]
     )
     # With the intercepts first, they are a theta for rows that are not centred.
-    origins = [own.coordinates(np.zeros(paths.shape[-1] - 1)) for own in fits.sets]
+    origins = [fits.shared.coordinates(own.columns, np.zeros(paths.shape[-1] - 1)) for own in fits.sets]
     thetas = [
         [origin.to_shared(each) for each in np.roll(own, 1, axis=-1)]
         for origin, own in zip(origins, paths, strict=True)
@@ -139,7 +140,7 @@ def _steps(fits: Fits, judge: Judge, Cs: list[float], task: Task, scoring: str |
     scores = judge(np.array(thetas))
     if not isinstance(scoring, str):
         scores[1] = [
-            [scoring(split, fits.sets[split].state_of(task.name, classes, each)) for each in own]
+            [scoring(split, _state_of(task.name, classes, fits.sets[split], each)) for each in own]
             for split, own in enumerate(paths)
         ]
     n_steps = np.array([[model.n_steps for model in models] for models in by_split])
@@ -166,7 +167,7 @@ def _for_scoring(limits: Limits, data: Prepared, scoring: str | Scorer) -> Limit
     return limits._replace(tolerance=limits.tolerance * min(max(share, _LEAST_SHARE), _MOST_SHARE))
 
 
-def _for_all(classes: Array, own: TrainingSet, model: Model) -> Array:
+def _for_all(classes: Array, own: TrainingSet | CertainSet, model: Model) -> Array:
     """The coefficients and then the intercepts, with a logit for each of all the rows' classes."""
     parameters = np.column_stack([model.coef, model.intercept])
     if len(own.classes) == len(classes):
@@ -175,4 +176,12 @@ def _for_all(classes: Array, own: TrainingSet, model: Model) -> Array:
     widened[:, -1] = -np.inf
     widened[positions, -1] = 0
     widened[positions[-len(parameters) :]] = parameters
-    return widened
+    return np.diff(widened, axis=0) if len(classes) == 2 else widened
+
+
+def _state_of(name: str, classes: Array, own: TrainingSet | CertainSet, parameters: Array) -> LogisticState:
+    """For scoring alone, from the coefficients and then the intercepts."""
+    centre = scoring_centre(own.columns, own.centre, own.centre, is_penalised=True)
+    return LogisticState(
+        name, own.columns, classes, parameters[:, :-1], parameters[:, -1], centre, 0, True, True
+    )

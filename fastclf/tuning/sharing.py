@@ -12,11 +12,12 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from fastclf.arrays import Real
+from fastclf.arrays import Array, Real
 from fastclf.folds import Splits
 from fastclf.logistic.passes import BatchPass, Layout, Request, Sums
 from fastclf.rows.labelled import Batch, Dataset, Total
 from fastclf.schema import Columns
+from fastclf.tuning.coordinates import Coordinates
 from fastclf.tuning.lockstep import Lockstep
 from fastclf.tuning.stacks import MOST_LOGITS, Stacked, gradients
 
@@ -95,6 +96,11 @@ class SharedRows:
 
     def training_set(self, index: int, columns: Columns) -> Dataset:
         return self._held.training_set(index, columns) if self._held else _TrainingSet(self, index, columns)
+
+    def coordinates(self, columns: Columns, centre: Array) -> Coordinates:
+        """Of a training set with those fills and that centre."""
+        assert self.layout
+        return Coordinates.between(columns, centre, self.columns, self.layout.centre)
 
     def gradient(self, model: Stacked) -> Sums:
         return cast(Sums, self.lockstep.ask(model))

@@ -10,15 +10,15 @@ import numpy as np
 
 from fastclf.arrays import Array
 from fastclf.logistic.exact import Fit, fit_exactly, fit_of
-from fastclf.logistic.features import scoring_centre, with_holes_filled, with_references
+from fastclf.logistic.features import with_holes_filled, with_references
 from fastclf.logistic.passes import Layout, Sums
 from fastclf.logistic.penalty import Penalty
 from fastclf.logistic.prepared import Prepared, SharedPass
 from fastclf.logistic.problem import Problem, prepared_of
 from fastclf.logistic.solution import Limits, Outcome, Solution
 from fastclf.logistic.solver import solve, start_from, starting_sample
-from fastclf.logistic.state import LogisticState
 from fastclf.logistic.statistics import Statistics
+from fastclf.schema import Columns
 from fastclf.tuning.coordinates import Coordinates
 from fastclf.tuning.following import Path
 from fastclf.tuning.screening import follow
@@ -60,16 +60,18 @@ class TrainingSet:
     def classes(self) -> Array:
         return self.data.layout.classes
 
-    def coordinates(self, centre: Array) -> Coordinates:
-        assert self._shared.layout
-        return Coordinates.between(
-            self.data.rows.columns, centre, self._shared.columns, self._shared.layout.centre
-        )
+    @property
+    def columns(self) -> Columns:
+        return self.data.rows.columns
+
+    @property
+    def centre(self) -> Array:
+        return self.data.layout.centre
 
     def join_stacks(self) -> None:
         """Unless the shared centre is far from these rows, as another set's outlier can put it."""
         data = self.data
-        coordinates = self.coordinates(data.layout.centre)
+        coordinates = self._shared.coordinates(self.columns, self.centre)
         if (coordinates.offset**2 <= data.spread[1:])[data.is_free[1:]].all():
             run = partial(self._gradient, coordinates)
             self.data = replace(data, shared=SharedPass(data.rows, data.layout.centre, run))
@@ -113,14 +115,6 @@ class TrainingSet:
             of_levels[:, self.statistics.mean[span] == 0] = (of_levels @ state.centre[span])[:, None]
         return Model(coef, state.intercept, state.n_iter, outcome)
 
-    def state_of(self, name: str, classes: Array, parameters: Array) -> LogisticState:
-        """For scoring alone, from the coefficients and then the intercepts."""
-        columns, centre = self.data.rows.columns, self.data.layout.centre
-        centre = scoring_centre(columns, centre, centre, is_penalised=True)
-        # A class that this set lacks has -inf, which scoring would take for an overflow.
-        intercept = parameters[:, -1].clip(min=-1e30)
-        return LogisticState(name, columns, classes, parameters[:, :-1], intercept, centre, 0, True, True)
-
     def refit(self, name: str, candidate: Candidate, near: Array, limits: Limits) -> Fit:
         """From the coefficients, and then the intercepts, in `near`."""
         if math.isinf(candidate.C):
@@ -129,6 +123,23 @@ class TrainingSet:
         start = data.theta_of(near[:, :-1], near[:, -1]) if np.isfinite(near).all() else None
         solution = solve(data, penalty, start, limits)
         return fit_of(name, data.rows.columns, solution, penalty, self.statistics, None)
+
+
+class CertainSet(NamedTuple):
+    """A training set with only one class, which every candidate makes certain. It needs no solver."""
+
+    classes: Array
+    columns: Columns
+
+    @property
+    def centre(self) -> Array:
+        return np.zeros(self.columns.n_features)
+
+    def fit(self, candidate: Candidate, limits: Limits) -> Model:
+        return Model(self.centre[None], np.zeros(1), 0, Outcome.CONVERGED)
+
+    def follow(self, Cs: Sequence[float], l1_ratio: float, limits: Limits) -> list[Model]:
+        return [self.fit(Candidate(C, l1_ratio), limits) for C in Cs]
 
 
 def _model_of(solution: Solution, penalty: Penalty) -> Model:

@@ -7,9 +7,9 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import linear_model, model_selection
+from sklearn import config_context, linear_model, model_selection
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import make_scorer, matthews_corrcoef
+from sklearn.metrics import get_scorer, make_scorer, matthews_corrcoef
 from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit, StratifiedKFold
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -236,7 +236,7 @@ def test_a_path_has_each_optimum(shape, ratio):
         ({"scoring": "auc"}, "get_scorer_names"),
         ({"scoring": "roc_auc"}, "roc_auc_ovr"),
         ({"cv": 601}, "only 600"),
-        ({"cv": [([0], [1, 2])]}, "training set of split 0.*only one class"),
+        ({"cv": [(np.arange(0), [1, 2])]}, "training set of split 0"),
         ({"cv": [(np.arange(99), np.arange(0))]}, "no held-out rows"),
     ],
 )
@@ -275,3 +275,26 @@ def test_a_search_with_no_mean_score_is_refused():
     search = LogisticRegressionCV(Cs=2, cv=3, scoring=lambda model, X, y: np.nan if len(y) > 100 else 1)
     with pytest.raises(ValueError, match="NaN for split 0 of cv"):
         search.fit(X, y)
+
+
+@pytest.mark.parametrize("k", [2, 3])
+@pytest.mark.parametrize("label", [0, 1])
+def test_a_training_set_of_one_class_is_certain_of_it(k, label):
+    X, y = numbers(300, k=k)
+    splits = [(np.flatnonzero(y == label), np.arange(300)), (np.arange(200), np.arange(200, 300))]
+    share = np.mean(y == label)
+    expected = {"accuracy": share, "f1_micro": share, "neg_brier_score": (share - 1) * (k - 1)}
+    for scoring, score in (expected | {"roc_auc": 0.5} if k == 2 else expected).items():
+        search = LogisticRegressionCV(Cs=[1e-3, 1], cv=splits, scoring=scoring).fit(X, y)
+        assert_allclose(search.scores_[0], score)
+
+
+@pytest.mark.parametrize("is_wanted", [False, True])
+def test_a_scorer_gets_the_weights_unless_it_declines_them(is_wanted):
+    X, y = numbers(300)
+    weights, splits = 1.0 + 5 * y, [(np.arange(200), np.arange(200, 300))]
+    with config_context(enable_metadata_routing=True):
+        scorer = get_scorer("accuracy").set_score_request(sample_weight=is_wanted)
+        search = LogisticRegressionCV(Cs=[1], cv=splits, scoring=scorer).fit(X, y, weights)
+    model = LogisticRegression().fit(X[:200], y[:200], weights[:200])
+    assert_allclose(search.scores_, model.score(X[200:], y[200:], weights[200:] if is_wanted else None))
