@@ -31,6 +31,7 @@ from fastclf.gaussian.shrinkage import Shrinkage
 from fastclf.gaussian.state import GaussianState
 from fastclf.priors import Priors
 from fastclf.rows.labelled import Dataset
+from fastclf.rows.readers import read_whole
 from fastclf.scorers import LinearScorer
 
 SHRINKAGE_TARGETS = [StrOptions({"identity", "diagonal"})]
@@ -212,6 +213,9 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         state = self._fit
         count = len(state.projection.variance_ratios[: self.n_components])
         return self._apply(partial(project, state.projection, count), X, predictor=state.predictor)
+
+    def fit_transform(self, X: object, y: object = None, **given: object) -> Array:
+        return cast(Array, super().fit_transform(read_whole(X), y, **given))
 
 
 @accepting(DiscriminantArguments)

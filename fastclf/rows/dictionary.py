@@ -56,6 +56,9 @@ class Dictionary:
             if self.is_untyped and (words := _NULL_WORDS.intersection(values) - known.exact.keys()):
                 values = [None if value in words else value for value in values]
             table[pending] = known.positions(values)
+        if self.is_untyped and table[-1] == UNKNOWN:
+            # A converted model may have the empty text as a level.
+            table[-1] = known.exact.get("", UNKNOWN)
 
     def codes_among(self, known: Spellings) -> Codes:
         count_rows([self], 1)

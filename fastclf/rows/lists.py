@@ -48,7 +48,7 @@ def holds_lists(column: Series) -> bool:
 def matrix_of(column: Series, width: int | None = None) -> Array:
     """A row for each list, with NaN for a null in one. With no `width`, the first list sets it."""
     subject = f"column {shown(column.name)}" if column.name not in (None, "") else "the column"
-    column = _as_stored(column)
+    column = _as_stored(column, subject)
     is_objects = column.implementation.is_pandas_like() and column.to_native().dtype == np.object_
     if not (is_objects or holds_lists(column)):
         raise ValueError(f"{subject} holds no lists; pass lists of length {width}, as in the fit")
@@ -65,11 +65,16 @@ def matrix_of(column: Series, width: int | None = None) -> Array:
     return elements.reshape(len(lengths), width)
 
 
-def _as_stored(column: Series) -> Series:
+def _as_stored(column: Series, subject: str) -> Series:
     """Arrow's own column for one that pandas wraps, and the lists that hold a column of Arrow's tensors."""
     column = cast(Series, as_series(column.to_native()))
     native = column.to_native()
     if column.implementation.is_pyarrow() and hasattr(native.type, "storage_type"):
+        if (axes := getattr(native.type, "permutation", None)) and axes != sorted(axes):
+            raise ValueError(
+                f"{subject} holds tensors whose axes are stored in another order; "
+                "make it from a C-ordered array, as numpy.ascontiguousarray gives"
+            )
         column = nw.from_native(native.cast(native.type.storage_type), series_only=True)
     return column
 

@@ -65,7 +65,13 @@ class ScoredTable:
 
     def _good_rows(self, chunk: Chunk) -> tuple[Chunk, Rows]:
         columns, numbers = self._columns, [each.to_numpy() for each in chunk.numbers]
-        codes, unseen = codes_for(categories_of(self.table, chunk), columns.levels, None)
+        dictionaries = categories_of(self.table, chunk)
+        codes, unseen = codes_for(dictionaries, columns.levels, None)
+        for own, levels, (name, cells) in zip(
+            dictionaries, columns.levels.values(), chunk.categories.items(), strict=True
+        ):
+            if own.is_untyped and levels.spellings.exact.keys() >= {"", None}:
+                chunk = chunk.flagging(pl.Series(own.indexes < 0), pl.Series(name, cells), _blank_problem)
         for at, each, (name, cells) in zip(columns.levels, codes, chunk.categories.items(), strict=True):
             if columns.refuses_unseen and at in unseen:
                 chunk = chunk.flagging(pl.Series(each.levels() < 0), pl.Series(name, cells), _unseen_problem)
@@ -80,6 +86,13 @@ class ScoredTable:
             counts = (int(np.count_nonzero(each.indexes < 0)) for each in codes)
             unseen = {at: count for at, count in zip(columns.levels, counts, strict=True) if count}
         return chunk, rows_of(numbers, codes, columns, self._real, unseen)
+
+
+def _blank_problem(_: str) -> str:
+    return (
+        'is empty, which may be a null or the text "", and the pipeline that this model came from scores '
+        "those differently; score a Parquet file"
+    )
 
 
 def _unseen_problem(cell: str) -> str:

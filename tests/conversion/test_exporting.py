@@ -171,3 +171,12 @@ def test_refusals():
     huge = pl.DataFrame({"id": [2**60 + 1, 2**60 + 2, None]})
     with pytest.raises(ValueError, match="column 'id' as floats"):
         build(EXACT, categorical_features=["id"]).fit(huge, [0, 1, 1]).to_sklearn()
+
+
+@pytest.mark.parametrize("name", [EXACT, LDA])
+@pytest.mark.parametrize("dtype", ["float32", "bool", "boolean", "category"])
+def test_levels_that_scikit_learn_reads_as_other_values(name, dtype):
+    X, y = raw()
+    cells = X["plan"] / 10 if dtype == "float32" else X["member"]
+    X = X[["age"]].assign(kind=cells.astype(dtype))
+    assert_exports(build(name, categorical_features=["kind"], unseen="error").fit(X, y), X)

@@ -323,3 +323,27 @@ def test_steps_that_were_fitted_apart_must_fit_together():
     ):
         with pytest.raises(ValueError, match=words):
             fastclf.from_sklearn(make_pipeline(scaler, fastclf.GaussianNB().fit(X[names], y)))
+
+
+@pytest.mark.parametrize(
+    ("levels", "imputer", "is_clear"),
+    [
+        (["a", "b", ""], "passthrough", True),
+        (["a", "b", ""], SimpleImputer(strategy="constant", fill_value=""), True),
+        (["a", "a", ""], SimpleImputer(strategy="most_frequent"), False),
+        (np.float32([0.1, 0.2, 0.3]), "passthrough", True),
+    ],
+)
+def test_a_text_file_scores_as_the_table_or_says_why_not(command, levels, imputer, is_clear):
+    y = np.arange(90) % 5 < 2
+    X = pd.DataFrame({"kind": np.take(levels, np.arange(90) % 5 % 3), "x": np.arange(90.0) % 7})
+    steps = [("kind", make_pipeline(imputer, OneHotEncoder()), ["kind"]), ("x", "passthrough", ["x"])]
+    source = make_pipeline(ColumnTransformer(steps), LogisticRegression()).fit(X, y)
+    assert_agree(converted := fastclf.from_sklearn(source), source, X)
+    converted.save("model.npz")
+    X.to_csv("new.csv", index=False)
+    result = command("score model.npz new.csv -o -", status=int(not is_clear))
+    if is_clear:
+        assert_allclose(result.table().select(pl.col("^proba_.*$")), source.predict_proba(X), atol=1e-9)
+    else:
+        assert "row 4, column 'kind' is empty, which may be a null" in result.err

@@ -206,3 +206,13 @@ def test_a_reader_is_never_read_in_part():
         model.predict(reader)
     with pytest.raises(ValueError, match="an earlier call has read"):
         model.predict(reader)
+
+
+def test_a_fresh_reader_serves_fit_transform():
+    assert_allclose(build(LDA).fit_transform(reader_of(), y), build(LDA).fit_transform(X, y))
+
+
+def test_tensors_with_permuted_axes_are_refused():
+    kind = pa.fixed_shape_tensor(pa.float64(), [1, 3], permutation=[1, 0])
+    with pytest.raises(ValueError, match="'emb' holds tensors whose axes"):
+        build(LDA).fit(pa.table({"emb": kind.wrap_array(pa.array(X.tolist(), FIXED))}), y)

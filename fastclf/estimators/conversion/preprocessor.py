@@ -14,8 +14,9 @@ from sklearn.preprocessing import Binarizer, OneHotEncoder, StandardScaler
 from fastclf.arrays import Array
 from fastclf.estimators.conversion.features import BEYOND_ANY_CELL
 from fastclf.estimators.conversion.steps import Step
-from fastclf.levels import Levels
+from fastclf.levels import Level, Levels
 from fastclf.schema import Columns
+from fastclf.spelling import as_typed
 
 _ENCODER_NAMES = {"O": "levels", "i": "integer_levels", "f": "float_levels"}
 
@@ -100,16 +101,26 @@ def _categorical_parts(step: Step, columns: Columns, is_strict: bool, is_dense: 
             yield _Part(name, encoder, list(own), sample, np.concatenate([features[at] for at in own]))
 
 
+def _as_single(level: Level) -> Level:
+    """The float32 that a level such as 0.1 also stands for, if there is one."""
+    with np.errstate(over="ignore"):
+        single = float(np.float32(level)) if isinstance(level, float) else None
+    return single if single and as_typed(single) == level else None
+
+
 def _categories(levels: Levels) -> tuple[Array, Array]:
-    """As `OneHotEncoder` wants them, with the level of each. A null has one for each of its spellings."""
+    """As `OneHotEncoder` wants them, with the level of each. A level has one for each of its spellings."""
     values = [value for value in levels.values if value is not None]
     has_null, types = len(values) < len(levels), set(map(type, values))
-    order = sorted(range(len(values)), key=values.__getitem__)
-    categories: list[object] = [values[at] for at in order]
+    places = {single: at for at, value in enumerate(values) if (single := _as_single(value)) is not None}
+    places |= {value: at for at, value in enumerate(values)}
+    categories: list[object] = [*sorted(places)]
+    order = [places[value] for value in sorted(places)]
     nulls: list[object]
-    if types & {int, float}:
+    # scikit-learn reads pandas' nullable and categorical booleans as numbers.
+    if types & {int, float} or (types == {bool} and not has_null):
         nulls = [math.nan]
-        is_whole = types == {int} and not has_null and levels.as_array().dtype == np.int64
+        is_whole = levels.as_array().dtype in (np.int64, np.bool_)
         dtype: type = np.int64 if is_whole else np.float64
     else:
         nulls, dtype = [*[""] * (types == {str} and "" not in values), None, math.nan], object

@@ -88,7 +88,7 @@ def _given_priors(state: GaussianState) -> Array | None:
 
 
 def _means(state: GaussianState, features: Array) -> Array:
-    """The level of a null has a column for each spelling, and those must add up to its mean."""
+    """A level has a column for each spelling, and those must add up to its mean."""
     return np.asarray((state.moments.means / np.bincount(features))[:, features])
 
 

@@ -16,6 +16,7 @@ from fastclf.estimators.conversion.features import (
 )
 from fastclf.estimators.conversion.steps import Step
 from fastclf.levels import Level, Levels
+from fastclf.spelling import as_typed
 
 # By the position of a pipeline's feature. Those that are left out read 0.
 Readings = dict[int, float]
@@ -134,12 +135,16 @@ class Uses:
                 f"the categories of column {self.key!r} are neither all text nor all finite numbers; "
                 "turn them into text, and fit again"
             )
-        # They are not respelt, as a fit's would be, since scikit-learn tells "a" from "a ".
-        levels = sorted(map(_whole_as_integer, values))  # type: ignore[type-var]
         nulls: list[object] = list(filter(self._is_level, NULLS))
+        # Texts are not respelt, as a fit's would be, since scikit-learn tells "a" from "a ".
+        spelt = {_plain_number(value): value for value in values}
+        spelt = spelt if len(spelt) == len(values) else {cast(Level, value): value for value in values}
+        if nulls and "" in spelt and self._readings("") == self._readings(nulls[-1]):
+            del spelt[""]
+        levels = sorted(spelt)  # type: ignore[type-var]
         base = self._readings(_UNSEEN)
         return Restated(
-            [_minus(self._readings(value), base) for value in [*levels, *nulls[-1:]]],
+            [_minus(self._readings(value), base) for value in [*map(spelt.get, levels), *nulls[-1:]]],
             base,
             Levels((*levels, *[None] * bool(nulls))),
             between_nulls=self._between(nulls),
@@ -150,5 +155,8 @@ def _is_finite_number(value: object) -> bool:
     return isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
 
 
-def _whole_as_integer(value: object) -> Level:
-    return int(value) if isinstance(value, float) and value.is_integer() else cast(Level, value)
+def _plain_number(value: object) -> Level:
+    """As a fit would hold it: 1 for 1.0, and 0.1 for the float32 that stands for that."""
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else as_typed(value)
+    return cast(Level, value)
