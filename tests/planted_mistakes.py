@@ -37,14 +37,14 @@ def miscalling_a_kernel(a: Array, given: Folding, other: Assembly) -> None:
 
 
 def misreading_a_fit(logistic: LogisticRegression, bayes: GaussianNB, scorer: LinearScorer) -> None:
-    print(logistic._fit.coeff)  # type: ignore[attr-defined]
-    print(logistic._fit.moments)  # type: ignore[attr-defined]
-    print(bayes._fit.moments.mean)  # type: ignore[attr-defined]
-    print(bayes._fit.predictor.scorers)  # type: ignore[attr-defined]
+    print(logistic._fitted_state.coeff)  # type: ignore[attr-defined]
+    print(logistic._fitted_state.moments)  # type: ignore[attr-defined]
+    print(bayes._fitted_state.moments.mean)  # type: ignore[attr-defined]
+    print(bayes._fitted_state.predictor.scorers)  # type: ignore[attr-defined]
     print(scorer.factors)  # type: ignore[attr-defined]
 
 
 class MisreadingItsOwnFit(LogisticRegression):
     @fitted
     def misspelt_(self) -> object:
-        return self._fit.coeff  # type: ignore[attr-defined]
+        return self._fitted_state.coeff  # type: ignore[attr-defined]

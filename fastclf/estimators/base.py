@@ -132,7 +132,7 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
         return tags
 
     @property
-    def _fit(self) -> State:
+    def _fitted_state(self) -> State:
         try:
             state = self._state
         except AttributeError:
@@ -150,38 +150,39 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
         raise NotImplementedError
 
     def _state_to_go_on_from(self) -> State | None:
-        """For `partial_fit`, which finds labels among the classes by their order."""
-        if not self.__sklearn_is_fitted__():
-            return None
-        classes = (state := self._fit).classes
+        return self._sorted_state("partial_fit") if self.__sklearn_is_fitted__() else None
+
+    def _sorted_state(self, method: str) -> State:
+        """For a method that finds labels among the classes by their order."""
+        classes = (state := self._fitted_state).classes
         if not (classes[:-1] < classes[1:]).all():
-            raise ValueError("partial_fit needs classes_ in sorted order; assign them so, or call fit")
+            raise ValueError(f"{method} needs classes_ in sorted order; assign them so, or call fit")
         return state
 
     @editable
     def classes_(self) -> Array:
-        return self._fit.classes
+        return self._fitted_state.classes
 
     @editable
     def n_features_in_(self) -> int:
-        return int(self._fit.columns.count)
+        return int(self._fitted_state.columns.count)
 
     @editable
     def feature_names_in_(self) -> Array:
-        if (names := self._fit.columns.names) is None:
+        if (names := self._fitted_state.columns.names) is None:
             raise AttributeError("feature_names_in_ exists only after fitting on a table with named columns")
         return np.array(names, object)
 
     @fitted
     def categories_(self) -> dict[str | int, Array]:
         """The levels of each categorical column, by its name or else its position. None is that of a null."""
-        columns = self._fit.columns
+        columns = self._fitted_state.columns
         return {columns.key(at): levels.as_array() for at, levels in columns.levels.items()}
 
     @fitted
     def scorer_(self) -> PackedScorer:
         """The model as plain arrays, for `fastclf.score_row`."""
-        return self._fit.predictor.packed
+        return self._fitted_state.predictor.packed
 
     def _training_data(
         self, X: object, y: object, sample_weight: object, earlier: Columns | None = None
@@ -210,7 +211,7 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
         predictor: Predictor | Explainer | None = None,
     ) -> Scores:
         """Call a method of the `Predictor` or `Explainer`, lazily if X is a Dask collection or lazy frame."""
-        predictor = predictor or self._fit.predictor
+        predictor = predictor or self._fitted_state.predictor
         if type(X) is not np.ndarray and (is_dask(X) or is_query(X)):
             from fastclf.scoring.lazy import apply_lazily
 
@@ -220,7 +221,7 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
     def predict(self, X: object) -> Array:
         """The most probable class of each row. A tie goes to the first class."""
         if "predict" in self._following:
-            return self._fit.classes.take(overrides.best_of(self.decision_function(X)))
+            return self._fitted_state.classes.take(overrides.best_of(self.decision_function(X)))
         return self._apply(Predictor.predict, X)
 
     def predict_proba(self, X: object, out: Array | None = None) -> Array:
@@ -254,7 +255,7 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
     def predict_top_k(self, X: object, k: int) -> tuple[Array, Array]:
         """The labels and probabilities, (n, k) each, of each row's k most probable classes, best first."""
         if "predict_top_k" in self._following:
-            classes = self._fit.classes
+            classes = self._fitted_state.classes
             order, probabilities = overrides.leaders_of(self.predict_proba(X), checked_k(k, classes))
             return classes.take(order), probabilities
         return self._apply(Predictor.predict_top_k, X, k)
@@ -267,13 +268,13 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
         two classes, and otherwise to each row's predicted one. Columns are given by name if the model has
         names, and otherwise by position. With no `k`, all are given.
         """
-        return self._apply(Explainer.explain, X, k, towards, predictor=self._fit.explainer)
+        return self._apply(Explainer.explain, X, k, towards, predictor=self._fitted_state.explainer)
 
     def score(self, X: object, y: object, sample_weight: object = None) -> float:
         """The weighted share of rows whose class is predicted correctly."""
         if "predict" in self._following or getattr(self.predict, "__func__", None) is not Classifier.predict:
             return float(ClassifierMixin.score(self, *self._split_named(X, y, sample_weight)))
-        predictor = self._fit.predictor
+        predictor = self._fitted_state.predictor
         data = as_dataset(X, y, sample_weight, predictor.columns, self.n_jobs, predictor.name)
         correct, total = data.total(partial(predictor.count_correct, n_jobs=self.n_jobs))
         if not total:
@@ -292,12 +293,12 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
 
         A subclass that predicts by itself need have no state.
         """
-        columns = self._fit.columns if self.__sklearn_is_fitted__() else None
+        columns = self._fitted_state.columns if self.__sklearn_is_fitted__() else None
         return split_named(X, columns, y=y, sample_weight=sample_weight)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, which `fastclf.load` opens."""
-        state, name = self._fit, type(self).__name__
+        state, name = self._fitted_state, type(self).__name__
         if name not in ESTIMATORS:
             raise TypeError(
                 f"a model file holds only fastclf's own estimators, not the subclass {name}; pickle it"
@@ -316,4 +317,4 @@ class Classifier(ClassifierMixin, CheckedEstimator, Generic[State]):  # type: ig
 
 def coef_names(estimator: Classifier[FittedState]) -> Array:
     """A name for each column of `coef_`: `income`, `city=Oslo` or `income is missing`."""
-    return np.array(estimator._fit.columns.feature_names(), object)
+    return np.array(estimator._fitted_state.columns.feature_names(), object)

@@ -168,7 +168,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
 
     @fitted
     def covariance_(self) -> Array:
-        if not (covariance := self._fit.likelihoods.covariance).size:
+        if not (covariance := self._fitted_state.likelihoods.covariance).size:
             raise AttributeError(
                 "this model has no covariance_, since its coefficients were assigned, or converted from a "
                 "scikit-learn model that kept no covariance_"
@@ -177,7 +177,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
 
     @property
     def _linear(self) -> LinearScorer:
-        return cast(LinearScorer, self._fit.predictor.scorer)
+        return cast(LinearScorer, self._fitted_state.predictor.scorer)
 
     def _edited(self, base: GaussianState | None, assigned: Assigned) -> GaussianState:
         return edited_lda(type(self).__name__, base, assigned)
@@ -194,15 +194,15 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
 
     @fitted
     def xbar_(self) -> Array:
-        return self._fit.projection.origin
+        return self._fitted_state.projection.origin
 
     @fitted
     def scalings_(self) -> Array:
-        return self._fit.projection.scalings
+        return self._fitted_state.projection.scalings
 
     @fitted
     def explained_variance_ratio_(self) -> Array:
-        return np.asarray(self._fit.projection.variance_ratios[: self.n_components])
+        return np.asarray(self._fitted_state.projection.variance_ratios[: self.n_components])
 
     @fitted
     def _n_features_out(self) -> int:
@@ -210,7 +210,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
 
     def transform(self, X: object) -> Array:
         """Each row's position along the discriminant directions."""
-        state = self._fit
+        state = self._fitted_state
         count = len(state.projection.variance_ratios[: self.n_components])
         return self._apply(partial(project, state.projection, count), X, predictor=state.predictor)
 
@@ -283,7 +283,7 @@ class QuadraticDiscriminantAnalysis(Discriminant):
 
     @fitted
     def covariance_(self) -> Array:
-        return self._fit.likelihoods.covariance
+        return self._fitted_state.likelihoods.covariance
 
     @fitted
     def scalings_(self) -> Array:
@@ -297,4 +297,4 @@ class QuadraticDiscriminantAnalysis(Discriminant):
 
     @fitted
     def pooling_(self) -> float:
-        return float(self._fit.likelihoods.pooling)
+        return float(self._fitted_state.likelihoods.pooling)

@@ -115,7 +115,7 @@ class DiscriminantAnalysisCV(GaussianScoring):
 
     @property
     def _results(self) -> SearchResults:
-        return cast(SearchResults, self._fit.search)
+        return cast(SearchResults, self._fitted_state.search)
 
     @fitted
     def best_index_(self) -> int:
@@ -133,14 +133,14 @@ class DiscriminantAnalysisCV(GaussianScoring):
 
     @fitted
     def best_estimator_(self) -> QuadraticDiscriminantAnalysis:
-        state = self._fit
+        state = self._fitted_state
         model = self._quadratic(cast(SearchResults, state.search), state.given_priors)
         model._state = replace(state, name=type(model).__name__, search=None)
         return model
 
     @fitted
     def covariance_(self) -> Array:
-        return self._fit.likelihoods.covariance
+        return self._fitted_state.likelihoods.covariance
 
     @fitted
     def cv_results_(self) -> dict[str, Array | list[Candidate]]:

@@ -62,7 +62,7 @@ class GaussianScoring(Classifier[GaussianState]):
 
     @property
     def _measured(self) -> GaussianState:
-        (state := self._fit).check_has_means()
+        (state := self._fitted_state).check_has_means()
         return state
 
     @fitted
@@ -87,7 +87,7 @@ class GaussianScoring(Classifier[GaussianState]):
 
     def with_priors(self, priors: Priors) -> Self:
         """A copy of the fitted model, for a population with another mix of classes."""
-        state = self._fit.with_priors(copy.deepcopy(priors))
+        state = self._fitted_state.with_priors(copy.deepcopy(priors))
         _ = state.predictor
         other = copy.copy(self)
         other.priors, other._state = priors, state

@@ -92,15 +92,15 @@ class LogisticClassifier(Classifier[LogisticState]):
 
     @editable
     def coef_(self) -> Array:
-        return self._fit.coef
+        return self._fitted_state.coef
 
     @editable
     def intercept_(self) -> Array:
-        return self._fit.intercept
+        return self._fitted_state.intercept
 
     @fitted
     def converged_(self) -> bool:
-        return bool(self._fit.converged)
+        return bool(self._fitted_state.converged)
 
     def with_priors(self, priors: Priors) -> Self:
         """A copy of the fitted model, for a population with another mix of classes.
@@ -108,7 +108,7 @@ class LogisticClassifier(Classifier[LogisticState]):
         Each class's intercept gains log(prior / training share). None restores the training shares.
         """
         other = copy.copy(self)
-        other._state = self._fit.with_priors(priors)
+        other._state = self._fitted_state.with_priors(priors)
         return other
 
     def sparsify(self) -> Self:
@@ -119,7 +119,7 @@ class LogisticClassifier(Classifier[LogisticState]):
     def densify(self) -> Self:
         """Make `coef_` an array again."""
         if issparse(self.coef_):
-            self.coef_ = self._fit.coef.copy()
+            self.coef_ = self._fitted_state.coef.copy()
         return self
 
     def _features(self, data: Dataset, problem: Problem, earlier: LogisticState | None = None) -> Dataset:
@@ -163,7 +163,7 @@ def _on_own_priors(
 ) -> Callable[Concatenate[Estimator, Parameters], Result]:
     @wraps(method)
     def checked(self: Estimator, /, *arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
-        self._fit.check_has_own_priors(method.__name__)
+        self._fitted_state.check_has_own_priors(method.__name__)
         return method(self, *arguments, **keywords)
 
     return checked
@@ -235,7 +235,7 @@ class LogisticRegression(LogisticClassifier, Summarising):
     @editable
     def n_iter_(self) -> Array:
         """The steps taken, in an array of one, as in scikit-learn."""
-        return np.array([self._fit.n_iter], np.int32)
+        return np.array([self._fitted_state.n_iter], np.int32)
 
     summary = _on_own_priors(Summarising.summary)
 

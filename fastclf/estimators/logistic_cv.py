@@ -151,7 +151,7 @@ class LogisticRegressionCV(LogisticClassifier):
 
     @property
     def _tuned(self) -> Tuned:
-        if not isinstance(state := self._fit, TunedState):
+        if not isinstance(state := self._fitted_state, TunedState):
             raise AttributeError("this model's coefficients were assigned, and are of no search; call fit")
         return state.tuned
 
@@ -159,7 +159,7 @@ class LogisticRegressionCV(LogisticClassifier):
     def _legacy(self) -> LegacyLayout | None:
         if isinstance(self.use_legacy_attributes, str) or not self.use_legacy_attributes:
             return None
-        return LegacyLayout(self._fit.classes, not is_spelt_otherwise(self, "l1_ratios"))
+        return LegacyLayout(self._fitted_state.classes, not is_spelt_otherwise(self, "l1_ratios"))
 
     def _chosen(self, name: str) -> float | Array:
         value = self._tuned.chosen()[name]

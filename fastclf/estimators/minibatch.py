@@ -77,12 +77,12 @@ class MiniBatchLogisticRegression(LogisticClassifier):
     @editable
     def n_iter_(self) -> int:
         """The epochs run, with each call of `partial_fit` counted as one."""
-        return int(self._fit.n_iter)
+        return int(self._fitted_state.n_iter)
 
     @fitted
     def loss_curve_(self) -> list[float]:
         """The objective over the total weight, for each epoch."""
-        return list(self._fit.loss_curve)
+        return list(self._fitted_state.loss_curve)
 
     def _problem(self) -> Problem:
         return Problem(

@@ -64,7 +64,7 @@ class GaussianNB(GaussianClassifier):
 
     @fitted
     def var_(self) -> Array:
-        return self._fit.likelihoods.covariance
+        return self._fitted_state.likelihoods.covariance
 
     @fitted
     def class_prior_(self) -> Array:

@@ -30,7 +30,7 @@ class Summarising(Classifier[LogisticState]):
         `groups` gives each row's group, or names the column of X that does. The sandwich is then clustered,
         under "auto" and "robust" alike: rows of one group need not be independent.
         """
-        state = self._fit
+        state = self._sorted_state("summary")
         if state.is_penalised:
             raise ValueError(
                 "summary needs an unpenalised fit: a penalty biases the coefficients, so these standard "

@@ -98,7 +98,7 @@ def _explainer_of(estimator: Classifier[FittedState], predictor: Predictor) -> E
     """None for a model that cannot be explained."""
     if estimator.__sklearn_is_fitted__():
         with suppress(ValueError):
-            return estimator._fit.explainer
+            return estimator._fitted_state.explainer
     elif not isinstance(predictor.scorer, QuadraticScorer):
         return Explainer(predictor, Training(np.ones(2, bool), np.zeros(1)))
     return None
@@ -116,7 +116,7 @@ def _forms(X: Array, sparse: bool) -> list[Array | csr_array]:
 
 def _warm_scoring(estimator: Classifier[FittedState], dtype: np.dtype[np.generic], sparse: bool) -> None:
     is_fitted = estimator.__sklearn_is_fitted__()
-    predictor = estimator._fit.predictor if is_fitted else _stand_in(estimator)
+    predictor = estimator._fitted_state.predictor if is_fitted else _stand_in(estimator)
     given, explainer = np.zeros((2, predictor.columns.count), dtype), _explainer_of(estimator, predictor)
     if predictor.columns.levels:
         _warm_levels(predictor, explainer, given)

@@ -21,6 +21,11 @@ Kind = TypeVar("Kind", bound=Scorer)
 def put_gaussian(contents: Contents, state: GaussianState) -> None:
     """The scorers are stored beside the moments, so that scores do not depend on the reader's LAPACK."""
     moments, likelihoods = state.moments, state.likelihoods
+    if not moments.means.size:
+        raise ValueError(
+            f"this {state.name} has only assigned coefficients, and its file needs class means; "
+            "assign them to a LogisticRegression, which scores alike"
+        )
     contents.put(
         n_rows=int(moments.n_rows),
         priors=state.given_priors,
@@ -168,7 +173,9 @@ def logistic_state(contents: Contents, name: str, columns: Columns, classes: Arr
         contents.array("training.means", (d,)) if "training.means" in contents.arrays else None,
         priors,
     )
-    return TunedState.of(state, _tuned(contents, n_logits, d)) if ESTIMATORS[name].has_search else state
+    # A search whose coefficients were assigned has no results.
+    has_results = ESTIMATORS[name].has_search and any(each.startswith("search.") for each in contents.arrays)
+    return TunedState.of(state, _tuned(contents, n_logits, d)) if has_results else state
 
 
 def _tuned(contents: Contents, n_logits: int, d: int) -> Tuned:

@@ -28,6 +28,11 @@ _SCORE_PRODUCTS = 64
 _PACKED_KINDS = {LinearScorer: LINEAR, DiagonalScorer: DIAGONAL, QuadraticScorer: QUADRATIC}
 
 
+# How far a class of probability 0 is behind in `decision_function`. Its exponential is exactly 0, and unlike
+# an infinity it can be averaged and calibrated.
+_RULED_OUT = 1000.0
+
+
 @dataclass(frozen=True, eq=False)
 class Predictor:
     """Its methods have the estimators' signatures, and take `n_jobs` by keyword.
@@ -192,10 +197,24 @@ class Predictor:
 
     def decision_function(self, X: object, *, n_jobs: int | None = None) -> Array:
         if len(self.classes) == 2:
-            return self._run(self._engine, X, n_jobs, outputs.MARGINS, 1).values[:, 0]
-        return self._run(
-            self._engine, X, n_jobs, outputs.SCORES, len(self.classes), level=self.decision_level
-        ).values
+            margins = self._run(self._engine, X, n_jobs, outputs.MARGINS, 1).values[:, 0]
+            return margins.clip(-_RULED_OUT, _RULED_OUT) if self._rules_out else margins
+        if isinstance(self.scorer, DiagonalScorer):
+            # scikit-learn's calibration reads each class's score by itself, which the row's density would
+            # swamp.
+            scores = self.predict_log_proba(X, n_jobs=n_jobs)
+        else:
+            level = self.decision_level
+            scores = self._run(self._engine, X, n_jobs, outputs.SCORES, len(self.classes), level=level).values
+        if not self._rules_out:
+            return scores
+        lowest = scores.min(axis=1, keepdims=True, where=scores > -np.inf, initial=np.inf)
+        return np.asarray(np.maximum(scores, lowest - _RULED_OUT))
+
+    @cached_property
+    def _rules_out(self) -> bool:
+        """Whether some class has probability 0."""
+        return bool(np.isinf(self.scorer.offsets).any())
 
     def predict_top_k(self, X: object, k: int, *, n_jobs: int | None = None) -> tuple[Array, Array]:
         k = checked_k(k, self.classes)

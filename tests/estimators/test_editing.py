@@ -203,3 +203,13 @@ def test_sparsify_and_densify(name):
     assert issparse(model.sparsify().coef_)
     assert_scores_by(model, coef, model.intercept_)
     assert_array_equal(model.densify().coef_, coef)
+
+
+def test_saving_a_model_that_was_never_fitted(tmp_path):
+    search, lda = fastclf.LogisticRegressionCV(), build(LDA)
+    for model in search, lda:
+        model.coef_, model.intercept_, model.classes_ = np.ones((1, 4)), np.ones(1), np.arange(2)
+    search.save(tmp_path / "model.npz")
+    assert_array_equal(fastclf.load(tmp_path / "model.npz").predict_proba(X), search.predict_proba(X))
+    with pytest.raises(ValueError, match="assign them to a LogisticRegression"):
+        lda.save(tmp_path / "model.npz")

@@ -18,14 +18,14 @@ def overtaken(monkeypatch):
 
     def overtaken(name):
         model, refitted = build(name).fit(*OLD), build(name).fit(*NEW)
-        read = Classifier._fit.fget
+        read = Classifier._fitted_state.fget
 
         def read_and_refit(self):
             state = read(self)
             vars(model).update(vars(refitted))
             return state
 
-        monkeypatch.setattr(Classifier, "_fit", property(read_and_refit))
+        monkeypatch.setattr(Classifier, "_fitted_state", property(read_and_refit))
         return model
 
     return overtaken

@@ -6,6 +6,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import discriminant_analysis, naive_bayes
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import make_classification
+from sklearn.metrics import log_loss
 
 import fastclf
 from tests import datasets
@@ -66,3 +69,21 @@ def test_a_subclass_with_parameters_of_its_own():
     model = clone(Cautious(threshold=1.0))
     assert model.get_params() == {"threshold": 1.0, "solver": "lbfgs"}
     assert model.fit(X, y).score(X, y) == np.mean(y == 0)
+
+
+def test_a_subclass_may_have_a_helper_named_fit(name):
+    class Own(getattr(fastclf, name)):
+        def _fit(self, X, y):
+            return super().fit(X, y)
+
+    X, y = datasets.correlated()
+    assert Own()._fit(X, y).score(X, y) == pytest.approx(build(name).fit(X, y).score(X, y), abs=0.02)
+
+
+def test_naive_bayes_calibrates_as_well_as_scikit_learns():
+    X, y = make_classification(2000, 30, n_informative=10, n_redundant=10, n_classes=3, random_state=0)
+    ours, theirs = (
+        log_loss(y[1000:], CalibratedClassifierCV(each).fit(X[:1000], y[:1000]).predict_proba(X[1000:]))
+        for each in (fastclf.GaussianNB(), naive_bayes.GaussianNB())
+    )
+    assert ours < 1.02 * theirs

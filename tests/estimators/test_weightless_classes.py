@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
 from sklearn import discriminant_analysis, naive_bayes
 from sklearn.datasets import load_iris
 from sklearn.ensemble import BaggingClassifier
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import learning_curve
 
 import fastclf
@@ -158,3 +160,21 @@ def test_with_no_intercept_a_row_of_zeros_is_a_tie(name, classes, dtype):
         assert not model.decision_function(zeros).any()
         assert not model.predict(zeros).any()
         assert not model.predict(zeros[:1]).any()
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("name", [EXACT, "LinearDiscriminantAnalysis", "GaussianNB"])
+def test_decisions_are_finite_and_give_the_probabilities(name, classes):
+    labels = np.unique(y, return_inverse=True)[1] % classes
+    model = build(name).fit(X, labels, labels != 1)
+    scores = model.decision_function(X)
+    scores = np.column_stack([0 * scores, scores]) if classes == 2 else scores
+    assert np.isfinite(scores).all()
+    assert_allclose(softmax(scores, axis=1), model.predict_proba(X), rtol=1e-9)
+
+
+def test_a_bag_that_often_lacks_a_class_still_ranks():
+    labels = np.arange(len(X)) % 40 == 0
+    rows = X + 4 * X.std(axis=0) * labels[:, None]
+    bag = BaggingClassifier(build(EXACT), n_estimators=20, max_samples=0.1, random_state=0).fit(rows, labels)
+    assert get_scorer("roc_auc")(bag, rows, labels) > 0.9

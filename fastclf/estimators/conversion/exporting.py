@@ -26,7 +26,7 @@ def exported(step: Step, keeps_lda: bool = False) -> BaseEstimator:
             f"cannot convert {step}: a subclass may compute its probabilities in another way; "
             "fit the estimator that it derives from"
         )
-    state = step.estimator._fit
+    state = step.estimator._fitted_state
     predictor, columns = state.predictor, state.columns
     _refuse_the_inexpressible(step, predictor)
     preprocessor, features = None, np.arange(columns.n_features)
