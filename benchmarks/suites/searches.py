@@ -8,6 +8,7 @@ all rows, and scores nothing. A search that is set beside one fit has ten Cs, wh
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -56,8 +57,7 @@ def _lasso_Cs(X: np.ndarray, y: np.ndarray, count: int, span: float) -> np.ndarr
 
 def _adelie(X: np.ndarray, y: np.ndarray, Cs: np.ndarray, options: Options) -> tuple[np.ndarray, np.ndarray]:
     """X is in Fortran order, which it needs."""
-    import adelie
-
+    adelie = import_module("adelie")
     state = adelie.grpnet(
         X,
         adelie.glm.binomial(y.astype(float)),
@@ -67,6 +67,11 @@ def _adelie(X: np.ndarray, y: np.ndarray, Cs: np.ndarray, options: Options) -> t
         n_threads=options.threads,
     )
     return state.betas.toarray(), state.intercepts
+
+
+def _races_adelie(options: Options) -> bool:
+    """It is imported here, since that takes longer than a path."""
+    return bool(options.peers and find_spec("adelie") and import_module("adelie"))
 
 
 def _lasso_objectives(
@@ -88,7 +93,7 @@ def _path(X: np.ndarray, y: np.ndarray, options: Options) -> Line:
     Cs = _lasso_Cs(X, y, 100, 100)
     ours = measure_ours(partial(fastclf.logistic_path, X, y, Cs, n_jobs=options.threads), options)
     line, (_, coefs, intercepts) = Line(ours.seconds), ours.answer
-    if options.peers and find_spec("adelie"):
+    if _races_adelie(options):
         theirs = race(line, {"adelie": partial(_adelie, np.asfortranarray(X), y, Cs, options)}, options)
         objectives = partial(_lasso_objectives, X, y, Cs)
         _note_excess(line, objectives(coefs[:, 0], intercepts[:, 0]), objectives(*theirs))
@@ -99,7 +104,7 @@ def _lasso(X: np.ndarray, y: np.ndarray, options: Options) -> Line:
     Cs = _lasso_Cs(X, y, 50, 1000)
     search = fastclf.LogisticRegressionCV(Cs=Cs, l1_ratios=[1], n_jobs=options.threads)
     line = Line(measure_ours(partial(search.fit, X, y), options).seconds)
-    if options.peers and find_spec("adelie"):
+    if _races_adelie(options):
         sets = [train for train, _ in StratifiedKFold().split(X, y)] + [slice(None)]
         tables = [(np.asfortranarray(X[rows]), y[rows]) for rows in sets]
         theirs = race(line, {"adelie": lambda: [_adelie(*table, Cs, options) for table in tables]}, options)

@@ -22,6 +22,7 @@ NUMBERS, PLACES, CATEGORICAL = 3, 6, 9
 READER, INDEXES, TABLE, N_INDEXES, START, SPARE = range(6)
 # More logits than this are gathered a register at a time.
 _FEW_LOGITS = 4
+_ROWS_AHEAD = 8
 _LANES = VECTOR_BYTES // 8
 
 
@@ -94,6 +95,12 @@ def _add_one_term(logit: View, terms: View, slots: View, n_rows: int) -> None:
             logit[i] += terms[slots[column, i], 0]
 
 
+@inline
+def _fetch_slots(table: View, slots: View, i: int) -> None:
+    for c in range(slots.rows):
+        prefetch(address_of(at(table, slots[c, i], 0)))
+
+
 @routine
 def add_terms(logits: View, terms: View, slots: View, n_rows: int, per_class: View) -> None:
     """logits[k, i] += the sum over c of terms[slots[c, i], k]."""
@@ -104,6 +111,7 @@ def add_terms(logits: View, terms: View, slots: View, n_rows: int, per_class: Vi
             _add_one_term(at(logits, k, 0), at(terms, 0, k), slots, n_rows)
     else:
         for i in range(n_rows):
+            _fetch_slots(terms, slots, min(i + _ROWS_AHEAD, n_rows - 1))
             for k in range(0, terms.stride, lanes(terms)):
                 total = broadcast(terms, 0.0, 1)
                 for c in range(slots.rows):
@@ -131,12 +139,16 @@ def add_to_slots(sums: View, factors: View, slots: View, n_rows: int, per_class:
         for k in range(factors.rows):
             _add_one_factor(at(sums, 0, k), at(factors, k, 0), slots, n_rows)
     else:
+        # A register that is loaded from fresh stores of single cells waits for every store before them.
+        for k in range(factors.rows):
+            for i in range(n_rows):
+                per_class[i, k] = factors[k, i]
         for i in range(n_rows):
-            for k in range(factors.rows):
-                per_class[k] = factors[k, i]
-            for c in range(slots.rows):
-                for k in range(0, sums.stride, lanes(sums)):
-                    store(sums, slots[c, i], k, load(sums, slots[c, i], k, 1) + load(per_class, 0, k, 1))
+            _fetch_slots(sums, slots, min(i + _ROWS_AHEAD, n_rows - 1))
+            for k in range(0, sums.stride, lanes(sums)):
+                own = load(per_class, i, k, 1)
+                for c in range(slots.rows):
+                    store(sums, slots[c, i], k, load(sums, slots[c, i], k, 1) + own)
 
 
 @cache

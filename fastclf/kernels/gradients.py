@@ -27,7 +27,7 @@ def gradient_areas(tile_columns: int, n_categorical: int, n_classes: int, itemsi
         scores=(n_classes, n_rows),
         residuals=(1 if n_classes == 2 else n_classes, n_rows),
         per_row=(N_PER_ROW, n_rows),
-        per_class=(1, target.padded(n_classes, itemsize)),
+        per_class=(n_rows if n_categorical else 1, target.padded(n_classes, itemsize)),
         slots=(n_categorical, n_rows),
     )
 

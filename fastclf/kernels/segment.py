@@ -50,7 +50,7 @@ class GradientAreas:
     scores: Area
     residuals: Area
     per_row: Area
-    # A cell for each class.
+    # A cell for each class, and with categorical columns for each row too.
     per_class: Area
     # (categorical columns, T), as `fastclf.kernels.codes` reads them.
     slots: Area
