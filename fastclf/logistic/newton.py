@@ -6,7 +6,7 @@ import numpy as np
 
 from fastclf.kernels.logistic import DIAGONAL
 from fastclf.logistic import line_search, stopping
-from fastclf.logistic.curvature import drift
+from fastclf.logistic.curvature import Curvature, drift
 from fastclf.logistic.line_search import Trial
 from fastclf.logistic.penalty import Penalty
 from fastclf.logistic.plans import FEWEST_STEPS, PATIENCE, Effort, Plan, next_plan, plan_for
@@ -152,7 +152,11 @@ class Newton:
                 data, penalty, point, powers, data.n_rows / (sample or data).n_rows
             )
             is_stiff = not position.plan.is_whole and len(stiff_columns(data, penalty, powers))
-            if self._hidden.max() <= most_gap and not is_stiff and not (sample and drift(powers) is not None):
+            if (
+                self._hidden.max() <= most_gap
+                and not is_stiff
+                and not (sample and _has_drifted(data, powers))
+            ):
                 return True
         return not self._take_care()
 
@@ -254,3 +258,12 @@ class Newton:
             position.rebuild()
         self._since_measured *= not plan
         return True
+
+
+def _has_drifted(data: Prepared, of_sample: Curvature) -> bool:
+    """A level that the sample lacks only seems to have. Its cells are 0 and 1, so none can be far."""
+    if (shift := drift(of_sample)) is None:
+        return False
+    for span in data.layout.segment.level_spans:
+        shift[span] = 0
+    return bool(shift.any())
