@@ -16,12 +16,14 @@ SLOW_TO_COMPILE ?= tests/hosts/test_other_cpus.py tests/hosts/test_cache.py test
 	tests/kernels/test_against_reference.py tests/kernels/test_guard_page.py
 # So it does the long tests of arithmetic, whose calls to other libraries the rest make too.
 ARITHMETIC := tests/logistic/test_sweep.py tests/logistic/test_effort.py tests/logistic/test_passes.py \
-	tests/logistic/test_policies.py tests/estimators/test_late_digits.py
+	tests/logistic/test_policies.py tests/logistic/test_exact.py tests/logistic/test_real_data.py \
+	tests/tuning/test_grid.py tests/estimators/test_late_digits.py tests/test_reference.py
 CORE := $(addprefix --ignore ,tests/test_benchmarks.py $(SLOW_TO_COMPILE) $(ARITHMETIC))
 # Between them these run every kernel.
 KERNEL_TESTS := tests/kernels tests/machinery tests/logistic/test_passes.py tests/logistic/test_minibatch.py \
 	tests/logistic/test_exact.py tests/estimators/test_missing.py tests/estimators/test_discriminant_cv.py \
 	tests/estimators/test_densities_and_top_k.py tests/estimators/test_em.py tests/rows/test_labels.py \
+	tests/scoring/test_explain.py tests/tuning/test_search.py::test_scores_are_those_of_separate_fits \
 	tests/categories/test_one_hot.py::test_fit \
 	tests/categories/test_holes_and_scales.py::test_weighted_holes_beside_levels
 
