@@ -13,11 +13,12 @@ PYTEST := -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 # The core leaves out the benchmarks, whose peers are those of one release, and the files whose time goes on
 # compiling kernels over again. `make test-lowest SLOW_TO_COMPILE=` includes those.
 SLOW_TO_COMPILE ?= tests/hosts/test_other_cpus.py tests/hosts/test_cache.py tests/hosts/test_busy_host.py \
-	tests/kernels/test_against_reference.py tests/kernels/test_guard_page.py
+	tests/hosts/test_warm_up.py tests/kernels/test_against_reference.py tests/kernels/test_guard_page.py
 # So it does the long tests of arithmetic, whose calls to other libraries the rest make too.
-ARITHMETIC := tests/logistic/test_sweep.py tests/logistic/test_effort.py tests/logistic/test_passes.py \
-	tests/logistic/test_policies.py tests/logistic/test_exact.py tests/logistic/test_real_data.py \
-	tests/tuning/test_grid.py tests/estimators/test_late_digits.py tests/test_reference.py
+ARITHMETIC := tests/test_reference.py tests/tuning/test_grid.py \
+	$(patsubst %,tests/logistic/test_%.py,sweep effort passes policies exact real_data far_cells minibatch) \
+	$(patsubst %,tests/estimators/test_%.py,late_digits missing em hard_rows hard_columns discriminant_cv) \
+	$(patsubst %,tests/categories/test_%.py,one_hot holes_and_scales)
 CORE := $(addprefix --ignore ,tests/test_benchmarks.py $(SLOW_TO_COMPILE) $(ARITHMETIC))
 # Between them these run every kernel.
 KERNEL_TESTS := tests/kernels tests/machinery tests/logistic/test_passes.py tests/logistic/test_minibatch.py \
