@@ -13,15 +13,17 @@ PYTEST := -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 # The core leaves out the benchmarks, whose peers are those of one release, and the files whose time goes on
 # compiling kernels over again. `make test-lowest SLOW_TO_COMPILE=` includes those.
 SLOW_TO_COMPILE ?= tests/hosts/test_other_cpus.py tests/hosts/test_cache.py tests/hosts/test_busy_host.py \
-	tests/hosts/test_warm_up.py tests/kernels/test_against_reference.py tests/kernels/test_guard_page.py
+	tests/hosts/test_warm_up.py tests/hosts/test_children.py tests/kernels
 # So it does the long tests of arithmetic, whose calls to other libraries the rest make too.
 ARITHMETIC := tests/test_reference.py tests/tuning/test_grid.py \
-	$(patsubst %,tests/logistic/test_%.py,sweep effort passes policies exact real_data far_cells minibatch) \
+	$(patsubst %,tests/logistic/test_%.py,sweep effort passes policies exact real_data far_cells minibatch both) \
 	$(patsubst %,tests/estimators/test_%.py,late_digits missing em hard_rows hard_columns discriminant_cv) \
+	tests/estimators/test_hard_arguments.py tests/scoring/test_explain.py tests/rows/test_dask_order.py \
 	$(patsubst %,tests/categories/test_%.py,one_hot holes_and_scales)
 CORE := $(addprefix --ignore ,tests/test_benchmarks.py $(SLOW_TO_COMPILE) $(ARITHMETIC))
-# Between them these run every kernel.
-KERNEL_TESTS := tests/kernels tests/machinery tests/logistic/test_passes.py tests/logistic/test_minibatch.py \
+# Between them these run every kernel. The guard page is a check of bounds already.
+KERNEL_TESTS := tests/kernels --ignore tests/kernels/test_guard_page.py tests/machinery \
+	tests/logistic/test_passes.py tests/logistic/test_minibatch.py \
 	tests/logistic/test_exact.py tests/estimators/test_missing.py tests/estimators/test_discriminant_cv.py \
 	tests/estimators/test_densities_and_top_k.py tests/estimators/test_em.py tests/rows/test_labels.py \
 	tests/scoring/test_explain.py tests/tuning/test_search.py::test_scores_are_those_of_separate_fits \
