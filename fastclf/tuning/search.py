@@ -97,8 +97,8 @@ def search(
         else:
             count = len(Cs) if not grid else _LATER_STEPS if steps else grid.n_likely
         for step in _steps(fits, judge, Cs[len(steps) :][:count].tolist(), task, scoring):
-            for ratio, score in zip(task.l1_ratios, step.scores[1].mean(axis=0), strict=True):
-                if progress:
+            if progress:
+                for ratio, score in zip(task.l1_ratios, step.scores[1].mean(axis=0), strict=True):
                     progress(Candidate(float(Cs[len(steps)]), ratio), score)
             steps.append(step)
             if grid and grid.has_ended(np.stack([each.scores.mean(axis=1) for each in steps], axis=-1)):

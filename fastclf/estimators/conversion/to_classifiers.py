@@ -54,7 +54,8 @@ def _with_linear_scores(
 
 def _penalty_of(estimator: BaseEstimator, state: LogisticState) -> tuple[float, float]:
     if isinstance(state, TunedState):
-        return state.tuned.chosen()["C"], state.tuned.chosen()["l1_ratio"]
+        chosen = state.tuned.chosen()
+        return chosen["C"], chosen["l1_ratio"]
     # A search whose coefficients were assigned has chosen none.
     return estimator._problem()[:2] if hasattr(estimator, "_problem") else (1.0, 0.0)
 
